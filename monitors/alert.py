@@ -1,0 +1,71 @@
+"""The alert, as subscribers read it."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Kind = Literal["drift", "stuck", "flag_rate", "invalid_rate", "silence", "release", "data_gap"]
+State = Literal["firing", "escalated", "resolved"]
+Severity = Literal["warning", "critical"]
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+class Part(BaseModel):
+    # Unknown fields are ignored, so that a subscriber keeps reading when later releases add some.
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+
+
+class Example(Part):
+    """Where to find one of the worst events."""
+
+    topic: str
+    partition: int
+    offset: int
+    id: str | None = None
+    score: float | None = None
+
+
+class Excess(Part):
+    """A predicted class, segment or reason that holds more than its usual share."""
+
+    name: str
+    share: float = Field(description="Its share of the flags, or of the invalid messages, since onset.")
+    expected_share: float | None = None
+
+
+class Alert(Part):
+    """One change in an incident. The last alert of an incident gives its present state."""
+
+    schema_version: Literal[1] = 1
+    id: str = Field("", description="Derived from the content: a repeated alert has the same id.")
+    incident: str = Field(description="Shared by the alerts of one incident.")
+    deployment: str = Field(description="The config's `name`.")
+    monitor: str
+    segment: dict[str, str] = Field({}, description="Empty for the whole monitor.")
+    version: str | None = Field(None, description="The model version, with `fields.version`.")
+    kind: Kind
+    direction: Literal["low", "high"] | None = None
+    state: State
+    severity: Severity = Field(description="`critical` should wake someone. An incident's never falls.")
+    time: datetime | None = Field(description="Event time at which it was raised.")
+    onset: datetime | None = Field(description="Estimated event time at which the incident began.")
+    events_seen: int = Field(description="Events in this segment when it was raised.")
+    flag_rate: float | None = Field(None, description="Since onset.")
+    expected_flag_rate: float | None = None
+    threshold: float | None = None
+    affected_share: float | None = Field(None, description="Estimated share of the traffic that changed.")
+    summary: str
+    classes: list[Excess] = []
+    segments: list[Excess] = []
+    reasons: list[Excess] = []
+    examples: list[Example] = []
+    labels: dict[str, str] = Field({}, description="The monitor's own `labels`.")
+
+    def sealed(self) -> Self:
+        """The same alert with the id that its content gives."""
+        return self.model_copy(update={"id": digest(self.model_dump_json(exclude={"id"}))})

@@ -1,0 +1,90 @@
+"""Scored events as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+NO_TIME = -(2**62)  # sorts before every real time
+Rows = slice | NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """A column of text: row i holds `names[codes[i]]`.
+
+    Names are distinct. Their order depends on where a batch was cut, and some may be unused.
+    """
+
+    codes: NDArray[np.int32]
+    names: Sequence[str]
+
+    def __getitem__(self, rows: Rows) -> "Labels":
+        return Labels(self.codes[rows], self.names)
+
+    @classmethod
+    def of(cls, values: Sequence[str]) -> Self:
+        """
+        >>> Labels.of(["de", "fr", "de"]).codes.tolist()
+        [0, 1, 0]
+        """
+        code = {name: i for i, name in enumerate(dict.fromkeys(values))}
+        return cls(np.fromiter(map(code.__getitem__, values), np.int32, len(values)), list(code))
+
+    @classmethod
+    def join(cls, parts: Sequence["Labels"]) -> Self:
+        if all(part.names == parts[0].names for part in parts):
+            return cls(np.concatenate([part.codes for part in parts]), parts[0].names)
+        merged = cls.of([name for part in parts for name in part.names])
+        starts = np.cumsum([0, *(len(part.names) for part in parts[:-1])])
+        codes = [merged.codes[start:][part.codes] for start, part in zip(starts, parts, strict=True)]
+        return cls(np.concatenate(codes), merged.names)
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """One monitor's events, in order. An optional column is None where every row would hold its blank."""
+
+    time: NDArray[np.int64]  # stamps in UTC ms: never falling, NO_TIME until one is known
+    partition: NDArray[np.int32]
+    offset: NDArray[np.int64]  # shared by the events of one message; in a file, its line or row
+    score: NDArray[np.float32]  # NaN for a message that could not be scored, otherwise finite
+    reason: Labels | None = None  # why not, as one of a few short codes; blank ""
+    predicted: Labels | None = None  # the winning class's label or index; blank ""
+    segment: Labels | None = None  # the `segment_by` values as the text of a JSON object; blank ""
+    version: Labels | None = None  # blank ""
+    width: NDArray[np.int32] | None = None  # K, masked classes included; blank 0, for "does not apply"
+    id: NDArray[np.bytes_] | None = None  # UTF-8; blank b""
+    late: NDArray[np.bool_] | None = None  # set by the merge; blank False
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, rows: Rows) -> "Events":
+        return Events(**{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, Any]:
+        """The columns that are present, by name."""
+        return {name: column for name in self.__slots__ if (column := getattr(self, name)) is not None}
+
+    @staticmethod
+    def join(parts: Sequence["Events"]) -> "Events":
+        """One or more runs of events, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        samples = {name: column for part in parts for name, column in part.columns().items()}
+        return Events(**{name: _joined(parts, name, sample) for name, sample in samples.items()})
+
+
+def _joined(parts: Sequence[Events], name: str, sample: Any) -> Any:
+    def column(part: Events) -> Any:
+        if (present := getattr(part, name)) is not None:
+            return present
+        if isinstance(sample, Labels):
+            return Labels(np.zeros(len(part), np.int32), [""])
+        return np.zeros(len(part), sample.dtype)
+
+    columns = [column(part) for part in parts]
+    return Labels.join(columns) if isinstance(sample, Labels) else np.concatenate(columns)

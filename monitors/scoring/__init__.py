@@ -1,0 +1,1 @@
+"""One number for each model output; higher means more in-distribution."""

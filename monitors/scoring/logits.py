@@ -1,0 +1,97 @@
+"""Scores of rows of logits.
+
+Every score is worked out row by row in float64, so a row's bits do not depend on the rows around it.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from monitors.scoring.settings import LogitScore
+
+Matrix = NDArray[np.floating]
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def logit_gap(logits: ArrayLike, *, top_n: int | None = None) -> NDArray[np.float32]:
+    """The largest logit minus the mean of the others, or of those ranked 2 to `top_n`.
+
+    Higher means more in-distribution (Liang et al., NeurIPS 2025, arXiv 2510.20134).
+
+    >>> logit_gap([[5, 1, 0.5], [2, 2.1, 1.9]])
+    array([4.25, 0.15], dtype=float32)
+    >>> logit_gap([[5, 1, 0.5]], top_n=2)
+    array([4.], dtype=float32)
+    """
+    rows = _checked(logits)
+    if top_n is not None and not 2 <= top_n <= rows.shape[1]:
+        raise ValueError(f"top_n must be from 2 to K = {rows.shape[1]}, and is {top_n}")
+    return score_rows(rows, LogitScore(top_n=top_n))
+
+
+def max_logit(logits: ArrayLike) -> NDArray[np.float32]:
+    """The largest logit.
+
+    >>> max_logit([[5, 1, 0.5], [2, 2.1, 1.9]])
+    array([5. , 2.1], dtype=float32)
+    """
+    return score_rows(_checked(logits), LogitScore(kind="max_logit"))
+
+
+def energy(logits: ArrayLike) -> NDArray[np.float32]:
+    """The log of the sum of exponentials: the negative free energy, so that higher is more normal.
+
+    >>> energy([[0, 0]])
+    array([0.6931472], dtype=float32)
+    """
+    return score_rows(_checked(logits), LogitScore(kind="energy"))
+
+
+def max_softmax(logits: ArrayLike) -> NDArray[np.float32]:
+    """The probability of the predicted class.
+
+    >>> max_softmax([[0, 0, 0, 0]])
+    array([0.25], dtype=float32)
+    """
+    return score_rows(_checked(logits), LogitScore(kind="max_softmax"))
+
+
+def score_rows(rows: Matrix, score: LogitScore) -> NDArray[np.float32]:
+    """Score rows of at least two finite logits each. -inf marks a masked class, which is left out."""
+    top = rows[np.arange(len(rows)), rows.argmax(axis=1)].astype(np.float64)
+    with np.errstate(over="ignore"):
+        if score.kind == "max_logit":
+            values = top
+        elif score.kind == "logit_gap":
+            values = _gap(rows, top, score.top_n)
+        else:
+            total = np.exp(_below(rows, top)).sum(axis=1)
+            values = top + np.log(total) if score.kind == "energy" else 1 / total
+    return values.clip(-LARGEST, LARGEST).astype(np.float32)
+
+
+def _below(rows: Matrix, top: NDArray[np.float64]) -> NDArray[np.float64]:
+    # Subtracting before summing keeps small gaps between huge logits. C order fixes the order of the sum.
+    below: NDArray[np.float64] = np.subtract(rows, top[:, None], dtype=np.float64, order="C")
+    return below
+
+
+def _gap(rows: Matrix, top: NDArray[np.float64], top_n: int | None) -> NDArray[np.float64]:
+    if top_n is not None and top_n < rows.shape[1]:
+        rows = np.sort(np.partition(rows, -top_n, axis=1)[:, -top_n:], axis=1)
+    below = _below(rows, top)
+    gaps: NDArray[np.float64] = 0.0 - below.sum(axis=1) / (rows.shape[1] - 1)
+    if (masked := np.flatnonzero(np.isinf(gaps))).size:
+        present = np.isfinite(rows[masked])
+        gaps[masked] = 0.0 - np.where(present, below[masked], 0).sum(axis=1) / (present.sum(axis=1) - 1)
+    return gaps
+
+
+def _checked(logits: ArrayLike) -> Matrix:
+    rows = np.asarray(logits)
+    if rows.dtype.kind not in "fiu":
+        raise ValueError(f"logits must be real numbers, and have type {rows.dtype}")
+    if rows.ndim != 2 or rows.shape[1] < 2:
+        raise ValueError(f"logits must have shape (n, K) with K >= 2, and have shape {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise ValueError(f"logits must be finite, and row {np.isfinite(rows).all(axis=1).argmin()} is not")
+    return rows

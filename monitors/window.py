@@ -1,0 +1,42 @@
+"""A window, as it is published: one record for a monitor, with its segments as columns."""
+
+import msgspec
+
+QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+
+
+class Segments(msgspec.Struct, frozen=True, kw_only=True):
+    """Row i of every list describes one segment that had events in the window."""
+
+    segment: list[str]  # the text of a JSON object
+    version: list[str]
+    count: list[int]
+    flags: list[int]
+    threshold: list[float | None]  # None during warm-up
+    mean_score: list[float]
+
+
+class Window(msgspec.Struct, frozen=True, kw_only=True):
+    schema_version: int = 1
+    monitor: str
+    start_ms: int | None  # None for events with no times, whose windows span a number of events
+    end_ms: int | None
+    closed: bool  # an open window is replaced by a later record with the same start
+    events_seen: int  # by the monitor, up to the window's last event
+    warm_up: float  # progress from 0 to 1
+    count: int  # scored events
+    judged: int  # those that met a threshold, which leaves out the warm-up
+    flags: int
+    flag_rate: float | None  # flags / judged
+    flag_rate_interval: tuple[float, float] | None  # 95%
+    expected_flag_rate: float | None
+    expected_band: tuple[float, float] | None  # where normal traffic of this volume puts the flag rate
+    threshold: float | None  # with segments, the mean over the judged events
+    quantiles: list[float]  # at QUANTILES; empty without scores
+    histogram_edges: list[float]  # fixed once the reference is known; empty before
+    histogram: list[int]  # one longer than the edges: the first and last bins are open-ended
+    reference_histogram: list[float]  # the reference's share in each bin
+    invalid: int
+    invalid_reasons: dict[str, int]
+    late: int
+    segments: Segments | None = None

@@ -1,0 +1,96 @@
+"""The whole config, and the names that a deployment uses on its cluster."""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from monitors.strict import Duration, Strict, duration_ms
+from stream.config.forward import ForwardConfig
+from stream.config.kafka import KafkaConfig
+from stream.config.monitor import MonitorConfig
+from stream.config.registry import RegistryConfig
+
+Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+
+class AlertsConfig(Strict):
+    topic: Topic | None = Field(None, description="Where alerts go; otherwise `NAME.alerts`.")
+    retention: Duration = Field(
+        duration_ms("90d"), description="For the alerts and windows topics, when Driftwire creates them."
+    )
+
+
+class FlaggedConfig(Strict):
+    topic: Topic = Field(description="Receives each flagged event's position, id and score.")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A source topic, its monitors, and what the deployment keeps on the cluster for it."""
+
+    deployment: str
+    topic: str
+    monitors: list[MonitorConfig]
+
+    @property
+    def scores_topic(self) -> str:
+        return f"{self.deployment}.scores.{self.topic}"
+
+    @property
+    def checkpoint_topic(self) -> str:
+        return f"{self.deployment}.checkpoints.{self.topic}"
+
+    @property
+    def scorers_group(self) -> str:
+        return f"{self.deployment}.scorers.{self.topic}"
+
+    @property
+    def judge_id(self) -> str:
+        """The judges' group, and their transactional id."""
+        return f"{self.deployment}.judge.{self.topic}"
+
+
+class Config(Strict):
+    # No dots, so that `NAME.` is a prefix that no other deployment shares.
+    name: str = Field(
+        "driftwire", pattern=r"^[A-Za-z0-9_-]{1,64}$", description="Prefix of the groups and internal topics."
+    )
+    kafka: KafkaConfig = KafkaConfig()
+    schema_registry: RegistryConfig | None = None
+    alerts: AlertsConfig = AlertsConfig()
+    flagged: FlaggedConfig | None = None
+    forward: ForwardConfig | None = None
+    monitors: list[MonitorConfig] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _monitors_agree(self) -> Self:
+        names = [monitor.name for monitor in self.monitors]
+        if repeated := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"monitors need distinct names, and {min(repeated)!r} is used twice")
+        outputs = [self.alerts_topic, self.windows_topic, self.dead_letters_topic]
+        outputs += [self.flagged.topic] if self.flagged else []
+        for source in self.sources:
+            if len({monitor.fields.time for monitor in source.monitors}) > 1:
+                raise ValueError(f"the monitors of topic {source.topic!r} must share one fields.time")
+            outputs += [source.topic]
+        if repeated := {topic for topic in outputs if outputs.count(topic) > 1}:
+            raise ValueError(f"topic {min(repeated)!r} has two uses; give each its own topic")
+        return self
+
+    @property
+    def alerts_topic(self) -> str:
+        return self.alerts.topic or f"{self.name}.alerts"
+
+    @property
+    def windows_topic(self) -> str:
+        return f"{self.name}.windows"
+
+    @property
+    def dead_letters_topic(self) -> str:
+        return f"{self.name}.dead-letters"
+
+    @property
+    def sources(self) -> list[Source]:
+        topics = dict.fromkeys(monitor.topic for monitor in self.monitors)
+        return [Source(self.name, t, [m for m in self.monitors if m.topic == t]) for t in topics]

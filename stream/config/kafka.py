@@ -1,0 +1,62 @@
+"""How to reach the cluster."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, model_validator
+
+from monitors.strict import Strict
+
+
+def _split(servers: object) -> object:
+    return [server.strip() for server in servers.split(",")] if isinstance(servers, str) else servers
+
+
+Server = Annotated[str, StringConstraints(pattern=r"^[^\s/@]+$")]
+
+
+class Tls(Strict):
+    ca_file: Path | None = Field(None, description="PEM file of trusted CAs; otherwise the system's.")
+    cert_file: Path | None = Field(None, description="PEM client certificate, for mutual TLS.")
+    key_file: Path | None = Field(None, description="Its PEM key, if not in the same file.")
+    key_password: SecretStr | None = Field(None, description="For an encrypted key.")
+    check_hostname: bool = Field(True, description="Whether the certificate must name the broker's host.")
+
+
+class Sasl(Strict):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = Field(
+        description="`AWS_MSK_IAM` takes its credentials from the environment and needs the `msk` extra."
+    )
+    username: str | None = Field(None, description="With OAUTHBEARER, the client id.")
+    password: SecretStr | None = Field(None, description="With OAUTHBEARER, the client secret.")
+    token_url: str | None = Field(None, description="The OAuth token endpoint.")
+    scope: str | None = Field(None, description="The OAuth scope.")
+    extensions: dict[str, str] = Field({}, description="OAuth SASL extensions, such as `logicalCluster`.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        needed = {"AWS_MSK_IAM": [], "OAUTHBEARER": ["username", "password", "token_url"]}
+        for key in needed.get(self.mechanism, ["username", "password"]):
+            if getattr(self, key) is None:
+                raise ValueError(f"mechanism {self.mechanism} needs {key}")
+        return self
+
+
+class KafkaConfig(Strict):
+    bootstrap_servers: Annotated[list[Server], BeforeValidator(_split)] = Field(
+        ["localhost:9092"], min_length=1, description="`host:port`, as a list or separated by commas."
+    )
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
+        "PLAINTEXT", description="As in Kafka's own clients."
+    )
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+    start: Literal["latest", "earliest"] = Field("latest", description="Where a new deployment starts.")
+
+    @model_validator(mode="after")
+    def _protocol_fits(self) -> Self:
+        if self.security_protocol.startswith("SASL") != (self.sasl is not None):
+            raise ValueError("a sasl section and security_protocol SASL_SSL or SASL_PLAINTEXT go together")
+        if self.tls and not self.security_protocol.endswith("SSL"):
+            raise ValueError("a tls section needs security_protocol SSL or SASL_SSL")
+        return self

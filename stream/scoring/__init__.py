@@ -1,0 +1,1 @@
+"""Messages in, blocks out. Scorers hold no state."""

@@ -1,0 +1,1 @@
+"""`driftwire run`: the threads that score and judge."""
