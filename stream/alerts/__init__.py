@@ -1,0 +1,1 @@
+"""Alerts after the topic: reading them, showing them, and forwarding them to receivers."""
