@@ -1,0 +1,1 @@
+"""Choosing a score and a threshold from a development set."""
