@@ -1,0 +1,107 @@
+"""What a page shows of one monitor. The live page and the replay report both draw from here."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from stream.config.monitor import MonitorConfig
+from stream.web.charts import Chart, OverTime, against_reference
+from stream.web.incidents import Incident, Incidents
+from stream.web.segments import Tally, tally
+from stream.web.timeline import Point, merged, thinned
+
+POINTS = 800  # in a monitor's charts
+SMALL_POINTS = 100  # in a segment's or an incident's
+SCORE_KINDS = ("drift", "stuck", "flag_rate", "release")  # the incidents that show in the scores
+
+
+@dataclass(frozen=True)
+class SegmentRow:
+    name: str
+    column: int
+    tally: Tally
+    incidents: list[Incident]
+
+    @property
+    def firing(self) -> Incident | None:
+        return next((incident for incident in self.incidents if not incident.resolution), None)
+
+
+@dataclass
+class Panel:
+    config: MonitorConfig
+    points: Sequence[Point]
+    segment_names: Sequence[str]  # by column
+    incidents: Incidents
+
+    @cached_property
+    def total(self) -> Point:
+        return merged(self.points)
+
+    @cached_property
+    def over_time(self) -> OverTime:
+        return OverTime(thinned(self._drawable, POINTS), self.incidents.ranked())
+
+    @cached_property
+    def segments(self) -> list[SegmentRow]:
+        """The worst first: those that are firing, those that have fired, then by flag rate."""
+        incidents = defaultdict(list)
+        for incident in self.incidents.ranked():
+            incidents[incident.segment].append(incident)
+        rows = [
+            SegmentRow(name, column, tally(self.total.segments, column), incidents[name])
+            for column, name in enumerate(self.segment_names)
+            if name
+        ]
+        return sorted(rows, key=lambda row: (not row.firing, not row.incidents, -row.tally.least_flag_rate))
+
+    def matching(self, text: str) -> list[SegmentRow]:
+        return [row for row in self.segments if text.strip().casefold() in row.name.casefold()]
+
+    def segment_charts(self, row: SegmentRow) -> list[Chart]:
+        return OverTime(self._coarse, row.incidents).segment(row.column)
+
+    def histogram(self, label: str, *, last: int = 0) -> Chart | None:
+        """The scores of the last few points, or of all, against the reference."""
+        point = merged(self.points[-last:])
+        return against_reference(
+            point.histogram,
+            title="Score distribution",
+            label=label,
+            colour="data",
+            threshold=point.mean("threshold"),
+        )
+
+    def close_up(self, incident: Incident) -> list[Chart]:
+        """The time around an incident, and its scores against the reference."""
+        if not incident.span or not self.points:
+            return []
+        start, end = incident.span
+        during = [point for point in self._drawable if point.end > start and point.start <= end]
+        margin = max((min(end, self.points[-1].end) - start) / 2, 10 * self.points[-1].size)
+        around = [p for p in self._drawable if p.end > start - margin and p.start < end + margin]
+        if not around:
+            return []
+        charts = OverTime(thinned(around, SMALL_POINTS), [incident])
+        if incident.cause.kind not in SCORE_KINDS or not during:
+            return [charts.volume()]
+        if incident.segment and incident.segment in self.segment_names:
+            return charts.segment(self.segment_names.index(incident.segment))
+        histogram = against_reference(
+            merged([p for p in during if start <= p.start and p.end <= end] or during).histogram,
+            title="Score distribution",
+            label="incident",
+            colour=incident.cause.severity,
+            threshold=incident.cause.threshold,
+        )
+        return [charts.flag_rate(), *filter(None, [histogram])]
+
+    @cached_property
+    def _drawable(self) -> list[Point]:
+        """Windows from before the first event with a time have no place on a time axis."""
+        return [point for point in self.points if point.timed == self.points[-1].timed]
+
+    @cached_property
+    def _coarse(self) -> list[Point]:
+        return thinned(self._drawable, SMALL_POINTS)

@@ -1,0 +1,115 @@
+"""The page that `replay --report` writes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from monitors.alert import Alert
+from monitors.events import Events
+from monitors.window import Window
+from stream.config.monitor import MonitorConfig
+from stream.web.charts import Chart
+from stream.web.incidents import Incident, Incidents
+from stream.web.pages import render
+from stream.web.panel import POINTS, Panel
+from stream.web.segments import SegmentIndex, segment_name_of
+from stream.web.timeline import Point, point_of, thinned
+
+RECENT = 200  # the newest windows stay whole, so that a short incident's close-up is sharp
+KEEP_RESOLVED = 500
+WORST_EVENTS = 10
+
+
+@dataclass(frozen=True)
+class WorstEvent:
+    score: float
+    time: int  # NO_TIME is negative
+    partition: int
+    offset: int
+    id: str
+    predicted: str
+    segment: str
+
+
+class MonitorHistory:
+    """One monitor's replay. Older windows merge as newer ones come, so its size has a limit."""
+
+    def __init__(self, config: MonitorConfig) -> None:
+        self.config = config
+        self.warm_up = 0.0
+        self.worst: list[WorstEvent] = []
+        self.incidents = Incidents(keep_resolved=KEEP_RESOLVED)
+        self._index = SegmentIndex()
+        self._points: list[Point] = []
+        self._close_ups: dict[str, list[Chart]] = {}
+
+    def add(self, events: Events | None, windows: Iterable[Window], alerts: Iterable[Alert]) -> None:
+        if events:
+            self._keep_worst(events)
+        for alert in alerts:
+            self.incidents.add(alert)
+        for window in windows:
+            self.warm_up = max(self.warm_up, window.warm_up)
+            self._points.append(point_of(window, self._index))
+            if len(self._points) > POINTS + 2 * RECENT:
+                self._compact()
+
+    def panel(self) -> Panel:
+        return Panel(self.config, self._points, self._index.names, self.incidents)
+
+    def close_up(self, incident: Incident) -> list[Chart]:
+        return self._close_ups.get(incident.cause.incident) or self.panel().close_up(incident)
+
+    def _compact(self) -> None:
+        older, recent = self._points[:-RECENT], self._points[-RECENT:]
+        self._close_ups = {
+            name: self.close_up(incident)
+            for name, incident in self.incidents.by_id.items()
+            if incident.span and incident.span[1] < recent[RECENT // 2].start
+        }
+        runs = groupby(older, lambda point: point.timed)
+        self._points = [point for _, run in runs for point in thinned(list(run), POINTS)] + recent
+
+    def _keep_worst(self, events: Events) -> None:
+        bar = self.worst[-1].score if len(self.worst) == WORST_EVENTS else np.inf
+        rows = np.flatnonzero(events.score < bar)
+        rows = rows[np.argsort(events.score[rows], kind="stable")[:WORST_EVENTS]]
+        found = [_worst_event(events, row) for row in rows.tolist()]
+        self.worst = sorted(self.worst + found, key=lambda event: event.score)[:WORST_EVENTS]
+
+
+def _worst_event(events: Events, row: int) -> WorstEvent:
+    columns = events.predicted, events.segment, events.version
+    predicted, segment, version = (labels.names[labels.codes[row]] if labels else "" for labels in columns)
+    return WorstEvent(
+        score=float(events.score[row]),
+        time=int(events.time[row]),
+        partition=int(events.partition[row]),
+        offset=int(events.offset[row]),
+        id="" if events.id is None else events.id[row].decode(errors="replace"),
+        predicted=predicted,
+        segment=segment_name_of(segment, version),
+    )
+
+
+class ReplayReport:
+    """Takes a replay's results as they come."""
+
+    def __init__(self, monitors: Sequence[MonitorConfig], *, source: str) -> None:
+        self._source = source
+        self._histories = {monitor.name: MonitorHistory(monitor) for monitor in monitors}
+
+    def add(
+        self,
+        monitor: str,
+        *,
+        events: Events | None = None,
+        windows: Iterable[Window] = (),
+        alerts: Iterable[Alert] = (),
+    ) -> None:
+        self._histories[monitor].add(events, windows, alerts)
+
+    def html(self, *, notes: Sequence[str] = ()) -> str:
+        return render("replay.html", source=self._source, notes=notes, histories=self._histories.values())

@@ -1,0 +1,94 @@
+"""Segments over time. A table has one column a segment, and its rows hold sums."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.window import Segments
+
+EVENTS, JUDGED, FLAGS, SCORE, THRESHOLD = ROWS = range(5)
+EMPTY = np.zeros((len(ROWS), 0))
+MAX_SEGMENTS = 4000  # later ones share one column
+OTHERS = ('{"segment": "all others"}', "")
+
+
+def segment_name(segment: Mapping[str, str], version: str | None) -> str:
+    """
+    >>> segment_name({"locale": "de", "app": "ios"}, "v2")
+    'app=ios, locale=de, version v2'
+    """
+    parts = [f"{field}={value}" for field, value in sorted(segment.items())]
+    return ", ".join([*parts, f"version {version}"] if version else parts)
+
+
+def segment_name_of(text: str, version: str) -> str:
+    """The same for a segment as events and windows hold it."""
+    return segment_name(json.loads(text or "{}"), version)
+
+
+class SegmentIndex:
+    """Gives each segment and version its column."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._columns: dict[tuple[str, str], int] = {}
+
+    def table(self, segments: Segments | None) -> NDArray[Any]:
+        if segments is None:
+            return EMPTY
+        keys = zip(segments.segment, segments.version, strict=True)
+        columns = np.array([self._columns.get(key) or self._column(key) for key in keys], int)
+        events, threshold = np.array(segments.count), np.array(segments.threshold, float)
+        judged = events * np.isfinite(threshold)
+        rows = events, judged, segments.flags, events * segments.mean_score, judged * threshold
+        return np.array([np.bincount(columns, np.nan_to_num(row)) for row in rows])
+
+    def _column(self, key: tuple[str, str]) -> int:
+        if key not in self._columns and len(self.names) >= MAX_SEGMENTS:
+            key = OTHERS
+        if key not in self._columns:
+            self._columns[key] = len(self.names)
+            self.names.append(segment_name_of(*key))
+        return self._columns[key]
+
+
+def add_tables(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """An earlier table lacks the columns of the segments that came later."""
+    total = np.zeros((len(ROWS), max(table.shape[1] for table in tables)))
+    for table in tables:
+        total[:, : table.shape[1]] += table
+    return total
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """One segment's figures."""
+
+    events: int
+    judged: int
+    flags: int
+    flag_rate: float | None
+    mean_score: float | None
+    threshold: float | None
+
+    @property
+    def least_flag_rate(self) -> float:
+        """A lower bound to rank by, so that one flag in two events does not lead the list."""
+        return (self.flags - 2 * self.flags**0.5) / self.judged if self.judged else -1
+
+
+def tally(table: NDArray[Any], column: int) -> Tally:
+    sums = table[:, column].tolist() if column < table.shape[1] else [0] * len(ROWS)
+    events, judged = int(sums[EVENTS]), int(sums[JUDGED])
+    return Tally(
+        events=events,
+        judged=judged,
+        flags=int(sums[FLAGS]),
+        flag_rate=sums[FLAGS] / judged if judged else None,
+        mean_score=sums[SCORE] / events if events else None,
+        threshold=sums[THRESHOLD] / judged if judged else None,
+    )

@@ -1,0 +1,52 @@
+"""Figures as people read them, the same on a page and at a terminal."""
+
+from datetime import UTC, datetime, timedelta
+
+UNKNOWN = "\N{EN DASH}"
+UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000))
+
+
+def percent(share: float | None) -> str:
+    """
+    >>> percent(0.0512), percent(0.0004), percent(0)
+    ('5.1%', '0.04%', '0.0%')
+    """
+    if share is None:
+        return UNKNOWN
+    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def number(value: float | None) -> str:
+    """
+    >>> number(12000), number(3.14159), number(20140.5)
+    ('12,000', '3.142', '20,140')
+    """
+    if value is None:
+        return UNKNOWN
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(ms: float) -> str:
+    """
+    >>> duration(90_000), duration(7_201_000), duration(250)
+    ('1 min 30 s', '2 h', '250 ms')
+    """
+    parts = []
+    for unit, size in [(unit, size) for unit, size in UNITS if size <= ms][:2]:
+        whole, ms = divmod(ms, size)
+        parts += [f"{whole:.0f} {unit}"] if whole else []
+    return " ".join(parts) or f"{ms:.0f} ms"
+
+
+def moment(time: datetime | int) -> str:
+    """
+    >>> moment(1_700_000_000_000)
+    '2023-11-14 22:13:20'
+    """
+    if isinstance(time, int):
+        time = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
