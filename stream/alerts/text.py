@@ -1,6 +1,6 @@
 """An alert in words. Segments, versions and summaries hold text from events, which must stay text."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 
 from rich.text import Text
 
@@ -27,9 +27,7 @@ def subject(alert: Alert) -> str:
 
 def line(alert: Alert) -> Text:
     """One alert for a terminal. Print it with `soft_wrap=True`, so that it stays one line in a pipe."""
-    when = (
-        f"{alert.time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if alert.time else f"event {alert.events_seen:,}"
-    )
+    when = _utc(alert.time) if alert.time else f"event {alert.events_seen:,}"
     style = STYLES["resolved" if alert.state == "resolved" else alert.severity]
     return Text.assemble(
         (f"{when:<20}  ", "dim"),
@@ -37,3 +35,20 @@ def line(alert: Alert) -> Text:
         (f"  {printable(subject(alert))}: ", "bold"),
         printable(alert.summary),
     )
+
+
+def details(alert: Alert) -> dict[str, str]:
+    """What a person wants next to the summary, by name. Whatever is unknown is left out."""
+    rates = {"flag_rate": alert.flag_rate, "expected_flag_rate": alert.expected_flag_rate}
+    facts = {
+        "version": alert.version,
+        "onset": alert.onset and _utc(alert.onset),
+        **{name: f"{rate:.2%}" for name, rate in rates.items() if rate is not None},
+        "threshold": None if alert.threshold is None else f"{alert.threshold:.4g}",
+        "examples": ", ".join(f"{e.topic}[{e.partition}]@{e.offset}" for e in alert.examples),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

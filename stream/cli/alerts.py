@@ -1,0 +1,44 @@
+"""`driftwire alerts`."""
+
+import sys
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+from stream import logs
+from stream.alerts.subscribe import read
+from stream.alerts.text import line
+from stream.cli.options import config_option
+from stream.cluster.history import parse_bound
+from stream.config.load import load_config
+from stream.errors import BadUsage
+
+
+@click.command("alerts")
+@config_option
+@click.option("--follow", "-f", is_flag=True, help="Then wait for new alerts.")
+@click.option("--from", "start", metavar="T", help="Inclusive: a time, an age such as 7d, or an offset.")
+@click.option("--to", "end", metavar="T", help="Exclusive, in the same forms.")
+@click.option("--json", "as_json", is_flag=True, help="One alert a line, exactly as on the topic.")
+def command(config_path: Path, follow: bool, start: str | None, end: str | None, as_json: bool) -> None:
+    """Print this deployment's alerts from the alert topic, oldest first."""
+    if follow and end is not None:
+        raise BadUsage("--follow has no end; leave out either it or --to")
+    first, last = (None if text is None else parse_bound(text) for text in (start, end))
+    logs.configure()
+    config = load_config(config_path)
+    console = Console(soft_wrap=True)
+    published = None
+    try:
+        for published in read(config.kafka, config.alerts_topic, config.name, start=first, end=last, follow=follow):
+            if as_json:
+                click.echo(published.value)
+            else:
+                console.print(line(published.alert))
+    except KeyboardInterrupt:
+        if not follow:
+            raise
+    if published is None and not follow:
+        span = " in that span" if first or last else ""
+        print(f"No alerts of deployment {config.name} on {config.alerts_topic}{span}.", file=sys.stderr)
