@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from stream.allocator import keep_buffers
 from stream.errors import Failure
 
 COMMANDS = {
@@ -48,3 +49,4 @@ def main() -> None:
     """Streaming drift monitoring for model outputs on Kafka."""
     # Scoring multiplies no matrices, so BLAS threads would only spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_buffers()

@@ -1,0 +1,1 @@
+"""Kafka: clients, topics, fetches as columns, and a local broker."""

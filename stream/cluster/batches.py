@@ -1,0 +1,201 @@
+"""Kafka's record batches (format 2), unpacked into columns with no object for each record.
+
+A batch is a 61-byte header and its records, perhaps compressed. A record is a run of zigzag varints:
+length, attributes (one byte), time delta, offset delta, key, value, headers.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from crc32c import crc32c
+from kafka import codec
+from kafka.errors import CorruptRecordError
+from kafka.record.util import decode_varint
+from numpy.typing import NDArray
+
+from monitors.events import NO_TIME
+from stream.errors import Failure
+from stream.messages import Headers, Messages
+
+T = TypeVar("T")
+Positions = NDArray[np.int64]
+
+HEADER = np.dtype([
+    ("base", ">i8"), ("length", ">i4"), ("epoch", ">i4"), ("magic", "i1"), ("crc", ">u4"), ("flags", ">i2"),
+    ("last_delta", ">i4"), ("first_time", ">i8"), ("max_time", ">i8"), ("producer", ">i8"), ("rest", "V6"),
+    ("count", ">i4"),
+])  # fmt: skip
+CHECKED_FROM = 21  # the CRC covers a batch from here on
+CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
+DECOMPRESS: list[Callable[[bytes], bytes]] = [
+    bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
+]  # fmt: skip
+MAX_UNPACKED = 8 << 20  # what a fetch holds beyond this, once decompressed, is fetched again
+
+
+def _steps() -> list[list[int]]:
+    """The distance to the next record by a record's first two bytes; 0 where its length takes more."""
+    low, high = np.ogrid[:256, :256]
+    two_bytes = np.where(high < 128, 2 + ((low & 127 | high << 7) >> 1), 0)
+    steps: list[list[int]] = np.where(low < 128, 1 + (low >> 1), two_bytes).tolist()
+    return steps
+
+
+STEPS = _steps()
+
+
+def unpack(
+    data: bytes, *, partition: int, first: int, aborted: Iterable[tuple[int, int]]
+) -> tuple[Messages, int]:
+    """The committed messages from offset `first` on, and the leader epoch of the last batch.
+
+    `aborted` holds the producer id and first offset of each aborted transaction that the data touches.
+    """
+    starts, ends = _find_batches(data)
+    headers = _check(data, starts, ends)
+    wanted = _committed(headers, aborted) & (headers["count"] > 0)
+    starts = starts + HEADER.itemsize
+    if (headers["flags"] & CODEC).any():
+        data, starts = _decompress(data, headers["flags"] & CODEC, starts, ends)
+        headers, wanted = headers[: len(starts)], wanted[: len(starts)]
+    last = headers[-1]
+    next_offset = int(last["base"]) + int(last["last_delta"]) + 1  # past any records lost to compaction
+    offsets, times, keys_at = _read_records(data, headers[wanted], starts[wanted])
+    skip = np.searchsorted(offsets, first)  # a fetch starts at the start of a batch
+    key_sizes, keys_at = _varints(data, keys_at[skip:])
+    sizes, values_at = _varints(data, keys_at + key_sizes.clip(0))
+    messages = Messages(
+        partition, first, max(first, next_offset), offsets[skip:], times[skip:],
+        values=_slices(data, values_at, sizes),
+        keys=Lazy(len(sizes), lambda: _slices(data, keys_at, key_sizes)),
+        headers=Lazy(len(sizes), lambda: [_headers(data, at) for at in (values_at + sizes.clip(0)).tolist()]),
+    )  # fmt: skip
+    return messages, int(last["epoch"])
+
+
+def _find_batches(data: bytes) -> tuple[Positions, Positions]:
+    """Where whole batches start and end. A fetch may end in part of one."""
+    length_at, at, bounds, size = struct.Struct(">8xI").unpack_from, 0, [0], len(data)
+    while at + 12 <= size and (at := at + 12 + length_at(data, at)[0]) <= size:
+        bounds.append(at)
+    positions = np.array(bounds)
+    return positions[:-1], positions[1:]
+
+
+def _check(data: bytes, starts: Positions, ends: Positions) -> NDArray[Any]:
+    octets = np.frombuffer(data, np.uint8)
+    if (octets[starts + 16] != 2).any():
+        raise Failure(
+            "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
+        )
+    headers = np.lib.stride_tricks.sliding_window_view(octets, HEADER.itemsize)[starts].view(HEADER)[:, 0]
+    view = memoryview(data)
+    sums = [crc32c(view[a:z]) for a, z in zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)]
+    if sums != headers["crc"].tolist():
+        raise CorruptRecordError(f"a batch at or after offset {headers['base'][0]} fails its CRC check")
+    return headers
+
+
+def _committed(headers: NDArray[Any], aborted: Iterable[tuple[int, int]]) -> Any:
+    """Which batches hold records for a reader: neither transaction markers nor part of an aborted one."""
+    control = headers["flags"] & CONTROL > 0
+    wanted = ~control
+    for producer, first_offset in aborted:
+        own = (headers["producer"] == producer) & (headers["base"] + headers["last_delta"] >= first_offset)
+        markers = np.flatnonzero(own & control)
+        until = markers[0] if markers.size else len(own)
+        wanted[:until] &= ~(own & (headers["flags"] & TRANSACTIONAL > 0))[:until]
+    return wanted
+
+
+def _decompress(data: bytes, codecs: Any, starts: Positions, ends: Positions) -> tuple[bytes, Positions]:
+    bodies, positions, size = [], [], 0
+    for kind, start, end in zip(codecs.tolist(), starts.tolist(), ends.tolist(), strict=True):
+        bodies.append(DECOMPRESS[kind](data[start:end]) if end > start else b"")
+        positions.append(size)
+        if (size := size + len(bodies[-1])) > MAX_UNPACKED:
+            break
+    return b"".join(bodies), np.array(positions)
+
+
+def _read_records(
+    data: bytes, headers: NDArray[Any], starts: Positions
+) -> tuple[Positions, Positions, Positions]:
+    """Each record's offset, its time, and the position of its key."""
+    counts = headers["count"].astype(np.int64)
+    _, at = _varints(data, starts if counts.sum() == len(starts) else _walk(data, starts, counts))
+    time_deltas, at = _varints(data, at + 1)
+    offset_deltas, at = _varints(data, at)
+    times = np.repeat(headers["first_time"].astype(np.int64), counts) + time_deltas
+    if (appended := headers["flags"] & LOG_APPEND_TIME > 0).any():
+        times = np.where(np.repeat(appended, counts), np.repeat(headers["max_time"], counts), times)
+    times[times < 0] = NO_TIME
+    return np.repeat(headers["base"].astype(np.int64), counts) + offset_deltas, times, at
+
+
+def _walk(data: bytes, starts: Positions, counts: Positions) -> Positions:
+    """Where each record starts. This is the one step that NumPy cannot take, so it is kept to a lookup."""
+    steps, found = STEPS, []
+    for at, count in zip(starts.tolist(), counts.tolist(), strict=True):
+        for _ in range(count):
+            found.append(at)
+            at += steps[data[at]][data[at + 1]] or sum(decode_varint(data, at)) - at
+    return np.fromiter(found, np.int64, len(found))
+
+
+def _varints(data: bytes, at: Positions) -> tuple[Positions, Positions]:
+    """The zigzag varint at each position, and the position after it."""
+    octets = np.frombuffer(data, np.uint8)
+    octet = octets[at]
+    values, at, shift = (octet & 127).astype(np.int64), at + 1, 7
+    more = np.flatnonzero(octet > 127)
+    while more.size:
+        octet = octets[at[more]]
+        values[more] |= (octet & 127).astype(np.int64) << shift
+        at[more] += 1
+        more, shift = more[octet > 127], shift + 7
+    return (values >> 1) ^ -(values & 1), at
+
+
+def _slices(data: bytes, starts: Positions, sizes: Positions) -> list[bytes | None]:
+    values: list[bytes | None] = [
+        data[a:z] for a, z in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+    ]
+    for null in np.flatnonzero(sizes < 0).tolist():
+        values[null] = None
+    return values
+
+
+def _headers(data: bytes, at: int) -> Headers:
+    count, at = decode_varint(data, at)
+    headers: Headers = []
+    for _ in range(count):
+        size, at = decode_varint(data, at)
+        name = data[at : at + size].decode(errors="replace")
+        size, at = decode_varint(data, at + size)
+        headers.append((name, data[at : at + size] if size >= 0 else None))
+        at += max(size, 0)
+    return headers
+
+
+class Lazy(Sequence[T]):
+    """A list that is made on first use."""
+
+    def __init__(self, length: int, make: Callable[[], list[T]]) -> None:
+        self._length, self._make = length, make
+
+    @cached_property
+    def _items(self) -> list[T]:
+        return self._make()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
+    def __iter__(self) -> Any:
+        return iter(self._items)

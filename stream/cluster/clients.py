@@ -1,0 +1,77 @@
+"""kafka-python's clients, cured and with safe defaults."""
+
+import logging
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from stream.cluster import cures
+from stream.cluster.failures import Unavailable, failure_of
+from stream.cluster.security import security_settings
+from stream.config.kafka import KafkaConfig
+
+TIMEOUT_S = 15
+
+# The client logs every retry as an error. What matters reaches the caller as a Failure.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+def consumer(kafka: KafkaConfig, **overrides: Any) -> KafkaConsumer:
+    """Reads committed records only, and commits nothing by itself. In a group, it needs its own thread."""
+    defaults = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "session_timeout_ms": 8000,
+        "heartbeat_interval_ms": 1000,
+        "metadata_max_age_ms": 5000,
+        "metrics_enabled": False,
+    }
+    client = _connect(KafkaConsumer, kafka, defaults | overrides)
+    cures.finish_every_join(client)
+    return client
+
+
+def producer(kafka: KafkaConfig, **overrides: Any) -> KafkaProducer:
+    """Idempotent. A send counts only once its `get()` returns; after one fails, discard the producer."""
+    defaults = {
+        "enable_idempotence": True,
+        "batch_size": 512 << 10,
+        "max_block_ms": TIMEOUT_S * 1000,
+        "metrics_enabled": False,
+    }
+    return _connect(KafkaProducer, kafka, defaults | overrides)
+
+
+def admin(kafka: KafkaConfig, **overrides: Any) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, kafka, overrides)
+
+
+def _connect(kind: Any, kafka: KafkaConfig, settings: dict[str, Any]) -> Any:
+    made: list[cures.Client] = []
+
+    def network(**configs: Any) -> cures.Client:
+        made.append(cures.Client(**configs))
+        return made[0]
+
+    common = {
+        "bootstrap_servers": kafka.bootstrap_servers,
+        "client_id": "driftwire",
+        "bootstrap_timeout_ms": 10_000,
+        "request_timeout_ms": TIMEOUT_S * 1000,
+        "reconnect_backoff_max_ms": 1000,
+        "kafka_client": network,
+    }
+    try:
+        return kind(**common | security_settings(kafka) | settings)
+    except errors.KafkaError as error:
+        if not made:
+            raise
+        failure = failure_of(error, made[0])
+        if not made[0].failures:  # connected, but asking for metadata ended the connection
+            failure = Unavailable(
+                f"Kafka at {','.join(kafka.bootstrap_servers)} does not answer requests; "
+                "if it expects a login, set kafka.security_protocol and kafka.sasl"
+            )
+        made[0].close()
+        raise failure from None

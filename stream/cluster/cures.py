@@ -1,0 +1,125 @@
+"""Cures for faults of kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
+
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+JOIN_MS = 30_000
+CONNECT_MS = 4000  # for one address, so that a silent one leaves time for the others
+TRIES = 4
+REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+
+
+class Client(KafkaNetClient):  # type: ignore[misc]
+    """The network layer under every consumer, producer and admin client."""
+
+    def __init__(self, **configs: Any) -> None:
+        super().__init__(**configs)
+        # The public setting of this name never reaches the metadata, so polling creates mistyped topics.
+        self.cluster.config["allow_auto_create_topics"] = False
+        self.failures: dict[str, list[BaseException]] = {}  # the last few by address, since it last answered
+        manager = self._manager
+        manager.get_connection = self._noting_failures(manager.get_connection)
+        manager._build_transport = _reading_well(manager._build_transport)
+
+    def await_ready(self, node_id: int, timeout_ms: int = 30_000) -> bool:
+        """Where this raises, the producer drops its pending transaction request and spins."""
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            self.poll(timeout_ms=100)
+            return False
+
+    def _noting_failures(self, get_connection: Callable[..., Any]) -> Callable[..., Any]:
+        """Keep why connections failed: the client only logs it, and then reports a timeout."""
+
+        def connect(node_id: Any, timeout_ms: float | None = None, **options: Any) -> Any:
+            if node_id in self._manager._conns:
+                return get_connection(node_id, timeout_ms, **options)
+            if self.cluster.is_bootstrap(node_id) and not self._manager.bootstrapped and self._hopeless():
+                raise errors.KafkaConnectionError("no bootstrap server can be used")
+            connection = get_connection(node_id, timeout_ms and min(timeout_ms, CONNECT_MS), **options)
+            node = self.cluster.broker_metadata(node_id)
+            address = f"{node.host}:{node.port}"
+            connection.init_future.add_callback(lambda _: self.failures.pop(address, None))
+            connection.init_future.add_errback(lambda error: self._note(address, error))
+            return connection
+
+        return connect
+
+    def _note(self, address: str, error: BaseException) -> None:
+        self.failures[address] = [*self.failures.get(address, []), error][-TRIES:]
+
+    def _hopeless(self) -> bool:
+        tried = list(self.failures.values())
+        refused = any(isinstance(failures[-1], REFUSALS) for failures in tried)
+        return refused or sum(len(failures) == TRIES for failures in tried) == len(
+            self.cluster.bootstrap_brokers()
+        )
+
+
+def _reading_well(build_transport: Callable[..., Any]) -> Callable[..., Any]:
+    async def build(*args: Any, **options: Any) -> Any:
+        transport = await build_transport(*args, **options)
+        transport._sock_recv = lambda: _receive(transport._sock)
+        return transport
+
+    return build
+
+
+def _receive(sock: Any) -> tuple[memoryview, Exception | None]:
+    """One large read, where the client makes many of 4 KiB and drops them all if the peer has hung up.
+
+    A broker hangs up straight after it refuses a password. Over TLS a read returns one whole record,
+    so nothing stays hidden from the selector.
+    """
+    try:
+        data = sock.recv(1 << 20)
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        return memoryview(b""), None
+    except OSError as error:
+        return memoryview(b""), errors.KafkaConnectionError(error)
+    return memoryview(data), None if data else errors.KafkaConnectionError("the broker hung up")
+
+
+def finish_every_join(consumer: Any) -> None:
+    """A join that outlasts `poll()` is lost or begun again without end. After this, `poll()` waits for it."""
+    group = consumer._coordinator
+    join, needed = group.ensure_active_group, group.need_rejoin
+    group.ensure_active_group = lambda timeout_ms=None: join(JOIN_MS)
+    group.need_rejoin = lambda: needed() or group.rejoining
+
+
+def commit_transaction(producer: Any, *, timeout_s: float) -> None:
+    """The client's own has no timeout, and blocks for as long as the broker is away."""
+    result = producer._transaction_manager.begin_commit()
+    producer._sender.wakeup()
+    if not result.wait(timeout_ms=timeout_s * 1000):
+        raise errors.KafkaTimeoutError("the transaction's commit was not acknowledged")
+
+
+def discard(producer: Any) -> None:
+    """Close at once. `close()` alone raises if a send is pending, and leaves its thread sending."""
+    producer._sender.force_close()
+    producer._unregister_cleanup()
+    producer._closed = True
+
+
+def incarnation(consumer: Any, topic: str) -> tuple[str, int]:
+    """A topic's id and partition count, as last heard. A topic that is made again has a new id."""
+    cluster = consumer._client.cluster
+    return str(cluster.topic_id(topic) or ""), len(cluster.partitions_for_topic(topic) or ())
+
+
+def connection_failures(client: Any) -> dict[str, BaseException]:
+    """By address, why a consumer, an admin client or a bare `Client` could not connect."""
+    failures = getattr(client, "_client", client).failures
+    return {address: tried[-1] for address, tried in list(failures.items())}
+
+
+def in_group(consumer: Any) -> bool:
+    """Whether its join is complete. An empty assignment alone cannot tell."""
+    return bool(consumer._coordinator.stable())

@@ -1,0 +1,59 @@
+"""kafka-python's errors as one line that names the cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import errors
+
+from stream.cluster.cures import REFUSALS, connection_failures
+from stream.errors import Failure
+
+SEE_REQUIREMENTS = "`driftwire check --requirements` lists what this config needs"
+HINTS = {
+    "ECONNREFUSED": "nothing listens there: check kafka.bootstrap_servers",
+    "CERTIFICATE_VERIFY_FAILED": "check kafka.tls.ca_file, and that the certificate names this host",
+    "ALERT": "it wants a client certificate that it trusts: check kafka.tls.cert_file",
+    "Handshake failed": "it may not speak TLS: check kafka.security_protocol",
+    "frame length": "it may expect TLS: check kafka.security_protocol",
+    "hung up": "check kafka.security_protocol, and kafka.tls.cert_file if it wants a client certificate",
+}
+
+
+class Unavailable(Failure):
+    """Trouble that may pass, so that a running worker waits and tries again."""
+
+
+@contextmanager
+def explained(client: Any = None) -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        raise failure_of(error, client) from None
+
+
+def failure_of(error: BaseException, client: Any = None) -> Failure:
+    if isinstance(error, errors.AuthorizationError):
+        return Failure(f"Kafka refused access to {_resource(error)}; {SEE_REQUIREMENTS}")
+    address, cause = next(iter(connection_failures(client).items() if client else ()), ("", error))
+    place, text = f"Kafka at {address}" if address else "Kafka", _text(cause)
+    if isinstance(cause, REFUSALS):
+        return Failure(f"{place} refused the login ({text}); check kafka.sasl")
+    if address:
+        hint = next((f"; {hint}" for sign, hint in HINTS.items() if sign in text), "")
+        return Unavailable(f"cannot connect to {place}: {text}{hint}")
+    return Unavailable(f"{type(error).__name__} from Kafka: {text}".removesuffix(": "))
+
+
+def _resource(error: BaseException) -> str:
+    kind = type(error).__name__.removesuffix("AuthorizationFailedError").lower().replace("alid", "al id")
+    names = error.args[0] if error.args else ""
+    return f"{kind} {', '.join(sorted(names)) if isinstance(names, set) else names}".strip()
+
+
+def _text(error: BaseException) -> str:
+    while error.args and isinstance(error.args[0], BaseException):
+        error = error.args[0]
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    return " ".join(str(error.args[0]).split())[:300] if error.args else "no answer"

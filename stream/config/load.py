@@ -1,0 +1,109 @@
+"""Read a config file, or say exactly what is wrong with it."""
+
+import os
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from stream.config.deployment import Config
+from stream.config.mistakes import explain
+from stream.errors import BadUsage
+
+VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+MAX_BYTES = 1 << 20
+
+
+def load_config(path: Path) -> Config:
+    """Files that the config names are taken from the config's own folder."""
+    written = _parse(path)
+    try:
+        filled = _fill(written)
+        _anchor_files(filled, path.parent)
+        return Config.model_validate(filled)
+    except ValidationError as error:
+        # Mistakes are quoted as written, so that the value of a ${VAR} never shows.
+        raise BadUsage(f"{path}: " + "\n  ".join(explain(error, written, Config))) from None
+    except KeyError as missing:
+        raise BadUsage(f"{path} uses ${{{missing.args[0]}}}, which is not set in the environment") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML with no surprises: no key is lost to a repeat, and `no`, `1.10` and `0123` stay as typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+    def as_typed(self, node: yaml.ScalarNode) -> object:
+        value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        return value if str(value).lower() == node.value.lower() else node.value
+
+
+for _kind in ("bool", "int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_typed)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise BadUsage(f"{path} is over 1 MiB, which is too large for a config")
+        written = yaml.load(text, _Loader)
+    except FileNotFoundError:
+        raise BadUsage(
+            f"no config at {path}; name one with --config, or write one with `driftwire init`"
+        ) from None
+    except OSError as error:
+        raise BadUsage(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a password
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        hint = hint or (
+            "; inside {...} or [...], put ${VAR} in quotes" if "got '{'" in str(error.problem) else ""
+        )
+        raise BadUsage(f"{path}{place}: {error.problem}{hint}") from None
+    except yaml.reader.ReaderError as error:
+        raise BadUsage(f"{path} is not UTF-8 text (at byte {error.position}); save it as UTF-8") from None
+    if not isinstance(written, dict):
+        raise BadUsage(f"{path} must be a YAML mapping with a `monitors` list")
+    return written
+
+
+def _fill(value: Any) -> Any:
+    """Fill in variables after parsing, so that their values are never read as YAML."""
+    if isinstance(value, dict):
+        return {key: _fill(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_fill(item) for item in value]
+    return VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _variable(match: re.Match[str]) -> str:
+    name, default = match.groups()
+    if name is None:
+        return "${"
+    return os.environ[name] if default is None else os.environ.get(name) or default
+
+
+def _anchor_files(value: Any, folder: Path, parent: str = "") -> None:
+    if isinstance(value, list):
+        for item in value:
+            _anchor_files(item, folder, parent)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if parent in ("tls", "reference", "schema_registry") and str(key).endswith("file"):
+                value[key] = str(folder / Path(str(item)).expanduser())
+            _anchor_files(item, folder, key)

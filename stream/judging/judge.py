@@ -1,0 +1,33 @@
+"""The merge and the monitors of one source. Live running and replay both go through this."""
+
+from collections.abc import Iterable
+
+from monitors.monitor import Monitor, Verdict
+
+from stream.judging.merge import FOREVER, Merge
+from stream.scoring.block import Block
+
+
+class Judge:
+    def __init__(self, monitors: dict[str, Monitor], lanes: Iterable[int]) -> None:
+        self.monitors = monitors
+        self.merge = Merge(lanes)
+
+    def add(self, block: Block) -> int:
+        """Take a lane's next block, and return how many offsets are missing before it."""
+        return self.merge.add(block)
+
+    def finish(self, lane: int) -> None:
+        """No more blocks will come from this lane."""
+        self.merge.lanes[lane].idle_ms = FOREVER
+
+    def hungry(self) -> list[int]:
+        """The lanes worth reading; reading only these keeps memory flat."""
+        return self.merge.hungry()
+
+    def advance(self) -> dict[str, Verdict]:
+        """Judge every event whose place in the order is certain."""
+        released = self.merge.release()
+        return {
+            name: monitor.judge(released[name]) for name, monitor in self.monitors.items() if name in released
+        }

@@ -1,0 +1,83 @@
+"""When a scorer may say that a lane is idle. It alone can tell quiet from behind.
+
+Note the time, fetch the high watermarks, and once all below a lane's is written, that time is its mark.
+A lane whose stamp moves needs none. Marks go out when the judge will want one, and otherwise as a heartbeat.
+"""
+
+from dataclasses import dataclass
+
+from monitors.events import NO_TIME
+from stream.judging.merge import GRACE_MS
+
+HEARTBEAT_MS = 5000
+BUSY_PROBE_MS, QUIET_PROBE_MS = 200, 1000
+BLIND_MS = 4000  # probes this far apart mean that the broker, or this worker, was away
+OPEN_TRANSACTION_MS = 60_000
+
+
+@dataclass
+class _Lane:
+    stamp: int = NO_TIME
+    moved: bool = False  # since the last probe
+    probe: tuple[int, int] | None = None  # a time and the high watermark then, until the lane reaches it
+    marked_ms: int = 0
+
+
+class Marks:
+    def __init__(self) -> None:
+        self.resumed = True  # the next parcel follows a time in which the source could not be seen
+        self._lanes: dict[int, _Lane] = {}
+        self._ends: dict[int, int] = {}
+        self._probed_ms = 0
+        self._changes: list[int] = []  # when blocks were lately written, here or by another scorer
+
+    def assign(self, lanes: set[int]) -> None:
+        self._lanes = {lane: self._lanes.get(lane) or _Lane() for lane in lanes}
+
+    def wrote(self, lane: int, *, stamp: int, now_ms: int) -> None:
+        state = self._lanes[lane]
+        if stamp > state.stamp:
+            state.stamp, state.moved = stamp, True
+        self._note_change(now_ms)
+
+    def wait_ms(self, now_ms: int) -> int:
+        """How long until the next probe is due."""
+        return max(0, self._probed_ms + (BUSY_PROBE_MS if self._changes else QUIET_PROBE_MS) - now_ms)
+
+    def probe(self, time_ms: int, ends: dict[int, int], positions: dict[int, int]) -> dict[int, int]:
+        """The marks to send, by lane. `ends` are all partitions' high watermarks, fetched after `time_ms`.
+
+        `positions` are the offsets up to which this scorer's lanes are written and acknowledged.
+        """
+        self.resumed |= time_ms - self._probed_ms > BLIND_MS
+        if ends != self._ends:
+            self._note_change(time_ms)
+        self._probed_ms, self._ends = time_ms, ends
+        marks = {}
+        for number, lane in self._lanes.items():
+            if positions[number] >= ends[number] or not lane.probe:
+                lane.probe = time_ms, ends[number]
+            if positions[number] >= lane.probe[1]:
+                if not lane.moved and self._wanted(lane.marked_ms, lane.probe[0]):
+                    marks[number] = lane.marked_ms = lane.probe[0]
+                lane.probe = None
+            lane.moved = False
+        self._changes = [change for change in self._changes if change > time_ms - 3 * GRACE_MS]
+        return marks
+
+    def stalled(self, now_ms: int) -> list[int]:
+        """Lanes that have been short of a high watermark for so long that a transaction may be open there."""
+        return [
+            n
+            for n, lane in self._lanes.items()
+            if lane.probe and now_ms - lane.probe[0] > OPEN_TRANSACTION_MS
+        ]
+
+    def _note_change(self, time_ms: int) -> None:
+        if not self._changes or time_ms > self._changes[-1] + 50:
+            self._changes.append(time_ms)
+
+    def _wanted(self, last_ms: int, mark_ms: int) -> bool:
+        # The second moment is for a block that another scorer wrote a little after the change was seen.
+        moments = (change + wait for change in self._changes for wait in (GRACE_MS + 50, 2 * GRACE_MS))
+        return mark_ms - last_ms >= HEARTBEAT_MS or any(last_ms < moment <= mark_ms for moment in moments)

@@ -1,0 +1,171 @@
+"""A worker's scorer for one source: fetch, score, write the blocks, await them, and only then commit."""
+
+import logging
+import time
+from contextlib import closing, suppress
+
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
+
+from stream.cluster import clients, cures
+from stream.cluster.columns import column_consumer, fetch
+from stream.cluster.failures import Unavailable
+from stream.cluster.outbox import Outbox
+from stream.config.deployment import Config, Source
+from stream.decoding import RegistryUnavailable
+from stream.judging.merge import FOREVER
+from stream.messages import Messages
+from stream.scoring.block import Block
+from stream.scoring.parcel import Parcel, to_records
+from stream.scoring.scorer import Scored, Scorer
+from stream.worker.dead_letters import DeadLetters
+from stream.worker.marks import Marks
+from stream.worker.shift import RETRY_S, BeginAgain, Shift, now_ms
+from stream.worker.start import Preparation
+from stream.worker.vitals import SourceVitals
+
+log = logging.getLogger(__name__)
+
+COMMIT_EVERY_S = 1.0
+PROBE_TIMEOUT_MS = 10_000
+
+
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Listeners run on the client's own thread, where it cannot be called; so this only takes note."""
+
+    happened = False
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        pass
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.happened = True
+
+
+class Scoring:
+    def __init__(self, config: Config, source: Source, vitals: SourceVitals) -> None:
+        self._config, self._source, self._vitals = config, source, vitals
+        self._scorer = Scorer(source.monitors, config.schema_registry)
+        self._fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
+        self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
+        self._preparation = Preparation(config, source)
+
+    def work(self, shift: Shift) -> None:
+        self._open(shift)
+        while shift.going():
+            fetched = fetch(self._consumer, timeout_ms=self._marks.wait_ms(now_ms()))
+            if self._rebalances.happened:
+                self._take_lanes()
+                continue
+            self._check_source()
+            for messages in fetched:
+                self._write(messages, self._score(messages, shift))
+            self._outbox.settle()
+            self._next.update({messages.partition: messages.next for messages in fetched})
+            if not self._marks.wait_ms(now_ms()):
+                self._mark_idle_lanes()
+                if self._joined:
+                    shift.working()
+            if time.monotonic() > self._commit_at and self._next:
+                self._consumer.commit_async(self._offsets())
+                self._commit_at, self._next = time.monotonic() + COMMIT_EVERY_S, {}
+        with suppress(errors.KafkaError):  # the judge drops what the next scorer repeats
+            self._consumer.commit(self._offsets(), timeout_ms=2000)
+
+    def _open(self, shift: Shift) -> None:
+        kafka, source = self._config.kafka, self._source
+        self._vitals.lag = {}
+        self._layout = self._preparation.prepare()
+        self._outbox = shift.clients.enter_context(closing(Outbox(kafka)))
+        self._watcher = shift.keep(clients.consumer(kafka, isolation_level="read_uncommitted"))
+        self._consumer = shift.keep(column_consumer(kafka, group_id=source.scorers_group))
+        self._rebalances, self._marks = _Rebalances(), Marks()
+        self._consumer.subscribe([source.topic], listener=self._rebalances)
+        self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
+        self._commit_at, self._joined = 0.0, False
+        self._behind_transaction: list[int] = []
+
+    def _take_lanes(self) -> None:
+        """Start each lane at its committed offset, unless that was for an earlier topic of this name."""
+        self._rebalances.happened, self._joined = False, True
+        assigned = self._consumer.assignment()
+        for partition in assigned:
+            committed = self._consumer.committed(partition, metadata=True, timeout_ms=PROBE_TIMEOUT_MS)
+            if committed and committed.metadata in ("", self._layout.topic_id):
+                self._consumer.seek(partition, committed.offset)
+            else:
+                self._consumer.seek_to_beginning(partition)
+        self._next = {}
+        self._marks.assign({partition.partition for partition in assigned})
+        for spare in range(self._layout.lanes, self._layout.score_partitions):
+            self._send(Block(spare, 0, 0), idle_ms=FOREVER)
+
+    def _check_source(self) -> None:
+        topic_id, lanes = cures.incarnation(self._consumer, self._source.topic)
+        if self._joined and (topic_id, lanes) != (self._layout.topic_id, self._layout.lanes):
+            change = f"now has {lanes} partitions" if topic_id == self._layout.topic_id else "was deleted"
+            raise BeginAgain(f"topic {self._source.topic} {change}")
+
+    def _score(self, messages: Messages, shift: Shift) -> Scored:
+        while True:
+            try:
+                return self._scorer.score(messages, now_ms=now_ms())
+            except RegistryUnavailable as outage:
+                shift.troubled(str(outage))
+                if shift.stop.wait(RETRY_S) or not shift.going():
+                    raise Unavailable(str(outage)) from None
+
+    def _write(self, messages: Messages, scored: Scored) -> None:
+        self._vitals.scored += len(messages.values)
+        self._vitals.untimed += scored.block.untimed
+        if scored.rejects:
+            self._vitals.dead_letters += self._dead_letters.send(self._outbox, messages, scored.rejects)
+        self._send(scored.block)
+        self._marks.wrote(messages.partition, stamp=scored.block.stamp, now_ms=now_ms())
+
+    def _send(self, block: Block, *, idle_ms: int | None = None) -> None:
+        fingerprints = self._fingerprints if block.events else {}
+        parcel = Parcel(block, now_ms(), self._layout.topic_id, fingerprints, idle_ms, self._marks.resumed)
+        for key, value in to_records(parcel):
+            self._outbox.send(self._source.scores_topic, key, value, partition=block.partition)
+
+    def _mark_idle_lanes(self) -> None:
+        partitions = [TopicPartition(self._source.topic, lane) for lane in range(self._layout.lanes)]
+        asked_ms = now_ms()
+        ends = {
+            tp.partition: end for tp, end in self._watcher.end_offsets(partitions, PROBE_TIMEOUT_MS).items()
+        }
+        positions = (
+            {tp.partition: self._position(tp) for tp in self._consumer.assignment()} if self._joined else {}
+        )
+        self._vitals.lag = {lane: max(0, ends[lane] - position) for lane, position in positions.items()}
+        marks = self._marks.probe(asked_ms, ends, positions)
+        marks |= dict.fromkeys(self._held_by_transactions(positions), asked_ms)
+        for lane, idle_ms in marks.items():
+            self._send(Block(lane, positions[lane], positions[lane]), idle_ms=idle_ms)
+        self._outbox.settle()
+        self._marks.resumed &= not (marks or self._next)
+
+    def _position(self, partition: TopicPartition) -> int:
+        if (position := self._consumer.position(partition, timeout_ms=PROBE_TIMEOUT_MS)) is None:
+            raise Unavailable(f"partition {partition.partition} of {partition.topic} has no leader")
+        return int(position)
+
+    def _held_by_transactions(self, positions: dict[int, int]) -> list[int]:
+        """Lanes that count as idle because all that they lack is behind a long-open upstream transaction."""
+        stalled = [TopicPartition(self._source.topic, lane) for lane in self._marks.stalled(now_ms())]
+        stable = self._consumer.end_offsets(stalled, PROBE_TIMEOUT_MS) if stalled else {}
+        held = sorted(tp.partition for tp, end in stable.items() if positions[tp.partition] >= end)
+        if held and held != self._behind_transaction:
+            log.warning(
+                "partitions %s of %s have been behind an open transaction for over a minute; judging the "
+                "others without them, so their events may be late", held, self._source.topic,
+            )  # fmt: skip
+        self._behind_transaction = held
+        return held
+
+    def _offsets(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        topic, topic_id = self._source.topic, self._layout.topic_id
+        return {
+            TopicPartition(topic, lane): OffsetAndMetadata(end, topic_id, -1)
+            for lane, end in self._next.items()
+        }

@@ -1,0 +1,81 @@
+"""A worker: a scorer and a candidate judge for each source, and the watchdog over them."""
+
+import logging
+import threading
+import time
+
+from stream.cluster import clients
+from stream.cluster.failures import explained
+from stream.cluster.topics import ensure, output_topics
+from stream.config.deployment import Config
+from stream.errors import Failure
+from stream.worker.judging import Candidacy
+from stream.worker.scoring import Scoring
+from stream.worker.shift import Shift
+from stream.worker.vitals import SourceVitals, Vitals
+
+log = logging.getLogger(__name__)
+
+STUCK_S = 120.0  # well past every timeout that the clients are given
+STOP_S = 10.0
+
+
+class Worker:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.vitals = Vitals({source.topic: SourceVitals() for source in config.sources})
+        self.stop = threading.Event()
+        self._shifts = [
+            Shift(
+                f"{role} of {source.topic}",
+                kind(config, source, self.vitals.sources[source.topic]).work,
+                self.vitals,
+                self.stop,
+            )
+            for source in config.sources
+            for role, kind in (("scorer", Scoring), ("judge", Candidacy))
+        ]
+        self._ready, self._reported = False, set[str]()
+
+    def connect(self) -> None:
+        """Fail at once on a wrong address, password or ACL. From here on, an outage is waited out."""
+        with clients.admin(self._config.kafka) as admin, explained(admin):
+            for topic in output_topics(self._config):
+                ensure(admin, topic)
+
+    def run(self) -> None:
+        """Work until `stop` is set, or until something fails that waiting would not mend."""
+        for shift in self._shifts:
+            shift.start()
+        try:
+            while not self.stop.wait(1 if self._ready else 0.05):
+                self._watch()
+                self._report()
+        finally:
+            self.stop.set()
+            deadline = time.monotonic() + STOP_S
+            for shift in self._shifts:
+                shift.join(max(0.0, deadline - time.monotonic()))
+        for shift in self._shifts:
+            if shift.failure:
+                raise shift.failure
+
+    def _watch(self) -> None:
+        for shift in self._shifts:
+            if time.monotonic() - shift.alive_at > STUCK_S:
+                self.stop.wait(5)  # the whole process may have been frozen, and only just thawed
+                if time.monotonic() - shift.alive_at > STUCK_S:
+                    raise Failure(f"the {shift.name} has hung for {STUCK_S:.0f} s; exiting to be restarted")
+
+    def _report(self) -> None:
+        """An outage is logged once, however many threads meet it and however its symptoms change."""
+        problems = dict(self.vitals.problems)
+        kinds = {"Kafka" if "Kafka" in problem else problem: problem for problem in problems.values()}
+        for kind in kinds.keys() - self._reported:
+            log.warning("%s; waiting", kinds[kind])
+        if self._reported and not problems:
+            log.info("working again")
+        self._reported = self._reported | kinds.keys() if problems else set()
+        if not self._ready and not self.vitals.starting:
+            self._ready = True
+            log.info("ready: alerts go to %s", self._config.alerts_topic)
