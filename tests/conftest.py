@@ -22,7 +22,7 @@ def broker():
     else:
         with ExitStack() as stack:
             try:
-                local = stack.enter_context(LocalBroker())
+                local = stack.enter_context(LocalBroker(properties={"log.cleaner.backoff.ms": 500}))
             except NoBroker as why:
                 missing(f"KAFKA_BOOTSTRAP_SERVERS is not set, no Docker engine answers, and {why}")
             yield local.address

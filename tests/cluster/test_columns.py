@@ -1,0 +1,145 @@
+"""Columns equal the client's public `poll()`, on a real broker."""
+
+import numpy as np
+import pytest
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import CorruptRecordError
+from kafka.record.memory_records import MemoryRecordsBuilder
+
+from stream.cluster import batches, clients
+from stream.cluster.history import Bound, History, parse_bound
+from stream.errors import BadUsage, Failure
+from tests.live import create_topic, eventually, produce
+
+
+def polled(broker, topic, start=0):
+    with KafkaConsumer(bootstrap_servers=broker, isolation_level="read_committed") as consumer:
+        partition, records = TopicPartition(topic, 0), []
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        end = consumer.end_offsets([partition])[partition]
+        while consumer.position(partition) < end:
+            records += consumer.poll(100).get(partition, [])
+    return [(r.offset, r.timestamp, r.key, r.value, r.headers) for r in records]
+
+
+def in_columns(kafka, topic, start=0, **span):
+    return [
+        record
+        for m in History(kafka, topic, start=Bound(offset=start), **span)
+        for record in zip(m.offsets.tolist(), m.times.tolist(), m.keys, m.values, m.headers, strict=True)
+    ]
+
+
+def varied(count):
+    """Lengths on both sides of every varint boundary, nulls, repeated headers and times out of order."""
+    rng = np.random.default_rng(0)
+    for index in range(count):
+        size = int(rng.choice([0, 1, 55, 58, 64, 127, 8180, 8192, 70_000], p=[0.12] * 8 + [0.04]))
+        yield {
+            "key": None if index % 3 == 0 else b"k" * (index % 200),
+            "value": None
+            if index % 3 == 1 and index % 2
+            else rng.bytes(size // 2) + b"x" * (size - size // 2),
+            "headers": [("h", b"1"), ("h", b""), ("é", b"v" * 100)][: index % 4],
+            "timestamp_ms": 1_767_225_600_000 + int(rng.integers(-(10**10), 10**9)),
+        }
+
+
+@pytest.mark.parametrize("codec", [None, "gzip", "snappy", "lz4", "zstd"])
+def test_every_codec_reads_the_same_from_the_start_and_from_mid_batch(broker, kafka, name, codec):
+    create_topic(broker, name, retention_ms=-1)
+    produce(broker, name, varied(600), compression_type=codec, batch_size=100_000)
+    expected = polled(broker, name)
+    assert len(expected) == 600
+    assert in_columns(kafka, name) == expected
+    assert in_columns(kafka, name, 301) == expected[301:]
+    assert in_columns(kafka, name, 5, end=Bound(offset=7)) == expected[5:7]
+
+
+def test_one_record_a_batch_with_log_append_time(broker, kafka, name):
+    create_topic(broker, name, message_timestamp_type="LogAppendTime")
+    produce(broker, name, varied(50), batch_size=0, linger_ms=0)
+    assert in_columns(kafka, name) == polled(broker, name)
+
+
+def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
+    create_topic(broker, name)
+    produce(broker, name, [b"0" * 400_000] * 60, compression_type="zstd")
+    sizes = [sum(map(len, messages.values)) for messages in History(kafka, name)]
+    assert sum(sizes) == 24_000_000
+    assert max(sizes) < 2 * batches.MAX_UNPACKED
+
+
+def test_aborted_and_open_transactions_are_left_out(broker, kafka, name):
+    create_topic(broker, name)
+    writers = [
+        clients.producer(kafka, transactional_id=f"{name}-{i}", compression_type=c)
+        for i, c in enumerate([None, "lz4"])
+    ]
+    for writer in writers:
+        writer.init_transactions()
+    for turn in range(6):
+        for writer in writers:
+            writer.begin_transaction()
+        for writer in writers * 2:
+            writer.send(name, f"{turn} {writers.index(writer)}".encode()).get(10)
+        for index, writer in enumerate(writers):
+            writer.abort_transaction() if (turn + index) % 3 == 0 else writer.commit_transaction()
+    writers[0].begin_transaction()
+    writers[0].send(name, b"open").get(10)
+    expected = eventually(lambda: len(records := polled(broker, name)) == 16 and records)
+    for start in range(0, 36, 5):
+        assert in_columns(kafka, name, start) == [record for record in expected if record[0] >= start]
+    for writer in writers:
+        writer.close()
+
+
+def test_compacted_gaps(broker, kafka, name):
+    create_topic(broker, name, cleanup_policy="compact", segment_ms=100, min_cleanable_dirty_ratio=0.01)
+    produce(
+        broker, name, [{"key": b"%d" % (i if i % 7 == 0 else i % 3), "value": b"%d" % i} for i in range(300)]
+    )
+
+    def compacted():
+        produce(broker, name, [{"key": b"roll", "value": b""}])
+        return polled(broker, name)[1][0] > 1
+
+    eventually(compacted)
+    found, expected = (
+        [r for r in records if r[0] < 300] for records in (in_columns(kafka, name), polled(broker, name))
+    )
+    assert found == expected
+    assert len(found) < 60
+
+
+def test_a_flipped_bit_fails_the_crc_check():
+    builder = MemoryRecordsBuilder(2, 0, 1000)
+    builder.append(1, None, b"value", [("empty", None)])
+    builder.close()
+    data = bytearray(builder.buffer())
+    messages, _ = batches.unpack(bytes(data * 2)[:-3], partition=0, first=0, aborted=[])
+    assert (messages.values, list(messages.headers)) == ([b"value"], [[("empty", None)]])
+    data[-10] ^= 1
+    with pytest.raises(CorruptRecordError):
+        batches.unpack(bytes(data), partition=0, first=0, aborted=[])
+
+
+def test_a_span_of_time_is_inclusive_then_exclusive(broker, kafka, name):
+    create_topic(broker, name, 2, retention_ms=-1)
+    produce(
+        broker, name, [{"value": b"%d" % i, "partition": i % 2, "timestamp_ms": 1000 * i} for i in range(10)]
+    )
+    history = History(kafka, name, start=Bound(time_ms=3000), end=Bound(time_ms=7000))
+    assert sorted(value for messages in history for value in messages.values) == [b"3", b"4", b"5", b"6"]
+
+
+def test_a_missing_topic_is_named(kafka, name):
+    with pytest.raises(Failure, match=f"topic '{name}' does not exist"):
+        History(kafka, name)
+
+
+@pytest.mark.parametrize("text", ["1767225600", "yesterday", "7 days", "01/02/2026"])
+def test_an_unclear_bound_is_refused(text):
+    with pytest.raises(BadUsage, match=text):
+        parse_bound(text)
