@@ -1,0 +1,1 @@
+"""Incidents, and the alerts that explain them."""

@@ -1,0 +1,72 @@
+"""One spell of trouble that charts have found, and the kinds of trouble there are."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from monitors.alert import Kind
+from monitors.alerting.gravity import Gravity
+from monitors.alerting.tally import Tally
+from monitors.columns import WHOLE, Bools, Ints, Rows
+from monitors.detecting.cusum import Hit
+from monitors.events import NO_TIME
+from monitors.learning.normal import Normal
+from monitors.learning.ranks import BINS, NO_BIN, TWENTIETH
+from monitors.saved import Saved, Tree
+
+
+@dataclass(frozen=True)
+class Concern:
+    kind: Kind
+    direction: Literal["low", "high"] | None
+    bad_symbols: range
+    large: float  # the share of bad symbols at which an incident is large
+
+    @property
+    def rising(self) -> bool:
+        return self.direction == "high"
+
+    def suspects(self, rows: Rows) -> Bools:
+        """The events that an alert should describe and give examples of."""
+        match self.kind:
+            case "invalid_rate":
+                return rows.slot == WHOLE
+            case "stuck":
+                return rows.slot != WHOLE
+            case "drift" if self.rising:
+                return (rows.bin >= BINS - TWENTIETH) & (rows.bin != NO_BIN)
+            case "drift":  # a fixed threshold may flag next to nothing
+                return rows.flagged | (rows.bin < TWENTIETH)
+        return rows.flagged
+
+
+class Incident(Saved):
+    saved = (
+        *("id", "slot", "version", "onset_position", "onset_time", "critical"),
+        *("hold", "recovery", "tally", "gravity"),
+    )
+
+    def __init__(self, hit: Hit, *, hold: int = 1, charts: int = 0) -> None:
+        self.id = self.version = ""  # given by its first alert
+        self.slot, self.onset_position, self.onset_time = hit.slot, hit.onset_position, hit.onset_time
+        self.critical = False
+        self.hold = hold  # how many times its limit each chart must run back
+        self.recovery: Ints = np.zeros(charts, np.int64)
+        self.tally, self.gravity = Tally(), Gravity(hit.onset_time)
+
+    @classmethod
+    def restored(cls, tree: Tree) -> "Incident":
+        incident = cls(Hit(0, WHOLE, 0, NO_TIME))
+        incident.restore(tree)
+        return incident
+
+    def see(self, rows: Rows, concern: Concern, normal: Normal) -> None:
+        if not len(rows):
+            return
+        suspects = np.flatnonzero(concern.suspects(rows))
+        if concern.kind in ("drift", "flag_rate"):
+            badness = normal.standardised(rows)[suspects] * (1 if concern.rising else -1)
+        else:
+            badness = np.zeros(len(suspects))
+        self.tally.add(rows, suspects, badness)

@@ -1,0 +1,112 @@
+"""What an incident has seen since its onset, from which its alerts explain themselves."""
+
+import numpy as np
+
+from monitors.columns import WHOLE, Floats, Ints, Rows
+from monitors.counts import Counts
+from monitors.learning.ranks import BINS, CUTS, NO_BIN
+from monitors.saved import Saved, Tree, padded
+
+EXAMPLES = 5
+RECENT = 4096  # events that are kept, to look back from a firing alert to its onset
+BLOCK = 1000  # events, over which a drift's worst is measured
+
+
+class Recent(Saved):
+    def __init__(self) -> None:
+        self._parts = [Rows.none()]
+        self._size = 0
+
+    def state(self) -> Tree:
+        return Rows.join(self._parts)[-RECENT:].state()
+
+    def restore(self, tree: Tree) -> None:
+        self._parts = [Rows.restored(tree)]
+        self._size = len(self._parts[0])
+
+    def add(self, rows: Rows) -> None:
+        if len(rows) >= RECENT or self._size > 2 * RECENT or len(self._parts) > 256:
+            self._parts = [self.up_to(rows)]
+            self._size = len(self._parts[0])
+        else:
+            self._parts.append(Rows.join([rows]))
+            self._size += len(rows)
+
+    def up_to(self, rows: Rows) -> Rows:
+        """The last events, were these rows added."""
+        return Rows.join([rows[-RECENT:]] if len(rows) >= RECENT else [*self._parts, rows])[-RECENT:]
+
+
+class Tally(Saved):
+    saved = ("counts", "bins", "labels", "suspects", "badness", "block", "worst_low", "worst_high")
+
+    def __init__(self) -> None:
+        self.counts = Counts()
+        self.bins = np.zeros(BINS, np.int64)
+        self.labels = np.zeros(1, np.int64)  # classes or reasons of the suspects, by code
+        self.suspects = np.zeros(1, np.int64)  # by slot
+        self.examples = Rows.none()
+        self.badness = np.zeros(0)  # of the examples
+        self.block = np.zeros(0, np.uint8)  # the bins of an unfinished block
+        self.worst_low, self.worst_high = np.zeros(len(CUTS)), np.zeros(len(CUTS))
+
+    def state(self) -> Tree:
+        return super().state() | {"examples": self.examples.state()}
+
+    def restore(self, tree: Tree) -> None:
+        super().restore(tree)
+        self.examples = Rows.restored(tree["examples"])
+
+    def add(self, rows: Rows, suspects: Ints, badness: Floats) -> None:
+        """`suspects` are the rows that show the trouble, and `badness` is how much each does."""
+        self.counts.add(rows)
+        self._add_bins(rows)
+        self.labels = _added(self.labels, rows.label[suspects])
+        self.suspects = _added(self.suspects, rows.slot[suspects])
+        if len(self.badness) == EXAMPLES:
+            worse = badness > self.badness[-1]
+            suspects, badness = suspects[worse], badness[worse]
+        if len(suspects):
+            badness = np.concatenate((self.badness, badness))
+            worst = np.argsort(-badness, kind="stable")[:EXAMPLES]
+            self.examples, self.badness = Rows.join([self.examples, rows[suspects]])[worst], badness[worst]
+
+    def tails(self, *, rising: bool) -> Floats:
+        """The share of events beyond each cut, counted from the end that they drift toward."""
+        return _tails(self.bins[::-1] if rising else self.bins)
+
+    def worst_tails(self, *, rising: bool) -> Floats:
+        return np.maximum(self.worst_high if rising else self.worst_low, self.tails(rising=rising))
+
+    def affected_share(self, *, rising: bool) -> float:
+        """The least share of the traffic that must have changed to give these tails."""
+        shares = (self.tails(rising=rising) - CUTS) / (1 - CUTS)
+        return round(float(shares[CUTS <= 0.5].max().clip(0, 1)), 3)
+
+    def slots(self) -> list[int]:
+        return [slot for slot in np.flatnonzero(self.counts.events).tolist() if slot != WHOLE]
+
+    def _add_bins(self, rows: Rows) -> None:
+        bins = rows.bin[rows.bin != NO_BIN]
+        self.bins += np.bincount(bins, minlength=BINS)
+        bins = np.concatenate((self.block, bins))
+        whole = len(bins) // BLOCK * BLOCK
+        self.block = bins[whole:].copy()
+        if whole:
+            counts = np.array(
+                [np.bincount(block, minlength=BINS) for block in bins[:whole].reshape(-1, BLOCK)]
+            )
+            for worst, tails in (self.worst_low, _tails(counts)), (self.worst_high, _tails(counts[:, ::-1])):
+                # The worst of many blocks is partly luck, so a standard error is taken off.
+                np.maximum(worst, (tails - np.sqrt(tails * (1 - tails) / BLOCK)).max(axis=0), out=worst)
+
+
+def _tails(counts: Ints) -> Floats:
+    below = counts.cumsum(axis=-1)
+    tails: Floats = below[..., :-1] / np.maximum(below[..., -1:], 1)
+    return tails
+
+
+def _added(counts: Ints, codes: np.ndarray) -> Ints:
+    more = np.bincount(codes, minlength=len(counts))
+    return padded(counts, len(more)) + more

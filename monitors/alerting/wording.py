@@ -1,0 +1,137 @@
+"""The one sentence of an alert."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from monitors.alert import State
+from monitors.alerting.incident import Concern, Incident
+from monitors.events import NO_TIME
+from monitors.learning.normal import OTHER_WIDTH
+from monitors.learning.roster import fields
+from monitors.settings import Rules
+from monitors.strict import UNIT_MS
+
+
+@dataclass(frozen=True)
+class Facts:
+    rules: Rules
+    concern: Concern
+    incident: Incident
+    state: State
+    time: int
+    details: dict[str, Any]  # fields of the alert
+
+    @property
+    def lasted(self) -> str:
+        if self.incident.onset_time == NO_TIME:
+            return f"{int(self.incident.tally.counts.events.sum()):,} events"
+        return duration(self.time - self.incident.onset_time)
+
+    @property
+    def subject(self) -> str:
+        values = _pairs(self.details["segment"], self.details["version"])
+        return f"{self.rules.name} ({values})" if values else self.rules.name
+
+
+def summary(facts: Facts, why: str) -> str:
+    if facts.state == "resolved":
+        ending = why or _RECOVERED[facts.concern.kind]
+        return f"{facts.subject}: {ending} after {facts.lasted}."
+    trouble, figures, advice = _DESCRIBE[facts.concern.kind](facts)
+    lasted = f" for {facts.lasted}" if facts.state == "escalated" else ""
+    return f"{facts.subject}: {trouble}{lasted}, {figures}{_where(facts)}; {advice}."
+
+
+def place(segment: str, version: str) -> str:
+    """
+    >>> place('{"locale":"de"}', "v2")
+    'locale=de, version v2'
+    """
+    return _pairs(fields(segment), version)
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.05), percent(0.00123), percent(0.346), percent(1)
+    ('5%', '0.12%', '35%', '100%')
+    """
+    return f"{float(f'{100 * share:.2g}'):g}%"
+
+
+def duration(ms: int) -> str:
+    """
+    >>> duration(250), duration(90_000), duration(7_500_000)
+    ('250ms', '90s', '2.1h')
+    """
+    unit = next((unit for unit in "dhm" if ms >= 2 * UNIT_MS[unit]), "s" if ms >= 1000 else "ms")
+    return f"{round(ms / UNIT_MS[unit], 1 if ms < 10 * UNIT_MS[unit] else 0):g}{unit}"
+
+
+def _pairs(segment: dict[str, str], version: str | None) -> str:
+    return ", ".join(
+        [*(f"{name}={value}" for name, value in segment.items()), *[f"version {version}"] * bool(version)]
+    )
+
+
+def _where(facts: Facts) -> str:
+    for name, lead in ("segments", "in"), ("classes", "predicted as"):
+        if (ranked := facts.details.get(name)) and ranked[0].share >= 0.3:
+            return f", {percent(ranked[0].share)} of them {lead} {ranked[0].name}"
+    return ""
+
+
+def _drift(facts: Facts) -> tuple[str, str, str]:
+    rate, expected = facts.details["flag_rate"], facts.details["expected_flag_rate"]
+    affected = f"at least {percent(facts.details['affected_share'])} of events affected"
+    if facts.concern.rising:
+        return (
+            "scores have been higher than normal",
+            f"with {affected}",
+            "check input scaling and the model version",
+        )
+    telling = rate is not None and expected is not None and rate > expected
+    figures = (
+        f"{percent(rate)} of events flagged against {percent(expected)} expected" if telling else affected
+    )
+    return "scores have been lower than normal", f"with {figures}", "check the examples for unfamiliar inputs"
+
+
+def _stuck(facts: Facts) -> tuple[str, str, str]:
+    score = facts.details["examples"][0].score
+    return (
+        "outputs have been stuck",
+        f"repeating scores such as {score:.4g}",
+        "check for a frozen input, cache or model",
+    )
+
+
+def _flag_rate(facts: Facts) -> tuple[str, str, str]:
+    rate, limit = percent(facts.details["flag_rate"]), percent(facts.rules.max_flag_rate or 0)
+    return (
+        f"the flag rate has been above its limit of {limit}",
+        f"with {rate} of events flagged",
+        "check the examples",
+    )
+
+
+def _invalid_rate(facts: Facts) -> tuple[str, str, str]:
+    reason = facts.details["reasons"][0].name
+    advice = (
+        "rebaseline if the number of classes was meant to change"
+        if reason == OTHER_WIDTH
+        else "see the dead letters"
+    )
+    return (
+        f"{percent(facts.details['affected_share'])} of messages could not be scored",
+        f"mostly as {reason}",
+        advice,
+    )
+
+
+_DESCRIBE = {"drift": _drift, "stuck": _stuck, "flag_rate": _flag_rate, "invalid_rate": _invalid_rate}
+_RECOVERED = {
+    "drift": "scores are back to normal",
+    "stuck": "outputs vary again",
+    "flag_rate": "the flag rate is back under its limit",
+    "invalid_rate": "messages can be scored again",
+}

@@ -1,0 +1,1 @@
+"""When traffic has stopped being normal, and when it is normal again."""

@@ -1,0 +1,135 @@
+"""What each kind of event adds to each CUSUM chart.
+
+A step is a log-likelihood ratio, as a whole number of FULL-ths of the chart's limit. Whole numbers add up
+to the same sum however a stream is cut, and one limit serves all charts and all segments. Each table has a
+row for each chart and a column for each symbol; the last symbol is for events that are no evidence.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, ndtr, ndtri
+
+from monitors.columns import Bins, Floats, Ints
+
+FULL = 2**20
+RESET = -4 * FULL
+
+# Each chart looks for one change: this share of the events moves this many standard deviations.
+FALLS = ((0.04, 2.2), (0.25, 1.8), (1.0, 1.6))
+RISES = ((1.0, 0.35), (0.8, 2.0))
+
+
+@dataclass(frozen=True)
+class Table:
+    forward: Ints  # toward an incident
+    back: Ints  # toward its end
+
+
+@dataclass(frozen=True)
+class Charts:
+    """A table for each slot. The tables lie side by side, and slots that are alike share one."""
+
+    forward: Ints
+    back: Ints
+    first_column: Ints  # by slot
+    blank: int  # the symbol that is no evidence
+
+    @classmethod
+    def of(cls, kinds: NDArray[Any], table: Callable[[int], Table]) -> Self:
+        """`table(slot)` is the table of every slot of the same kind."""
+        _, examples, places = np.unique(kinds, return_index=True, return_inverse=True)
+        tables = [table(slot) for slot in examples.tolist()]
+        forward, back = np.hstack([t.forward for t in tables]), np.hstack([t.back for t in tables])
+        symbols = tables[0].forward.shape[1]
+        return cls(forward, back, places * symbols, symbols - 1)
+
+    def columns(self, slot: Ints, symbols: Bins) -> Ints:
+        return self.first_column.take(slot) + symbols if self.first_column.any() else symbols.astype(np.int64)
+
+
+@lru_cache(maxsize=1024)
+def drift_table(
+    *,
+    rising: bool,
+    events: float,
+    confidence: float,
+    tolerance: float,
+    tails: tuple[float, ...],
+    patience: float,
+    dispersion: float,
+) -> Table:
+    """Charts against the worst harmless traffic, whose symbols are bins.
+
+    That traffic has each of its `tails`, which are the reference's or those of a daily cycle, at its
+    upper bound for a reference of so many `events`, moved further by the tolerance. Recovery is measured
+    against half the tolerance, so that traffic on the border does not flap.
+    """
+    beyond = np.array(tails) * events
+    bound = ndtri(betaincinv(beyond + 1, events - beyond + 0.5, ndtr(confidence)).clip(0, 1 - 1e-9))
+    changes = np.array(RISES if rising else FALLS)
+    share, shift = changes[:, :1], changes[:, 1:]
+
+    def steps(edges: Floats, *, back: bool) -> Ints:
+        harmless = _masses(edges[None])
+        changed = (1 - share) * harmless + share * _masses(edges + shift)
+        scaled = _steps(harmless, changed, patience, dispersion, back=back)
+        return _with_blank(scaled[:, ::-1] if rising else scaled)
+
+    return Table(steps(bound + tolerance, back=False), steps(bound + tolerance / 2, back=True))
+
+
+@lru_cache(maxsize=256)
+def rate_table(limit: float, *, odds: tuple[float, ...], patience: float, dispersion: float) -> Table:
+    """Charts for a rate above `limit`, whose odds are higher by these factors. Symbols are no and yes."""
+    raised = np.array(odds) * limit / (np.array(odds) * limit + 1 - limit)
+    harmless, changed = np.array([[1 - limit, limit]]), np.stack((1 - raised, raised), axis=1)
+    return Table(
+        *(_with_blank(_steps(harmless, changed, patience, dispersion, back=b)) for b in (False, True))
+    )
+
+
+@lru_cache(maxsize=256)
+def stuck_table(tie_share: float, *, patience: float, burst: float) -> Table:
+    """One chart that counts exact repeats on end. Its symbols are those of `Repeat`."""
+    copied = (burst - 1) / (burst + 1)
+    chance = copied + (1 - copied) * max(tie_share, 0.5)
+    step = int(FULL * -np.log(chance) / np.log(100 * patience))
+    return Table(np.array([[RESET, step, RESET, 0]]), np.array([[max(step, FULL // 200), -step, 0, 0]]))
+
+
+def _masses(edges: Floats) -> Floats:
+    masses: Floats = np.diff(ndtr(edges), prepend=0, append=1).clip(1e-12)
+    return masses
+
+
+def _steps(harmless: Floats, changed: Floats, patience: float, dispersion: float, *, back: bool) -> Floats:
+    ratios = np.log(changed / harmless)
+    weight = _weight(harmless, ratios, dispersion)
+    # A chart that moves slowly tries less often to reach its limit, so it can have a lower one.
+    pace = np.clip(-(harmless * ratios).sum(axis=1, keepdims=True), 1e-4, 0.3)
+    steps: Floats = (-ratios if back else ratios) * weight / np.log(np.e + patience * pace * weight)
+    return steps
+
+
+def _weight(harmless: Floats, ratios: Floats, dispersion: float) -> Floats:
+    """The discount that keeps false alarms as rare as if events did not come in geometric runs."""
+    high = np.ones((len(ratios), 1))
+    if dispersion <= 1:
+        return high
+    stays = (dispersion - 1) / (dispersion + 1)
+    low, high = 0 * high, np.minimum(high, -np.log(stays) / ratios.max(axis=1, keepdims=True).clip(1e-9))
+    for _ in range(16):
+        middle = (low + high) / 2
+        growth = np.exp(middle * ratios)
+        safe = (harmless * (1 - stays) * growth / (1 - stays * growth)).sum(axis=1, keepdims=True) < 1
+        low, high = np.where(safe, middle, low), np.where(safe, high, middle)
+    return low.clip(1e-6)
+
+
+def _with_blank(steps: Floats) -> Ints:
+    return np.pad(np.floor(steps.clip(-1, 1) * FULL), ((0, 0), (0, 1))).astype(np.int64)

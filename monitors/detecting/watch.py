@@ -1,0 +1,191 @@
+"""One kind of trouble, watched for in the whole monitor and in each segment.
+
+1. Every event belongs to at most one incident of the watch, which is said to *claim* it. A segment's
+   incident claims that segment's events, and the whole monitor's claims the rest.
+2. A claimed event is no evidence for another incident, and a new one restarts the whole monitor's charts.
+3. A segment's charts have higher limits than the whole monitor's. They win the race only where the rest of
+   the traffic is normal, so that a broad change makes one incident and a narrow one is named.
+4. An incident ends when the same charts, run backwards, are all at their limits. A relapse raises that bar.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from monitors.alert import State
+from monitors.alerting.incident import Concern, Incident
+from monitors.alerting.tally import Recent
+from monitors.alerting.writer import Moment, Raised, Writer
+from monitors.columns import WHOLE, Bins, Bools, Groups, Ints, Rows
+from monitors.detecting.charts import FULL, RESET, Charts
+from monitors.detecting.cusum import Cusums, Hit, Scan, running_sums
+from monitors.saved import Saved, Tree
+
+MOST_SEGMENT_INCIDENTS = 10  # at once; the next is one of the whole monitor
+RELAPSE_EVENTS, MOST_HOLD = 50_000, 64
+
+
+@dataclass
+class Round:
+    """A watch's work on one run of rows."""
+
+    rows: Rows
+    groups: Groups
+    symbols: Bins
+    claimed: Bools
+    openings: list[int] = field(default_factory=list)  # rows at which an incident began
+    endings: list[int] = field(default_factory=list)
+    raised: list[Raised] = field(default_factory=list)
+
+
+class Watch(Saved):
+    saved = ("whole_sums", "own_sums")
+    by_slot = ("hold", "calm_from")
+
+    def __init__(self, concern: Concern, charts: int, writer: Writer, recent: Recent) -> None:
+        self.concern, self.writer, self.recent = concern, writer, recent
+        self.whole: Charts | None = None  # None while the watch is off
+        self.own: Charts | None = None  # None where segments are not watched apart
+        self.whole_sums, self.own_sums = Cusums(charts), Cusums(charts)
+        self.whole_sums.grow(1)
+        self.hold = np.zeros(0, np.int64)  # of the slot's last incident
+        self.calm_from = np.zeros(
+            0, np.int64
+        )  # the slot's count of events from which a new one is no relapse
+        self.open: list[Incident] = []
+        self.on_recovery: Callable[[Incident, Concern, int], None] = lambda incident, concern, time: None
+
+    def state(self) -> Tree:
+        return super().state() | {"open": [incident.state() for incident in self.open]}
+
+    def restore(self, tree: Tree) -> None:
+        super().restore(tree)
+        self.open = [Incident.restored(incident) for incident in tree["open"]]
+
+    def parts(self) -> list[Saved]:
+        return [self.own_sums]  # the whole monitor's have one row
+
+    def judge(self, rows: Rows, groups: Groups, symbols: Bins, alarms: list[Hit] | None = None) -> Round:
+        """`alarms` are another detector's, which stand in for the charts' own."""
+        work = Round(rows, groups, symbols, np.zeros(len(rows), bool))
+        for incident in list(self.open):
+            self._follow(incident, work, 0)
+        if alarms is None:
+            self._run_charts(work)
+        for hit in alarms or []:
+            if not work.claimed[hit.row]:
+                self._open(hit, work)
+        return work
+
+    def close(self, slots: list[int] | None, at: Callable[[int], Moment], why: str) -> list[Raised]:
+        """Resolve the incidents of these slots, or all, for a cause other than recovery."""
+        closing = [incident for incident in self.open if slots is None or incident.slot in slots]
+        self.open = [incident for incident in self.open if incident not in closing]
+        self.whole_sums.sums[:] = 0
+        return [self.writer.about(i, self.concern, "resolved", at(i.slot), why) for i in closing]
+
+    def _run_charts(self, work: Round) -> None:
+        while True:
+            scans = self._scans(work)
+            hits = [hit for scan in scans if (hit := scan.first_hit())]
+            if not hits:
+                break
+            self._open(min(hits, key=lambda hit: hit.row), work)
+        for scan in scans:
+            scan.keep()
+
+    def _scans(self, work: Round) -> list[Scan]:
+        rows, groups, claims = work.rows, work.groups, work.claimed.any()
+        assert self.whole
+        steps = self.whole.forward.take(self.whole.columns(rows.slot, work.symbols), axis=1)
+        if claims:
+            steps *= ~work.claimed
+            steps[:, work.openings] = RESET
+        scans = [Scan(self.whole_sums, rows, Groups.one(len(rows)), steps)]
+        if self.own:
+            steps = self.own.forward.take(groups.gather(self.own.columns(rows.slot, work.symbols)), axis=1)
+            if claims:
+                steps += groups.gather(work.claimed) * RESET
+            scans.append(Scan(self.own_sums, rows, groups, steps))
+        return scans
+
+    def _open(self, hit: Hit, work: Round) -> None:
+        if len(self.open) + sum(row > hit.row for row in work.endings) >= MOST_SEGMENT_INCIDENTS:
+            hit = replace(hit, slot=WHOLE)
+        at = self._moment(work, hit.row, hit.slot)
+        relapse = at.seen < self.calm_from[hit.slot]
+        self.hold[hit.slot] = hold = min(4 * int(self.hold[hit.slot]), MOST_HOLD) if relapse else 1
+        incident = Incident(hit, hold=hold, charts=self.whole_sums.sums.shape[1])
+        past = self.recent.up_to(work.rows[: hit.row + 1])
+        since = (past.position >= hit.onset_position) & ((past.slot == hit.slot) | (hit.slot == WHOLE))
+        incident.see(past[since], self.concern, self.writer.normal)
+        self.open.append(incident)
+        work.openings.append(hit.row)
+        work.claimed[hit.row] = True
+        self._raise(incident, "firing", work, hit.row)
+        self._follow(incident, work, hit.row + 1)
+
+    def _follow(self, incident: Incident, work: Round, start: int) -> None:
+        """Claim the incident's rows from `start` on, up to its end."""
+        mine = ~work.claimed if incident.slot == WHOLE else work.rows.slot == incident.slot
+        at = start + np.flatnonzero(mine[start:])
+        if not len(at):
+            return
+        end = self._recovery(incident, work, at)
+        at = at if end is None else at[: end + 1]
+        work.claimed[at] = True
+        rows, normal = work.rows[_run(at)], self.writer.normal
+        if not incident.critical and (grave := self._grave(incident, rows, work.symbols[at])) is not None:
+            incident.see(rows[: grave + 1], self.concern, normal)
+            incident.critical, rows = True, rows[grave + 1 :]
+            self._raise(incident, "escalated", work, int(at[grave]))
+        incident.see(rows, self.concern, normal)
+        if end is not None:
+            self._resolve(incident, work, int(at[-1]))
+
+    def _recovery(self, incident: Incident, work: Round, at: Ints) -> int | None:
+        charts = self.whole if incident.slot == WHOLE or not self.own else self.own
+        assert charts
+        steps = charts.back.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
+        sums = running_sums(steps, np.array([0]), incident.recovery[:, None])
+        incident.recovery = sums[:, -1].copy()
+        recovered = sums.min(axis=0) >= incident.hold * FULL
+        return int(recovered.argmax()) if recovered.any() else None
+
+    def _grave(self, incident: Incident, rows: Rows, symbols: Bins) -> int | None:
+        assert self.whole
+        at = np.flatnonzero(symbols != self.whole.blank)
+        bad, symbols = self.concern.bad_symbols, symbols[at]
+        grave = incident.gravity.first_grave(
+            rows.time[at],
+            rows.slot[at] * (incident.slot == WHOLE and self.own is not None),
+            (symbols >= bad.start) & (symbols < bad.stop),
+            share=self.concern.large,
+            after_ms=self.writer.rules.critical_after,
+            dispersion=self.writer.normal.traffic.dispersion,
+        )
+        return None if grave is None else int(at[grave])
+
+    def _resolve(self, incident: Incident, work: Round, row: int) -> None:
+        at = self._moment(work, row, incident.slot)
+        self.open.remove(incident)
+        work.endings.append(row)
+        self.calm_from[incident.slot] = at.seen + RELAPSE_EVENTS * self.writer.normal.traffic.inflation
+        self._raise(incident, "resolved", work, row)
+        self.on_recovery(incident, self.concern, at.time)
+
+    def _raise(self, incident: Incident, state: State, work: Round, row: int) -> None:
+        work.raised.append(
+            self.writer.about(incident, self.concern, state, self._moment(work, row, incident.slot))
+        )
+
+    def _moment(self, work: Round, row: int, slot: int) -> Moment:
+        position, later = int(work.rows.position[row]), np.count_nonzero(work.rows.slot[row + 1 :] == slot)
+        seen = position + 1 if slot == WHOLE else int(self.writer.normal.roster.seen[slot] - later)
+        return Moment(position, int(work.rows.time[row]), seen)
+
+
+def _run(at: Ints) -> Ints | slice:
+    """A slice where one will do, since it copies nothing."""
+    return slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at

@@ -1,0 +1,84 @@
+"""Which events are copies of the one before, and so no new evidence.
+
+A session sends near-copies, a retry or a health probe exact ones. Counting each as an independent event is
+what makes other detectors cry wolf. A run of near-copies counts once, and again every `stride` events, so
+that a model whose outputs have collapsed is still caught. Exact repeats count for as long a run as the
+reference's ties explain; beyond that they are evidence of a stuck model and of nothing else.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from monitors.columns import Bins, Bools, Floats, Groups, Ints, Scores
+from monitors.saved import Saved
+
+if TYPE_CHECKING:
+    from monitors.learning.references import References
+
+IDLE_MS = 1000  # a repeat is idle traffic after this long, and after IDLE_GAPS of the segment's usual gaps
+IDLE_GAPS = 3
+
+
+class Repeat(IntEnum):
+    NO = 0
+    YES = 1
+    IDLE = 2  # like a health probe on a quiet night
+    UNKNOWN = 3  # the segment has no reference yet
+
+
+@dataclass(frozen=True)
+class Novelty:
+    evidence: Bools
+    repeat: Bins
+    streaks: Ints  # copies just before each event that is no evidence, in no particular order
+
+
+def usual_run(tie_share: Floats) -> Floats:
+    """The length that only one run of ties in a thousand exceeds.
+
+    >>> usual_run(np.array([0, 0.7])).tolist()
+    [1.0, 20.0]
+    """
+    lengths: Floats = np.ceil(np.log(1e-3) / np.log(tie_share.clip(1e-9, 1 - 1e-15)))
+    return lengths
+
+
+def counts_as_evidence(streaks: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
+    return np.where(exact, streaks < usual, streaks % stride == 0)
+
+
+class Copies(Saved):
+    saved = ("latest",)
+    by_slot = ("score", "time", "streak")
+
+    def __init__(self) -> None:
+        self.latest = np.full(1, np.nan, np.float32)  # the last score of any segment
+        self.score = np.zeros(0, np.float32)
+        self.time = np.zeros(0, np.int64)
+        self.streak = np.zeros(0, np.int64)
+
+    def sift(
+        self, scores: Scores, times: Ints, groups: Groups, references: "References", stride: int
+    ) -> Novelty:
+        own, ranked = groups.gather(scores), references.count > 0
+        with np.errstate(over="ignore"):
+            steps = np.abs(own - groups.before(own, self.score))
+        copies = steps <= groups.each(np.where(ranked, references.radius, -1))
+        at = np.flatnonzero(copies)
+        streaks = groups.streaks(copies, self.streak)[at]
+        group = np.searchsorted(groups.starts, at, "right") - 1
+        rows, slot, exact = groups.order[at], groups.slots[group], steps[at] == 0
+
+        evidence = groups.scatter(groups.each(ranked))
+        repeat = (scores == np.concatenate((self.latest, scores[:-1]))).view(np.uint8)
+        repeat[~evidence] = Repeat.UNKNOWN.value
+        earlier = np.where(at == groups.starts[group], self.time[slot], times[groups.order[at - 1]])
+        idle = times[rows] - earlier >= np.maximum(IDLE_GAPS * references.gap_ms[slot], IDLE_MS)
+        repeat[rows[exact]] = np.where(idle[exact], Repeat.IDLE.value, Repeat.YES.value)
+        counted = counts_as_evidence(streaks, exact, usual_run(references.tie_share)[slot], stride=stride)
+        evidence[rows] = counted
+        self.latest, self.time[groups.slots] = scores[-1:].copy(), times[groups.order[groups.lasts]]
+        return Novelty(evidence, repeat, streaks[~counted])

@@ -1,0 +1,94 @@
+"""From samples of scores to references, for many segments at once: row i is segment i throughout."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.columns import Bools, Floats, Groups, Ints, Scores
+from monitors.learning.copies import counts_as_evidence, usual_run
+from monitors.learning.ranks import CUTS, noise, untied
+
+_TAIL = np.array([0, 0.001, 0.002, 0.005])
+LEVELS = np.concatenate((_TAIL, np.arange(1, 100) / 100, 1 - _TAIL[::-1]))  # of a reference's quantiles
+NEAR_SHARE = 0.06  # of pairs of independent scores are near enough to pass for copies
+
+
+@dataclass(frozen=True)
+class Fit:
+    quantiles: Scores  # at LEVELS
+    cuts: Floats  # at CUTS, of the distinct events, with ties broken
+    radius: Scores  # scores closer than this are near-copies
+    tie_share: Floats  # of the commonest score
+    distinct: Bools  # which events of the samples were no copy of the one before
+    streaks: Ints  # for each event, how many copies came just before it
+
+
+def fit(samples: Scores) -> Fit:
+    """Samples are in order of arrival, and have at least two events."""
+    count, size = samples.shape
+    bits = noise(0, size)
+    radius, tie_share = _radius(samples[:, np.argsort(bits, kind="stable")]), _tie_share(samples)
+    steps = _steps(samples)
+    streaks = _streaks((steps < radius[:, None]) | (steps == 0))
+    distinct = counts_as_evidence(streaks, steps == 0, usual_run(tie_share)[:, None], stride=size)
+    ordered = np.sort(np.where(distinct, untied(samples, bits), np.inf), axis=1)
+    cuts = _quantiles(ordered, CUTS, distinct.sum(axis=1))
+    quantiles = _quantiles(np.sort(samples, axis=1).astype(np.float64), LEVELS, np.full(count, size))
+    return Fit(quantiles.astype(np.float32), cuts, radius, tie_share, distinct, streaks * ~distinct)
+
+
+def share_below(quantiles: Scores, scores: Scores) -> Floats:
+    """The share of each reference that lies below its score."""
+    above = (quantiles < scores[:, None]).sum(axis=1)
+    high = above.clip(1, len(LEVELS) - 1)
+    rows = np.arange(len(quantiles))
+    left, right = quantiles[rows, high - 1].astype(np.float64), quantiles[rows, high]
+    part = np.divide(scores - left, right - left, out=(above > 0) * 1.0, where=right > left).clip(0, 1)
+    shares: Floats = LEVELS[high - 1] + part * (LEVELS[high] - LEVELS[high - 1])
+    return shares
+
+
+def score_at(quantiles: Scores, shares: Floats) -> Scores:
+    """The score that has each share of its reference below it."""
+    return _between(quantiles.astype(np.float64), np.interp(shares, LEVELS, range(len(LEVELS)))).astype("f4")
+
+
+def _quantiles(ordered: Floats, levels: Floats, sizes: Ints) -> Floats:
+    # A new score falls below the k-th of n with probability k / (n + 1), however small n is.
+    return _between(ordered, (levels * (sizes[:, None] + 1) - 1).clip(0, sizes[:, None] - 1))
+
+
+def _between(rows: Floats, positions: Floats) -> Floats:
+    low, high = (np.take_along_axis(rows, end(positions).astype(int), axis=1) for end in (np.floor, np.ceil))
+    values: Floats = low + (high - low) * (positions % 1)
+    return values
+
+
+def _steps(samples: Scores) -> Floats:
+    return np.abs(np.diff(samples.astype(np.float64), axis=1, prepend=np.nan))
+
+
+def _streaks(holds: Bools) -> Ints:
+    """Along each row, none of which may hold in its first column."""
+    return Groups.one(holds.size).streaks(holds.reshape(-1), np.zeros(1, np.int64)).reshape(holds.shape)
+
+
+def _radius(shuffled: Scores) -> Scores:
+    steps = _steps(shuffled)
+    differ = steps > 0
+    ordered = np.sort(np.where(differ, steps, np.inf), axis=1)
+    radius = ordered[np.arange(len(steps)), (NEAR_SHARE * differ.sum(axis=1)).astype(int)]
+    # Just under the step found, so that neighbouring levels of rounded scores are not copies.
+    return np.where(radius < np.finfo(np.float32).max, 0.99 * radius, 0).astype(np.float32)
+
+
+def _tie_share(samples: Scores) -> NDArray[np.float64]:
+    """Judged by runs rather than events, so that a night of one health probe is not a common score.
+
+    Among independent scores, a value with share p starts p runs for each run that any other value starts.
+    """
+    starts = _steps(samples) != 0
+    values = np.sort(np.where(starts, samples, np.nan), axis=1)
+    returns, runs = _streaks(_steps(values) == 0).max(axis=1), starts.sum(axis=1)
+    return np.where(runs == 1, 1, returns / np.maximum(runs - returns - 1, 1)).clip(0, 1)

@@ -1,0 +1,217 @@
+"""One monitor: events in; flags, alerts and windows out.
+
+The results do not depend on how events are cut into batches, because of one rule: whatever is learned
+(references, thresholds, limits) changes only between *runs* of events, and runs end at events that the
+stream alone picks out:
+
+- at the end of an *epoch*, which is a fixed count of events;
+- where a segment's first reference is complete;
+- on the hour, while daily cycles matter.
+
+Within a run every event is judged against the same tables, in whole numbers, and so in any pieces.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitors.alert import Alert
+from monitors.alerting.notices import Notices
+from monitors.alerting.writer import Moment, Raised, Writer
+from monitors.columns import WHOLE, Bools, Ints
+from monitors.detecting.watches import Watches
+from monitors.events import NO_TIME, Events
+from monitors.learning.normal import Normal
+from monitors.learning.roster import fields
+from monitors.reference import Reference
+from monitors.saved import Saved, Tree
+from monitors.settings import Rules
+from monitors.window import Window
+from monitors.windowing.windows import Windows
+
+SHORTEST_EPOCH, LONGEST_EPOCH = 250, 32_768  # between these, an epoch is a quarter of all events so far
+
+
+@dataclass(frozen=True)
+class Verdict:
+    events: Events  # as given, except that one whose K has changed is now invalid
+    flagged: Bools
+    judged: Bools  # it met a threshold
+    alerts: list[Alert]
+    windows: list[Window]  # those that closed
+    positions: list[tuple[int, int]] = field(default_factory=list)  # of each alert's event, and of its onset
+
+
+@dataclass(frozen=True)
+class Progress:
+    seen: int  # events, invalid ones included
+    in_references: int  # those that references were learned from, or are being
+    judged: int  # those that the detector compared with a reference
+    reference_start_ms: int | None  # the span of the events in references; None without times
+    reference_end_ms: int | None
+
+
+class Monitor(Saved):
+    saved = ("seen", "time", "epoch_end", "normal", "watches", "notices", "windows")
+
+    def __init__(
+        self, rules: Rules, *, deployment: str, references: Mapping[str, Reference] | None = None
+    ) -> None:
+        """`references` are by segment text, and are for the first model version that is seen."""
+        self.rules = rules
+        self.seen, self.time, self.epoch_end = 0, NO_TIME, SHORTEST_EPOCH
+        self.normal = Normal(rules, dict(references or {}))
+        writer = Writer(rules, deployment, self.normal)
+        self.watches, self.notices, self.windows = (
+            Watches(writer),
+            Notices(writer),
+            Windows(rules, self.normal),
+        )
+        self._restored = False
+        self._refresh()
+        if references:
+            largest = sorted(references.values(), key=lambda reference: -reference.count)[:32]
+            quantiles = np.array([reference.quantiles for reference in largest], np.float32)
+            self.windows.fit_histogram(quantiles, np.array([reference.count for reference in largest]))
+
+    def judge(self, events: Events) -> Verdict:
+        if not len(events):
+            return Verdict(events, np.zeros(0, bool), np.zeros(0, bool), [], [])
+        raised, windows, parts, runs, start = self._follow_edits(), [], [], [], 0
+        changed = False
+        while start < len(events):
+            given = self._next_part(events, start)
+            part, slot, new = self.normal.place(given)
+            if new:
+                self._refresh()
+            parts.append(part)
+            changed |= part is not given
+            start += len(part)
+            while len(slot):
+                size = self.normal.references.until_complete(slot)
+                runs.append(
+                    self._run(part[:size] if size < len(slot) else part, slot[:size], raised, windows)
+                )
+                part, slot = part[size:], slot[size:]
+        return Verdict(
+            events=Events.join(parts) if changed else events,
+            flagged=np.concatenate([flagged for flagged, _ in runs]),
+            judged=np.concatenate([judged for _, judged in runs]),
+            alerts=[each.alert for each in raised],
+            windows=windows,
+            positions=[(each.position, each.onset_position) for each in raised],
+        )
+
+    def open_window(self) -> Window | None:
+        """The window in progress. Changes nothing."""
+        return self.windows.open_window()
+
+    def finish(self) -> list[Window]:
+        """Close the window in progress, at the end of a replay."""
+        return self.windows.finish()
+
+    def quiet_for(self, ms: int) -> list[Alert]:
+        """Every lane has been quiet for this long since the last event."""
+        return [each.alert for each in self.notices.quiet_for(ms, self.seen)]
+
+    def rebaseline(self, segment: Mapping[str, str] | None = None) -> list[Alert]:
+        """Learn new references from the next events, for all segments or those with these values."""
+        roster, why = self.normal.roster, "rebaselined"
+        slots = [s for s in roster.in_use() if (segment or {}).items() <= fields(roster.segments[s]).items()]
+        if segment and not slots:
+            return []
+        raised = [r for w in self.watches.all for r in w.close(slots if segment else None, self._now, why)]
+        if not segment:
+            raised += self.notices.rebaseline(self._now(WHOLE))
+            self.watches.river.reset()
+            self.watches.cycles.since, self.normal.given_version, self.normal.span = NO_TIME, [], []
+            slots.append(WHOLE)
+        self.normal.unlearn(np.array(slots))
+        self.watches.forget(np.array(slots))
+        self._refresh()
+        self.windows.follow_references()
+        return [each.alert for each in raised]
+
+    def references(self) -> dict[str, Reference]:
+        """By segment text, as the constructor takes them. With versions, each segment's newest."""
+        return self.normal.export()
+
+    def progress(self) -> Progress:
+        start, end = self.normal.span or (None, None)
+        return Progress(self.seen, self.normal.learned, self.normal.compared, start, end)
+
+    def restore(self, tree: Tree) -> None:
+        """Go on from a state, which may have been saved under other rules. Call it on a new monitor."""
+        super().restore(tree)
+        self._restored = True
+        self._refresh()
+
+    def parts(self) -> list[Saved]:
+        return [self.normal, self.watches]
+
+    def _next_part(self, events: Events, start: int) -> Events:
+        """The events from `start` up to the end of the epoch, or of an hour that matters."""
+        times = events.time[start : start + self.epoch_end - self.seen]
+        if self.watches.cycles.tick(int(times[0])):
+            self.watches.tune()
+        size = self.watches.cycles.until_tick(times)
+        return events if size == len(events) else events[start : start + size]
+
+    def _run(
+        self, events: Events, slot: Ints, raised: list[Raised], windows: list[Window]
+    ) -> tuple[Bools, Bools]:
+        found = self.notices.follow(events.time, self.seen)
+        ranked = self.normal.rank(events, slot, self.seen)
+        alerts, troubled = self.watches.judge(ranked)
+        raised += sorted(found + alerts, key=lambda each: each.position)
+        windows += self.windows.add(ranked.rows, events.late)
+        self.normal.gather(ranked.rows, troubled=troubled)
+        self.seen, self.time = self.seen + len(events), int(events.time[-1])
+        raised += self._learn()
+        return ranked.rows.flagged, ranked.rows.judged
+
+    def _learn(self) -> list[Raised]:
+        ended = self.seen == self.epoch_end
+        if ended:
+            self._end_epoch()
+        learned = self.normal.learn(self.seen, provisional=ended)
+        if not (ended or learned):
+            return []
+        self._refresh()
+        if learned:
+            self.windows.follow_references()
+        return self.notices.check_references(self._now(WHOLE))
+
+    def _end_epoch(self) -> None:
+        normal, watches = self.normal, self.watches
+        self.epoch_end += min(max(self.seen // 4, SHORTEST_EPOCH), LONGEST_EPOCH)
+        normal.end_epoch(self.seen, self.time, troubled=watches.troubled)
+        watches.troubled = False
+        watches.segmented |= len(normal.roster) > 2
+        if normal.references.count.any():
+            watches.cycles.begin(self.time)
+        if normal.roster.crowded:
+            busy = watches.busy_slots() + self.windows.slots()
+            self.forget(
+                normal.roster.expire(self.seen, self.time, learned=normal.references.count, busy=busy)
+            )
+
+    def _refresh(self) -> None:
+        self.grow(len(self.normal.roster))
+        self.normal.thresholds.refresh()
+        self.watches.tune()
+
+    def _follow_edits(self) -> list[Raised]:
+        """Resolve what the rules no longer watch for."""
+        restored, self._restored = self._restored, False
+        if not restored:
+            return []
+        off = [watch for watch in self.watches.all if not watch.whole]
+        raised = [r for watch in off for r in watch.close(None, self._now, "the rule has been removed")]
+        return raised + self.notices.check_rules(self._now(WHOLE))
+
+    def _now(self, slot: int) -> Moment:
+        return Moment(
+            self.seen - 1, self.time, self.seen if slot == WHOLE else int(self.normal.roster.seen[slot])
+        )

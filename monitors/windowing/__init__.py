@@ -1,0 +1,1 @@
+"""Counts and score distributions by span of event time."""
