@@ -54,6 +54,7 @@ class CalibrationReport:
         # A few wild scores would squeeze the rest into one bin.
         low, high = np.quantile(scores, [0.001, 0.999]).tolist()
         low, high = min(low, self.threshold), max(high, self.threshold)
+        high = max(high, low + 1e-3 * (abs(low) or 1))  # all scores may be the same
         charts = [self._histograms(low, high)]
         if self.curve:
             charts.append(_precision_recall(self.curve))
@@ -64,7 +65,7 @@ class CalibrationReport:
         return render("calibration.html", report=self, charts=charts)
 
     def _histograms(self, low: float, high: float) -> Chart:
-        edges = np.histogram_bin_edges([low, high], BINS)
+        edges = np.linspace(low, high, BINS + 1)
         series = []
         for label, colour, scores in ("normal", "data", self.normal), ("outliers", "critical", self.outliers):
             if scores is not None and len(scores):

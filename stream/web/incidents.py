@@ -1,16 +1,19 @@
 """Alerts, gathered into incidents."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from monitors.alert import Alert
 from stream.web.segments import segment_name
 
+FOR_EVER = 2**62
+
 
 @dataclass
 class Incident:
     alerts: list[Alert]
+    positions: list[tuple[int, int]] = field(default_factory=list)  # as in a `Verdict`; known in a replay
 
     @property
     def cause(self) -> Alert:
@@ -30,12 +33,18 @@ class Incident:
         return segment_name(self.cause.segment, self.cause.version)
 
     @property
-    def span(self) -> tuple[float, float] | None:
-        """Onset to resolution, as a point's positions. Without times, a segment's count gives no position."""
-        first, last = self.alerts[0], self.resolution
+    def span(self) -> tuple[int, int] | None:
+        """Onset to resolution, as a point's positions."""
+        last = self.resolution
         if self.onset:
-            return self.onset.timestamp() * 1000, last.time.timestamp() * 1000 if last and last.time else 1e18
-        return None if self.segment else (first.events_seen, last.events_seen if last else 1e18)
+            return _ms(self.onset), _ms(last.time) if last and last.time else FOR_EVER
+        if self.positions:
+            return self.positions[0][1], self.positions[-1][0] if last else FOR_EVER
+        return None
+
+
+def _ms(time: datetime) -> int:
+    return round(time.timestamp() * 1000)
 
 
 class Incidents:
@@ -47,7 +56,7 @@ class Incidents:
         self._keep_resolved = keep_resolved
         self._resolved: deque[str] = deque()
 
-    def add(self, alert: Alert) -> None:
+    def add(self, alert: Alert, position: tuple[int, int] | None = None) -> None:
         if alert.incident not in self.by_id:
             self.by_id[alert.incident] = Incident([])
             self.total += 1
@@ -55,6 +64,7 @@ class Incidents:
         if incident.resolution or any(alert.id == seen.id for seen in incident.alerts):
             return
         incident.alerts.append(alert)
+        incident.positions += [position] if position else []
         if incident.resolution:
             self._resolved.append(alert.incident)
         if len(self._resolved) > self._keep_resolved:

@@ -48,7 +48,7 @@ def metrics(collector: Collector) -> Route:
 @contextmanager
 def listen(routes: Mapping[str, Route], address: str | None, *, default_port: int) -> Iterator[str]:
     """Serve on `HOST:PORT` and yield the URL. With none: loopback, on the default port or a free one."""
-    with _bind(address, routes) if address else _bind_default(default_port, routes) as server:
+    with _bind(address, routes) if address is not None else _bind_default(default_port, routes) as server:
         threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
         try:
             yield server.url

@@ -48,9 +48,10 @@ class Panel:
         """The worst first: those that are firing, those that have fired, then by flag rate."""
         incidents = defaultdict(list)
         for incident in self.incidents.ranked():
-            incidents[incident.segment].append(incident)
+            for column in self._columns(incident):
+                incidents[column].append(incident)
         rows = [
-            SegmentRow(name, column, tally(self.total.segments, column), incidents[name])
+            SegmentRow(name, column, tally(self.total.segments, column), incidents[column])
             for column, name in enumerate(self.segment_names)
             if name
         ]
@@ -86,8 +87,8 @@ class Panel:
         charts = OverTime(thinned(around, SMALL_POINTS), [incident])
         if incident.cause.kind not in SCORE_KINDS or not during:
             return [charts.volume()]
-        if incident.segment and incident.segment in self.segment_names:
-            return charts.segment(self.segment_names.index(incident.segment))
+        if incident.cause.segment and (columns := self._columns(incident)):
+            return charts.segment(columns[-1])
         histogram = against_reference(
             merged([p for p in during if start <= p.start and p.end <= end] or during).histogram,
             title="Score distribution",
@@ -96,6 +97,11 @@ class Panel:
             threshold=incident.cause.threshold,
         )
         return [charts.flag_rate(), *filter(None, [histogram])]
+
+    def _columns(self, incident: Incident) -> list[int]:
+        """Those of its segment. An incident that names no version is about all of the segment's."""
+        name, versions = incident.segment, f"{incident.segment}, version "
+        return [i for i, each in enumerate(self.segment_names) if each == name or each.startswith(versions)]
 
     @cached_property
     def _drawable(self) -> list[Point]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 import numpy as np
 
@@ -39,22 +39,25 @@ class MonitorHistory:
     def __init__(self, config: MonitorConfig) -> None:
         self.config = config
         self.warm_up = 0.0
+        self.events_seen = 0
         self.worst: list[WorstEvent] = []
         self.incidents = Incidents(keep_resolved=KEEP_RESOLVED)
         self._index = SegmentIndex()
         self._points: list[Point] = []
         self._close_ups: dict[str, list[Chart]] = {}
 
-    def add(self, events: Events | None, windows: Iterable[Window], alerts: Iterable[Alert]) -> None:
-        if events:
-            self._keep_worst(events)
-        for alert in alerts:
-            self.incidents.add(alert)
-        for window in windows:
-            self.warm_up = max(self.warm_up, window.warm_up)
-            self._points.append(point_of(window, self._index))
-            if len(self._points) > POINTS + 2 * RECENT:
-                self._compact()
+    def add_window(self, window: Window) -> None:
+        self.warm_up, self.events_seen = max(self.warm_up, window.warm_up), window.events_seen
+        self._points.append(point_of(window, self._index, steps=self.config.window.steps))
+        if len(self._points) > POINTS + 2 * RECENT:
+            self._compact()
+
+    def add_events(self, events: Events) -> None:
+        bar = self.worst[-1].score if len(self.worst) == WORST_EVENTS else np.inf
+        rows = np.flatnonzero(events.score < bar)
+        rows = rows[np.argsort(events.score[rows], kind="stable")[:WORST_EVENTS]]
+        found = [_worst_event(events, row) for row in rows.tolist()]
+        self.worst = sorted(self.worst + found, key=lambda event: event.score)[:WORST_EVENTS]
 
     def panel(self) -> Panel:
         return Panel(self.config, self._points, self._index.names, self.incidents)
@@ -71,13 +74,6 @@ class MonitorHistory:
         }
         runs = groupby(older, lambda point: point.timed)
         self._points = [point for _, run in runs for point in thinned(list(run), POINTS)] + recent
-
-    def _keep_worst(self, events: Events) -> None:
-        bar = self.worst[-1].score if len(self.worst) == WORST_EVENTS else np.inf
-        rows = np.flatnonzero(events.score < bar)
-        rows = rows[np.argsort(events.score[rows], kind="stable")[:WORST_EVENTS]]
-        found = [_worst_event(events, row) for row in rows.tolist()]
-        self.worst = sorted(self.worst + found, key=lambda event: event.score)[:WORST_EVENTS]
 
 
 def _worst_event(events: Events, row: int) -> WorstEvent:
@@ -108,8 +104,16 @@ class ReplayReport:
         events: Events | None = None,
         windows: Iterable[Window] = (),
         alerts: Iterable[Alert] = (),
+        positions: Iterable[tuple[int, int]] = (),
     ) -> None:
-        self._histories[monitor].add(events, windows, alerts)
+        """The keywords are those of a `Verdict`."""
+        history = self._histories[monitor]
+        if events:
+            history.add_events(events)
+        for alert, position in zip_longest(alerts, positions):
+            history.incidents.add(alert, position)
+        for window in windows:
+            history.add_window(window)
 
     def html(self, *, notes: Sequence[str] = ()) -> str:
         return render("replay.html", source=self._source, notes=notes, histories=self._histories.values())

@@ -1,6 +1,6 @@
 """Segments over time. A table has one column a segment, and its rows hold sums."""
 
-import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitors.learning.roster import fields
 from monitors.window import Segments
 
 EVENTS, JUDGED, FLAGS, SCORE, THRESHOLD = ROWS = range(5)
@@ -27,7 +28,7 @@ def segment_name(segment: Mapping[str, str], version: str | None) -> str:
 
 def segment_name_of(text: str, version: str) -> str:
     """The same for a segment as events and windows hold it."""
-    return segment_name(json.loads(text or "{}"), version)
+    return segment_name(fields(text), version)
 
 
 class SegmentIndex:
@@ -69,8 +70,8 @@ class Tally:
     """One segment's figures."""
 
     events: int
-    judged: int
-    flags: int
+    judged: float
+    flags: float
     flag_rate: float | None
     mean_score: float | None
     threshold: float | None
@@ -78,16 +79,16 @@ class Tally:
     @property
     def least_flag_rate(self) -> float:
         """A lower bound to rank by, so that one flag in two events does not lead the list."""
-        return (self.flags - 2 * self.flags**0.5) / self.judged if self.judged else -1
+        return (self.flags - 2 * math.sqrt(self.flags)) / self.judged if self.judged else -1
 
 
 def tally(table: NDArray[Any], column: int) -> Tally:
     sums = table[:, column].tolist() if column < table.shape[1] else [0] * len(ROWS)
-    events, judged = int(sums[EVENTS]), int(sums[JUDGED])
+    events, judged = sums[EVENTS], sums[JUDGED]
     return Tally(
-        events=events,
+        events=round(events),
         judged=judged,
-        flags=int(sums[FLAGS]),
+        flags=sums[FLAGS],
         flag_rate=sums[FLAGS] / judged if judged else None,
         mean_score=sums[SCORE] / events if events else None,
         threshold=sums[THRESHOLD] / judged if judged else None,

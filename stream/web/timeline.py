@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from monitors.window import QUANTILES, Window
 from stream.web.segments import SegmentIndex, add_tables
 
-COUNTS = ("events", "judged", "flags", "invalid", "late")
+COUNTS = ("events", "invalid", "late")
 MEANS = ("flag_rate", "expected", "low", "high", "threshold", *(f"p{q * 100:.0f}" for q in QUANTILES))
 # Windows to a point. Each divides the next, and with windows of 1m they give 1h, 4h, 12h and 1d.
 STEPS = (1, 2, 4, 12, 60, 120, 240, 720, 1440)
@@ -31,7 +31,7 @@ class Point:
     timed: bool
     start: int
     end: int
-    size: int  # of one window
+    size: int  # of one window, or of the step by which it slides
     step: int  # of this point, had every window in it held events
     counts: NDArray[Any]  # at COUNTS
     sums: NDArray[Any]  # at MEANS, each times its weight
@@ -40,17 +40,19 @@ class Point:
     segments: NDArray[Any]  # a table of `SegmentIndex`
 
     def count(self, name: str) -> int:
-        return int(self.counts[COUNTS.index(name)])
+        return round(float(self.counts[COUNTS.index(name)]))
 
     def mean(self, name: str) -> float | None:
         at = MEANS.index(name)
         return float(self.sums[at] / self.weights[at]) if self.weights[at] else None
 
 
-def point_of(window: Window, index: SegmentIndex) -> Point:
-    start, end = window.start_ms, window.end_ms
-    if start is None or end is None:
-        start, end = max(window.events_seen - window.count - window.invalid, 0), window.events_seen
+def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> Point:
+    """An event is in `steps` sliding windows, so each is drawn over its last step, with its share of events."""
+    if window.start_ms is None or window.end_ms is None:
+        start, end, steps = window.events_seen - window.count - window.invalid, window.events_seen, 1
+    else:
+        start, end = window.end_ms - (window.end_ms - window.start_ms) // steps, window.end_ms
     rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
     means = np.array([*rates, window.threshold, *(window.quantiles or [np.nan] * len(QUANTILES))], np.float64)
     weights = np.array([window.judged] * 5 + [window.count] * len(QUANTILES)) * np.isfinite(means)
@@ -60,11 +62,11 @@ def point_of(window: Window, index: SegmentIndex) -> Point:
         end=end,
         size=max(end - start, 1),
         step=max(end - start, 1),
-        counts=np.array([window.count, window.judged, window.flags, window.invalid, window.late]),
+        counts=np.array([window.count, window.invalid, window.late]) / steps,
         sums=np.where(weights, means, 0) * weights,
         weights=weights,
         histogram=Histogram(window.histogram_edges, window.reference_histogram, np.array(window.histogram)),
-        segments=index.table(window.segments),
+        segments=index.table(window.segments) / steps,
     )
 
 
