@@ -8,7 +8,7 @@ from kafka import TopicPartition
 
 from stream.alerts.published import Record
 from stream.cluster import clients
-from stream.cluster.failures import explained
+from stream.cluster.failures import Unavailable, explained
 from stream.cluster.history import History
 from stream.config.kafka import KafkaConfig
 
@@ -41,6 +41,10 @@ class Tail:
     def close(self) -> None:
         self._consumer.close(timeout_ms=1000)
 
+    def seek(self, offsets: Mapping[int, int]) -> None:
+        self.offsets, self._probe_s = dict(offsets), 0.0
+        self._consumer.unsubscribe()
+
     def poll(self) -> list[Record]:
         self.probe()
         with explained(self._consumer):
@@ -51,11 +55,13 @@ class Tail:
         return [Record(r.partition, r.offset, r.timestamp, r.value) for run in fetched.values() for r in run]
 
     def probe(self) -> None:
-        """Every few seconds, look for new partitions, and raise if Kafka is away: polling alone never does."""
+        """Every few seconds, look for new partitions, and raise if Kafka is away, which no poll does."""
         if time.monotonic() < self._probe_s:
             return
         with explained(self._consumer):
             numbers = self.offsets.keys() | self._consumer.partitions_for_topic(self._topic)
+            if not numbers:
+                raise Unavailable(f"topic {self._topic!r} does not exist yet; `driftwire run` creates it")
             partitions = [TopicPartition(self._topic, number) for number in numbers]
             if set(partitions) != self._consumer.assignment():
                 self._consumer.assign(partitions)

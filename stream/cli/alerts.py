@@ -31,7 +31,9 @@ def command(config_path: Path, follow: bool, start: str | None, end: str | None,
     console = Console(soft_wrap=True)
     published = None
     try:
-        for published in read(config.kafka, config.alerts_topic, config.name, start=first, end=last, follow=follow):
+        for published in read(
+            config.kafka, config.alerts_topic, config.name, start=first, end=last, follow=follow
+        ):
             if as_json:
                 click.echo(published.value)
             else:
