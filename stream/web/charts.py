@@ -56,11 +56,13 @@ class OverTime:
             if following is None or following.start - point.end >= point.step:
                 self._x += [point.end, point.end]
                 self._points += [point, None]
-        spans = [(*incident.span, incident.cause.severity) for incident in incidents if incident.span]
-        self._shades = [span for span in spans if span[1] >= points[0].start]
+        first = points[0].start
+        spans = [(*span, incident.cause.severity) for incident in incidents if (span := incident.span)]
+        self._shades = sorted({(max(start, first), end, tone) for start, end, tone in spans if end >= first})
 
     def flag_rate(self) -> Chart:
-        band = Series("expected", "band", "normal", self._means("low"), self._means("high"))
+        label = "expected" if self._last.step == self._last.size else "expected of one window"
+        band = Series(label, "band", "normal", self._means("low"), self._means("high"))
         return self._chart(
             "Flag rate", "percent", band, Series("flagged", "line", "data", self._means("flag_rate"))
         )

@@ -48,7 +48,7 @@ class Panel:
         """The worst first: those that are firing, those that have fired, then by flag rate."""
         incidents = defaultdict(list)
         for incident in self.incidents.ranked():
-            for column in self._columns(incident):
+            for column in self._columns[incident.segment]:
                 incidents[column].append(incident)
         rows = [
             SegmentRow(name, column, tally(self.total.segments, column), incidents[column])
@@ -87,21 +87,25 @@ class Panel:
         charts = OverTime(thinned(around, SMALL_POINTS), [incident])
         if incident.cause.kind not in SCORE_KINDS or not during:
             return [charts.volume()]
-        if incident.cause.segment and (columns := self._columns(incident)):
-            return charts.segment(columns[-1])
         histogram = against_reference(
             merged([p for p in during if start <= p.start and p.end <= end] or during).histogram,
-            title="Score distribution",
+            title="All segments' scores" if incident.cause.segment else "Score distribution",
             label="incident",
             colour=incident.cause.severity,
-            threshold=incident.cause.threshold,
+            threshold=None if incident.cause.segment else incident.cause.threshold,
         )
-        return [charts.flag_rate(), *filter(None, [histogram])]
+        columns = self._columns[incident.segment] if incident.cause.segment else []
+        over_time = charts.segment(columns[-1]) if columns else [charts.flag_rate()]
+        return [*over_time, histogram] if histogram else over_time
 
-    def _columns(self, incident: Incident) -> list[int]:
-        """Those of its segment. An incident that names no version is about all of the segment's."""
-        name, versions = incident.segment, f"{incident.segment}, version "
-        return [i for i, each in enumerate(self.segment_names) if each == name or each.startswith(versions)]
+    @cached_property
+    def _columns(self) -> dict[str, list[int]]:
+        """By an incident's segment. One that names no version is about all of its segment's."""
+        columns = defaultdict(list)
+        for column, name in enumerate(self.segment_names):
+            for key in {name, name.rpartition(", version ")[0]} - {""}:
+                columns[key].append(column)
+        return columns
 
     @cached_property
     def _drawable(self) -> list[Point]:

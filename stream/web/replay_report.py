@@ -59,6 +59,13 @@ class MonitorHistory:
         found = [_worst_event(events, row) for row in rows.tolist()]
         self.worst = sorted(self.worst + found, key=lambda event: event.score)[:WORST_EVENTS]
 
+    @property
+    def tone(self) -> str:
+        severities = {incident.cause.severity for incident in self.incidents.ranked()}
+        if severities:
+            return "critical" if "critical" in severities else "warning"
+        return "normal" if self.warm_up == 1 else "muted"
+
     def panel(self) -> Panel:
         return Panel(self.config, self._points, self._index.names, self.incidents)
 

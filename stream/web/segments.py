@@ -31,30 +31,29 @@ def segment_name_of(text: str, version: str) -> str:
     return segment_name(fields(text), version)
 
 
-class SegmentIndex:
+class SegmentIndex(dict[tuple[str, str], int]):
     """Gives each segment and version its column."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
-        self._columns: dict[tuple[str, str], int] = {}
+
+    def __missing__(self, key: tuple[str, str]) -> int:
+        if len(self) >= MAX_SEGMENTS and key != OTHERS:
+            return self[OTHERS]
+        self.names.append(segment_name_of(*key))
+        return self.setdefault(key, len(self))
 
     def table(self, segments: Segments | None) -> NDArray[Any]:
         if segments is None:
             return EMPTY
-        keys = zip(segments.segment, segments.version, strict=True)
-        columns = np.array([self._columns.get(key) or self._column(key) for key in keys], int)
-        events, threshold = np.array(segments.count), np.array(segments.threshold, float)
-        judged = events * np.isfinite(threshold)
-        rows = events, judged, segments.flags, events * segments.mean_score, judged * threshold
-        return np.array([np.bincount(columns, np.nan_to_num(row)) for row in rows])
-
-    def _column(self, key: tuple[str, str]) -> int:
-        if key not in self._columns and len(self.names) >= MAX_SEGMENTS:
-            key = OTHERS
-        if key not in self._columns:
-            self._columns[key] = len(self.names)
-            self.names.append(segment_name_of(*key))
-        return self._columns[key]
+        columns = np.fromiter(
+            map(self.__getitem__, zip(segments.segment, segments.version, strict=True)), int
+        )
+        lists = segments.count, segments.flags, segments.mean_score, segments.threshold
+        events, flags, score, threshold = (np.fromiter(values, float, len(columns)) for values in lists)
+        known = np.isfinite(threshold)  # None has become NaN
+        rows = events, events * known, flags, events * score, events * np.where(known, threshold, 0)
+        return np.array([np.bincount(columns, row) for row in rows])
 
 
 def add_tables(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:

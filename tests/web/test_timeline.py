@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 
 from stream.web.charts import OverTime
@@ -35,6 +36,12 @@ def test_a_line_breaks_where_no_window_was_published():
     chart = OverTime(points([window(0), window(1, flags=100), window(5)]), []).flag_rate()
     assert [(x - START) / MINUTE for x in chart.x] == [0, 1, 2, 2, 5, 6, 6]
     assert chart.series[1].values == [0.05, 0.1, 0.1, None, 0.05, 0.05, None]
+
+
+def test_a_segment_in_its_warm_up_has_no_flag_rate():
+    warming = msgspec.structs.replace(segments({"de": 0, "fr": 7}), threshold=[None, 2.0])
+    de, fr = (tally(SegmentIndex().table(warming), column) for column in (0, 1))
+    assert (de.events, de.flag_rate, de.threshold, fr.flag_rate, fr.threshold) == (100, None, None, 0.07, 2.0)
 
 
 def test_segments_past_the_limit_share_a_column():

@@ -73,7 +73,7 @@ function drawMarks(plot, chart) {
     for (const [from, to] of chart.shades.filter((s) => s[2] === severity && s[0] <= max && s[1] >= min)) {
       shade.rect(at(from), bbox.top, Math.max(at(to) - at(from), 2 * devicePixelRatio), bbox.height);
     }
-    ctx.fillStyle = `${colour(severity)}26`;
+    ctx.fillStyle = `${colour(severity)}20`;
     ctx.fill(shade);
   }
   if (chart.threshold !== null && min <= chart.threshold && chart.threshold <= max) {

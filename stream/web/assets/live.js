@@ -1,6 +1,7 @@
 // Keeps the live page up to date. A hidden tab asks for nothing, so that its worker can stop reading.
 
-const REFRESH_MS = 2000;
+const REFRESH_MS = 1000;
+const SLOWEST_MS = 10_000;
 const main = document.querySelector("main");
 
 // What the reader has opened or typed stays as it is, and a chart redraws itself.
@@ -21,11 +22,13 @@ async function refresh() {
 }
 
 async function keepFresh() {
+  const began = performance.now();
   if (!document.hidden) {
     const offline = document.getElementById("offline");
     offline.hidden = await refresh().then(() => true, () => false);
   }
-  setTimeout(keepFresh, REFRESH_MS);
+  // A page that is slow to make is asked for less often, since its worker has events to judge.
+  setTimeout(keepFresh, Math.min(REFRESH_MS + 10 * (performance.now() - began), SLOWEST_MS));
 }
 
 setTimeout(keepFresh, REFRESH_MS);
