@@ -1,0 +1,120 @@
+"""The reference file: what `calibrate` writes, and what lets a monitor judge from its first event."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ValidationError
+
+from monitors.monitor import Monitor
+from monitors.reference import Reference
+from monitors.scoring.settings import Score
+from monitors.strict import Strict
+from stream.config.monitor import MonitorConfig
+from stream.errors import BadUsage
+
+FORMAT = 1
+MAX_BYTES = 256 << 20  # 100,000 segments fit
+AGAIN = "make a new one with `driftwire calibrate`"
+
+
+class SegmentReference(Strict):
+    segment: dict[str, str]  # empty for a monitor with no segments
+    reference: Reference
+
+
+class ReferenceFile(Strict):
+    driftwire_reference: Literal[1] = 1  # the format
+    source: str
+    score: Score
+    references: list[SegmentReference]
+
+    @classmethod
+    def of(cls, references: Mapping[str, Reference], *, score: Score, source: str) -> Self:
+        entries = [
+            SegmentReference(segment=json.loads(text or "{}"), reference=reference)
+            for text, reference in sorted(references.items())
+        ]
+        return cls(source=source, score=score, references=entries)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            document = _document(path)
+        except OSError as error:
+            raise BadUsage(f"cannot read the reference file {path}: {error.strerror}") from None
+        if document is None:
+            raise BadUsage(f"{path} is not a whole reference file; {AGAIN}")
+        if (found := document["driftwire_reference"]) != FORMAT:
+            raise BadUsage(
+                f"{path} has format {found!r}, and this release reads {FORMAT}; upgrade Driftwire, or {AGAIN}"
+            )
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise BadUsage(f"{path} is damaged at {where!r}: {first['msg']}; {AGAIN}") from None
+
+    def text(self) -> str:
+        """JSON, with a line for each segment, so that a diff is readable."""
+        document = self.model_dump(exclude_none=True)
+        lines = ",\n    ".join(json.dumps(entry) for entry in document.pop("references"))
+        head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in document.items())
+        return f'{{\n{head}  "references": [\n    {lines}\n  ]\n}}\n'
+
+    def misfit(self, monitor: MonitorConfig) -> str | None:
+        """How the file's scores differ from those that the monitor takes."""
+        if (own := score_name(self.score)) != score_name(monitor.score):
+            return f"the score {own}, and monitor {monitor.name} takes {score_name(monitor.score)}"
+        for entry in self.references:
+            if (own_fields := sorted(entry.segment)) != (fields := sorted(set(monitor.segment_by))):
+                return f"segment_by: {own_fields}, and monitor {monitor.name} has {fields}"
+            if (classes := 2 if monitor.binary else monitor.classes) not in (None, entry.reference.width):
+                return f"K = {entry.reference.width}, and monitor {monitor.name} has K = {classes}"
+        return None
+
+    def by_segment(self) -> dict[str, Reference]:
+        return {_segment_text(entry.segment): entry.reference for entry in self.references}
+
+
+def score_name(score: Score) -> str:
+    """All that decides an event's score. tau, k and epsilon only place the threshold."""
+    top_n = getattr(score, "top_n", None)
+    return f"{score.kind}, top {top_n}" if top_n else score.kind
+
+
+def file_references(monitor: MonitorConfig) -> dict[str, Reference]:
+    """Those in the monitor's `reference.file`; none without one."""
+    if monitor.reference.file is None:
+        return {}
+    file = ReferenceFile.read(Path(monitor.reference.file))
+    if misfit := file.misfit(monitor):
+        raise BadUsage(f"{monitor.reference.file} was made for {misfit}; change the config, or {AGAIN}")
+    return file.by_segment()
+
+
+def build_monitor(monitor: MonitorConfig, deployment: str) -> Monitor:
+    return Monitor(monitor, deployment=deployment, references=file_references(monitor))
+
+
+def is_reference_file(path: Path) -> bool:
+    try:
+        return _document(path) is not None
+    except OSError:
+        return False
+
+
+def _document(path: Path) -> dict[str, Any] | None:
+    with path.open("rb") as file:
+        text = file.read(MAX_BYTES) if path.stat().st_size <= MAX_BYTES else b""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) and "driftwire_reference" in document else None
+
+
+def _segment_text(segment: dict[str, str]) -> str:
+    return json.dumps(segment, ensure_ascii=False, separators=(",", ":"), sort_keys=True) if segment else ""
