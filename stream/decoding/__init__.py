@@ -1,0 +1,7 @@
+"""Bytes in, numbers out: an encoding, field paths and one shape step. Nothing here guesses."""
+
+from stream.errors import Failure
+
+
+class RegistryUnavailable(Failure):
+    """The schema registry gave no answer. No message is at fault, so wait and score the same batch again."""

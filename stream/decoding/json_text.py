@@ -1,0 +1,64 @@
+"""One JSON message as Python values: the careful path, and the meaning that the fast one must match."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream.decoding.faults import MAX_NESTING, Unreadable
+from stream.decoding.json_arrays import LONG_BYTES, long_array_span, parse_array
+
+STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_lenient = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
+
+
+def read_json(message: bytes) -> Any:
+    """JSON, also as Python writes it: with NaN, Infinity or a byte order mark.
+
+    A long array of numbers may come back as a NumPy array.
+    """
+    if len(message) > 4 * LONG_BYTES and (document := _around_long_array(message)) is not None:
+        return document
+    if may_nest_deeply(message) and _nesting(message) > MAX_NESTING:
+        raise Unreadable("too_large", f"the JSON is nested more than {MAX_NESTING} deep")
+    try:
+        return msgspec.json.decode(message)
+    except STRICT_REFUSALS:
+        pass
+    try:
+        return _lenient.decode(message.decode(errors="replace").removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise Unreadable("undecodable", f"not JSON: {error}") from None
+
+
+def may_nest_deeply(message: bytes) -> bool:
+    # The margin is for the two levels of an array that was lifted out.
+    limit = MAX_NESTING - 2
+    return len(message) > 2 * limit and message.count(b"[") + message.count(b"{") > limit
+
+
+def _nesting(message: bytes) -> int:
+    marks = np.frombuffer(_STRING.sub(b"", message), np.uint8) | 0x20  # makes [ into { and ] into }
+    brackets = marks[(marks == ord("{")) | (marks == ord("}"))]
+    return int(np.where(brackets == ord("{"), np.int8(1), np.int8(-1)).cumsum(dtype=np.int32).max(initial=0))
+
+
+def _around_long_array(message: bytes) -> Any:
+    """Parse the array apart, and the rest with a NaN in its place."""
+    if (span := long_array_span(message)) is None:
+        return None
+    start, end = span
+    rest = b"%bNaN%b" % (message[:start], message[end:])
+    if rest.count(b"NaN") > 1 or b"Infinity" in rest or may_nest_deeply(rest):
+        return None
+    unplaced = [parse_array(message[start:end])]
+    if unplaced[0] is None:
+        return None
+    try:
+        document = json.loads(rest.decode(), parse_constant=lambda _: unplaced.pop())
+    except ValueError:
+        return None
+    return None if unplaced else document

@@ -1,0 +1,193 @@
+"""The shape step: whatever a server wrote at a path, as a tensor of numbers."""
+
+import contextlib
+import math
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.decoding.faults import MAX_TEXT_CHARS, Unreadable, brief
+from stream.decoding.paths import embedded_json
+from stream.decoding.texts import text_of
+
+# The Open Inference Protocol's datatypes. NumPy has no bfloat16, so it travels as two plain bytes.
+DTYPES = {"FP16": "<f2", "BF16": "V2", "FP32": "<f4", "FP64": "<f8"} | {
+    f"{name}{8 * size}": f"<{code}{size}"
+    for name, code in (("INT", "i"), ("UINT", "u"))
+    for size in (1, 2, 4, 8)
+}
+LABEL_KEYS = ("label", "class_name", "class", "name", "token")
+SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
+NO_ALTERNATIVES = "no token has two alternatives: request logprobs with top_logprobs of 2 or more"
+_PLAIN_NUMBERS = frozenset({float, int})
+_MAX_PADDED = 2**22
+
+
+class Tensor(msgspec.Struct, gc=False):
+    data: Any  # packed numbers
+    dtype: str
+    shape: tuple[int, ...]
+    labels: list[list[str]] | None = None  # each row's classes, where position is not class
+    tokens: bool = False  # the rows are the tokens of one completion
+
+
+def unpack(data: Any, dtype: str) -> NDArray[np.floating]:
+    """Packed numbers as float32 or float64, exactly."""
+    if dtype == "V2":
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return as_floats(np.frombuffer(data, dtype))
+
+
+def as_floats(numbers: NDArray[Any]) -> NDArray[np.floating]:
+    return numbers.astype(np.float32 if numbers.dtype in (np.float16, np.float32) else np.float64, copy=False)
+
+
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Without leading axes of one, which carry nothing, and with no more axes than it takes to refuse it.
+
+    >>> squeezed((1, 1, 5)), squeezed((3, 1)), squeezed((2, 3, 4, 5)), squeezed((7, 0))
+    ((5,), (3, 1), (2, 3, 20), (0,))
+    """
+    kept = (*(size for size in shape[:-1] if size != 1), *shape[-1:]) if all(shape) else (0,)
+    return kept if len(kept) < 4 else (*kept[:2], math.prod(kept[2:]))
+
+
+def tensor_of(value: Any) -> Tensor:
+    """
+    >>> tensor_of({"shape": [2, 3], "data": [1, 2, 3, 4, 5, 6]}).shape
+    (2, 3)
+    >>> tensor_of([{"label": "cat", "score": 0.9}, {"label": "dog", "score": 0.1}]).labels
+    [['cat', 'dog']]
+    """
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        value = _spelled_out(value)
+    if isinstance(value, list):
+        return _from_list(value)
+    if isinstance(value, dict):
+        return _from_shaped(value) if "shape" in value else _from_labelled([value])
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
+        return Tensor(value.tobytes(), value.dtype.str, value.shape)
+    return Tensor(_packed([value]), "<f8", ())
+
+
+def _spelled_out(text: str) -> Any:
+    if (value := embedded_json(text)) is not None:
+        return value
+    if (inner := text.strip())[0] + inner[-1] == "[]":  # as Python and NumPy print one: [ 1.  -inf]
+        return inner[1:-1].split("," if "," in inner else None)
+    return text
+
+
+def _from_list(items: list[Any]) -> Tensor:
+    first = items[0] if items else None
+    if isinstance(first, dict):
+        if "top_logprobs" in first:
+            return _from_tokens(items)
+        if "shape" in first:
+            if len(items) > 1:
+                raise Unreadable("bad_shape", "several tensors: end the path with the name of one")
+            return _from_shaped(first)
+        return _from_labelled([items] if entry_keys(first) else items)
+    if isinstance(first, list) and first and isinstance(first[0], dict):
+        return _from_labelled(items)
+    shape = [len(items)]
+    while items and isinstance(items[0], list | np.ndarray):
+        shape.append(len(items[0]))
+        if not all(isinstance(row, list | np.ndarray) and len(row) == shape[-1] for row in items):
+            raise Unreadable("bad_shape", "the rows differ in length")
+        items = list(chain.from_iterable(items))
+    return Tensor(_packed(items), "<f8", tuple(shape))
+
+
+def _from_shaped(fields: dict[Any, Any]) -> Tensor:
+    """Flat data with a shape, as the Open Inference Protocol has it in JSON and in protobuf."""
+    data = fields.get("data", fields.get("values"))
+    if data is None and isinstance(contents := fields.get("contents"), dict):
+        data = next(
+            (values for values in contents.values() if isinstance(values, list | np.ndarray) and len(values)),
+            None,
+        )
+    if isinstance(data, bytes) and (dtype := DTYPES.get(str(fields.get("datatype")))):
+        count: float = len(data) / int(dtype[-1])
+    elif isinstance(data, list | np.ndarray):
+        flat = tensor_of(data)
+        data, dtype, count = flat.data, flat.dtype, math.prod(flat.shape)
+    else:
+        raise Unreadable(
+            "not_numeric", f"the tensor of datatype {brief(fields.get('datatype'))} holds no numbers"
+        )
+    try:
+        shape = msgspec.convert(fields["shape"], tuple[int, ...], strict=False)
+    except msgspec.ValidationError:
+        shape = (-1,)
+    if len(shape) > 8 or min(shape, default=0) < 0 or math.prod(shape) != count:
+        raise Unreadable(
+            "bad_shape", f"the shape is {brief(fields['shape'])}, and there are {count:g} numbers"
+        )
+    return Tensor(data, dtype, shape)
+
+
+def entry_keys(entry: dict[Any, Any]) -> tuple[str, str] | None:
+    """The keys of an entry such as {"label": "cat", "score": 0.9}."""
+    label = next((key for key in LABEL_KEYS if key in entry), None)
+    score = next((key for key in SCORE_KEYS if key in entry), None)
+    return (label, score) if label and score else None
+
+
+def _from_labelled(rows: list[Any]) -> Tensor:
+    labels, scores = zip(*map(_labelled_row, rows), strict=True)
+    if len(set(map(len, scores))) > 1:
+        raise Unreadable("bad_shape", "the rows differ in length")
+    return Tensor(_packed(list(chain(*scores))), "<f8", (len(rows), len(scores[0])), list(labels))
+
+
+def _labelled_row(row: Any) -> tuple[list[str], list[Any]]:
+    if isinstance(row, dict) and not entry_keys(row):
+        return _names(list(row)), list(row.values())
+    entries = [row] if isinstance(row, dict) else row
+    with contextlib.suppress(TypeError, LookupError):
+        if keys := entry_keys(entries[0]):
+            return _names([entry[keys[0]] for entry in entries]), [entry[keys[1]] for entry in entries]
+    raise Unreadable("not_numeric", f"expected labels with scores, and found {brief(row)}")
+
+
+def _names(labels: list[Any]) -> list[str]:
+    return [text_of(label)[:MAX_TEXT_CHARS] for label in labels]
+
+
+def _from_tokens(tokens: list[Any]) -> Tensor:
+    try:
+        rows = [[entry["logprob"] for entry in token["top_logprobs"] or []] for token in tokens]
+    except (TypeError, LookupError):
+        raise Unreadable("not_numeric", "every entry of top_logprobs needs a logprob") from None
+    if (width := max(map(len, rows))) < 2:
+        raise Unreadable("too_few_classes", NO_ALTERNATIVES)
+    if width * len(rows) > _MAX_PADDED:
+        raise Unreadable("too_large", f"{len(rows):,} tokens with up to {width:,} alternatives each")
+    padded = chain.from_iterable(row + [-math.inf] * (width - len(row)) for row in rows)
+    return Tensor(_packed(list(padded)), "<f8", (len(rows), width), tokens=True)
+
+
+def _packed(numbers: Sequence[Any]) -> bytes:
+    if not _PLAIN_NUMBERS.issuperset(map(type, numbers)):
+        numbers = list(map(number_of, numbers))
+    try:
+        return struct.pack(f"<{len(numbers)}d", *numbers)
+    except struct.error:
+        raise Unreadable("not_finite", "an integer is too large for a float") from None
+
+
+def number_of(value: Any) -> float:
+    if value is None:
+        raise Unreadable(
+            "not_finite", "a null stands among the numbers, and could be a NaN or a masked class"
+        )
+    if not isinstance(value, bool | bytes | np.ndarray):
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            return float(value)
+    raise Unreadable("not_numeric", f"expected a number, and found {brief(value)}")

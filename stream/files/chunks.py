@@ -1,0 +1,137 @@
+"""A file of any supported kind, told by its content, as chunks of messages or of columns."""
+
+import csv
+import gzip
+import io
+import os
+import re
+import stat
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Any, Literal
+
+import numpy as np
+
+from stream.decoding.faults import MAX_MESSAGE_BYTES
+from stream.errors import BadUsage, Failure
+from stream.files.arrays import archive_columns, array_columns, array_tables
+from stream.files.delimited import delimited_tables
+from stream.files.json_files import (
+    BOM,
+    document_messages,
+    dump_messages,
+    is_dump,
+    is_json_lines,
+    line_messages,
+)
+from stream.files.parquet import parquet_tables
+from stream.files.table import Table, file_messages
+from stream.messages import Messages
+
+Chunk = Messages | Table
+Kind = Literal["JSON Lines", "kcat dump", "JSON", "CSV", "Parquet", "npy", "npz", "binary"]
+_HEAD_BYTES = 2**20
+_JSON_START = re.compile(rb'^\s*(\{\s*["}]|\{\s*$|\[)', re.MULTILINE)
+
+
+class Chunks:
+    """Iterate once. `progress` runs from 0 to 1, or is None for a pipe."""
+
+    kind: Kind
+
+    def __init__(self, source: str, *, named: list[str]) -> None:
+        """`named` are the arrays to prefer in an archive; `FILE.npz:NAME` picks one outright."""
+        file, colon, member = source.rpartition(":")
+        picked = colon and file.endswith(".npz") and not os.path.exists(source)
+        self._path, self._member = (file, member) if picked else (source, None)
+        self._named = named
+        self.name = "standard input" if source == "-" else source
+        self.progress: float | None = None
+
+    def __iter__(self) -> Iterator[Chunk]:
+        with ExitStack() as stack:
+            try:
+                raw = sys.stdin.buffer if self._path == "-" else stack.enter_context(open(self._path, "rb"))
+            except OSError as error:
+                raise BadUsage(f"cannot open {self._path}: {error.strerror}") from None
+            try:
+                for chunk, self.progress in self._read(raw):
+                    yield chunk
+            except (OSError, EOFError, ValueError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
+                raise Failure(f"cannot read {self.name}: {error}") from None
+
+    def _read(self, raw: IO[bytes]) -> Iterator[tuple[Chunk, float | None]]:
+        size = _size(raw)
+        head, file = _peeked(raw)
+        if zipped := head.startswith(b"\x1f\x8b"):
+            head, file = _peeked(gzip.GzipFile(fileobj=file))  # type: ignore[arg-type]
+        self.kind = kind = _kind(head)
+        if kind in ("npy", "npz", "Parquet"):
+            direct = size is not None and not zipped and self._path != "-"
+            raw.seek(0) if direct else None
+            yield from self._read_columns(raw if direct else io.BytesIO(file.read()), direct)
+        elif kind == "JSON":
+            yield from document_messages(file.read())
+        elif kind == "binary":
+            yield file_messages(np.array([1]), [file.read(MAX_MESSAGE_BYTES + 1)]), 1.0
+        else:
+            read = {"CSV": delimited_tables, "kcat dump": dump_messages, "JSON Lines": line_messages}[kind]
+            for chunk in read(file):
+                yield chunk, raw.tell() / size if size else None
+
+    def _read_columns(self, file: IO[bytes], direct: bool) -> Iterator[tuple[Table, float]]:
+        if self.kind == "Parquet":
+            return parquet_tables(file)
+        if self.kind == "npy":
+            return array_tables(
+                array_columns(np.load(self._path, mmap_mode="r") if direct else np.load(file))
+            )
+        archive = np.load(file)
+        if not all(name.endswith(".npy") for name in archive.zip.namelist()):
+            raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
+        return array_tables(archive_columns(archive, member=self._member, named=self._named, file=self._path))
+
+
+def _kind(head: bytes) -> Kind:
+    signatures: dict[bytes, Kind] = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PAR1": "Parquet"}
+    for signature, kind in signatures.items():
+        if head.startswith(signature):
+            return kind
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and b"\0" in head[2:4]:
+        raise ValueError("it is UTF-16 text; save it as UTF-8")
+    if not (text := head.removeprefix(BOM)).strip():
+        raise ValueError("it is empty")
+    if b"\0" in text[:64] or re.search(rb"[\x00-\x08\x0e-\x19]", text[:1024]) or 0x80 <= text[0] < 0xC0:
+        return "binary"
+    if not _JSON_START.search(text[:4096]):
+        return "CSV"
+    return "kcat dump" if is_dump(text) else "JSON Lines" if is_json_lines(text) else "JSON"
+
+
+def _size(file: IO[bytes]) -> int | None:
+    try:
+        status = os.fstat(file.fileno())
+    except OSError:
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _peeked(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
+    """A file's first lines, and the file from its start. A pipe cannot go back."""
+    head = file.read(_HEAD_BYTES)
+    head += file.readline(MAX_MESSAGE_BYTES) + file.read(64)
+    return head, io.BufferedReader(_Rejoined(io.BytesIO(head), file), _HEAD_BYTES)
+
+
+class _Rejoined(io.RawIOBase):
+    def __init__(self, head: io.BytesIO, rest: Any) -> None:
+        self._head, self._rest = head, rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or int(self._rest.readinto(buffer))

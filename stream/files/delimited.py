@@ -1,0 +1,134 @@
+"""CSV and TSV, as programs and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+
+from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault
+from stream.files.table import CHUNK_NUMBERS, Column, Table
+
+Row = list[str]
+_SAMPLE_BYTES = 2**20
+_SAMPLE_LINES = 200
+_NUMBER = re.compile(
+    r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*|\s*[\[{].*", re.I | re.S
+)
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+(e[-+]?\d+)?\s*", re.I)
+_DECIMAL_POINT = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.I)
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    names: list[str]  # blank for a column that has none
+    skipped: int  # rows above the data
+    decimal_comma: bool
+
+
+def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
+    csv.field_size_limit(MAX_MESSAGE_BYTES)
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
+    head = text.readlines(_SAMPLE_BYTES) + list(islice(text, 8))
+    layout = _layout(head[:_SAMPLE_LINES])
+    reader = csv.reader(chain(head, text), delimiter=layout.delimiter, skipinitialspace=True)
+    numbered = islice(((reader.line_num, row) for row in reader), layout.skipped, None)
+    filled = (pair for pair in numbered if any(pair[1]) and (len(pair[1]) > 1 or pair[1][0].strip()))
+    step = max(4 * CHUNK_NUMBERS // (len(head[-1]) + 100), 16)
+    while chunk := list(islice(filled, step)):
+        lines, rows = zip(*chunk, strict=True)
+        yield _table(np.array(lines), list(rows), layout)
+
+
+def _table(lines: "np.ndarray[tuple[int], np.dtype[np.int64]]", rows: list[Row], layout: Layout) -> Table:
+    width, faults = len(layout.names), {}
+    for at, row in enumerate(rows):
+        if len(row) != width:
+            if any(row[width:]) or any(layout.names[len(row) :]):
+                faults[at] = Fault(
+                    "bad_shape", f"the row has {len(row)} cells, and the table has {width} columns"
+                )
+            rows[at] = [""] * width if at in faults else (row + [""] * width)[:width]
+    columns: dict[str, Column] = {}
+    for name, cells in zip(layout.names, zip(*rows, strict=True), strict=True):
+        if name and layout.decimal_comma:
+            columns[name] = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c.strip() for c in cells]
+        elif name:
+            columns[name] = list(map(str.strip, cells))
+    return Table(lines, columns, faults)
+
+
+def _layout(lines: list[str]) -> Layout:
+    delimiter = _delimiter(lines)
+    rows = _rows(lines, delimiter)
+    width = _usual_width(rows)[0]
+    full = [(row + [""] * width)[:width] for row in rows if len(row) >= width and any(row)]
+    numeric = [at for at, cells in enumerate(zip(*full, strict=True)) if _mostly_numbers(cells)]
+    if not numeric:
+        raise ValueError("no column holds numbers")
+    used = [any(cells) for cells in zip(*full, strict=True)]
+    first = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), 0)
+    above = [at for at in range(first) if len(rows[at]) > numeric[-1] and rows[at][numeric[-1]].strip()]
+    if _counts_columns(rows[first], rows[first + 1 :]):
+        above = [first]
+    if above:
+        header = max(reversed(above), key=lambda at: sum(map(bool, rows[at])))
+        names, skipped = [name.lstrip("# ").strip() for name in rows[header]], header + 1
+        names += [""] * (width - len(names))
+    else:
+        names, skipped = [str(sum(used[:at])) if used[at] else "" for at in range(width)], first
+    if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        raise ValueError(f"two columns are named {repeated[0]!r}")
+    cells = [row[at] for row in rows[first:] for at in numeric[:50] if at < len(row)]
+    commas, points = (
+        sum(1 for cell in cells if form.fullmatch(cell)) for form in (_DECIMAL_COMMA, _DECIMAL_POINT)
+    )
+    return Layout(delimiter, names, skipped, decimal_comma=commas > points)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that cuts the most lines alike. Commas come last, since they may be decimal."""
+    filled = [line.strip() for line in lines if line.strip()]
+    if "," not in filled[0] and all(
+        re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in filled[1:]
+    ):
+        return ";"  # one column, with decimal commas
+    widths = {delimiter: _usual_width(_rows(lines, delimiter)) for delimiter in "\t;|,"}
+    if fitting := [delimiter for delimiter, (width, _) in widths.items() if width > 1]:
+        best = max(widths[delimiter][1] for delimiter in fitting)
+        return next(delimiter for delimiter in fitting if widths[delimiter][1] >= 0.8 * best)
+    return " " if all(map(_NUMBER.fullmatch, filled[-1].split())) else ","
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> list[Row]:
+    return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells in a row that holds a number, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if any(map(_NUMBER.fullmatch, row)))
+    return max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
+
+
+def _mostly_numbers(cells: tuple[str, ...]) -> bool:
+    last = cells[len(cells) // 2 :][:20]
+    return 2 * sum(1 for cell in last if _NUMBER.fullmatch(cell)) >= len(last)
+
+
+def _is_data(row: Row, numeric: list[int]) -> bool:
+    cells = [row[at] for at in numeric if at < len(row)]
+    return 2 * sum(map(bool, cells)) > len(numeric) and any(map(_NUMBER.fullmatch, cells))
+
+
+def _counts_columns(row: Row, below: list[Row]) -> bool:
+    """Whether a row is a header such as `id,0,1,2`, which pandas writes for columns without names."""
+    numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
+    counting = any(numbers == [str(start + at) for at in range(len(numbers))] for start in (0, 1))
+    whole = all(re.fullmatch(r"-?\d*", cell) for cells in below[:20] for cell in cells)
+    return counting and len(numbers) > 1 and (len(numbers) < len(row) or not whole)

@@ -1,0 +1,48 @@
+"""Parquet files, a few thousand rows at a time."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from stream.decoding.faults import require
+from stream.files.table import CHUNK_NUMBERS, Column, Table
+
+
+def parquet_tables(file: IO[bytes]) -> Iterator[tuple[Table, float]]:
+    """Chunks of rows, each with the share of the file that has been read."""
+    arrow, parquet = (require(module, extra="parquet") for module in ("pyarrow", "pyarrow.parquet"))
+    try:
+        reader = parquet.ParquetFile(file)
+        rows, done = reader.metadata.num_rows, 0
+        size = sum(reader.metadata.row_group(group).total_byte_size for group in range(reader.num_row_groups))
+        step = min(max(8 * CHUNK_NUMBERS * rows // (size + 1), 64), 2**15)
+        for batch in reader.iter_batches(step, use_threads=False):
+            columns = {name: _column(arrow, batch[at]) for at, name in enumerate(batch.schema.names)}
+            if len(batch):
+                yield Table(np.arange(len(batch)) + done + 1, columns), (done := done + len(batch)) / rows
+    except arrow.ArrowException as error:
+        raise ValueError(str(error)) from None
+
+
+def _column(arrow: Any, array: Any) -> Column:
+    kinds = arrow.types
+    if kinds.is_timestamp(array.type):
+        array = array.cast(arrow.timestamp("ms", array.type.tz), safe=False).cast(arrow.int64())
+    inner, shape = array, [len(array)]
+    while not inner.null_count and hasattr(inner, "value_lengths") and not kinds.is_map(inner.type):
+        if len(lengths := inner.value_lengths().unique()) != 1:
+            break
+        inner, shape = inner.flatten(), [*shape, lengths[0].as_py()]
+    column: Column
+    if not inner.null_count and (kinds.is_floating(inner.type) or kinds.is_integer(inner.type)):
+        column = inner.to_numpy().reshape(shape)
+    elif kinds.is_map(array.type):
+        column = [pairs and dict(pairs) for pairs in array.to_pylist()]
+    else:
+        column = (
+            array.to_numpy(zero_copy_only=False).tolist()
+            if kinds.is_string(array.type)
+            else array.to_pylist()
+        )
+    return column

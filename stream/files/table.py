@@ -1,0 +1,136 @@
+"""Rows of a file that holds columns. They reach the scorer as columns, not as messages."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.events import NO_TIME
+from stream.decoding.decoded import Decoded, Stack, Wanted
+from stream.decoding.faults import Fault, Faults, brief, each
+from stream.decoding.json_arrays import parse_array
+from stream.decoding.paths import Path, Step, follow, is_plural
+from stream.decoding.shapes import as_floats, squeezed
+from stream.messages import Messages
+
+Column = NDArray[Any] | list[Any]
+CHUNK_NUMBERS = 2**18
+
+
+@dataclass(frozen=True)
+class Table:
+    offsets: NDArray[np.int64]  # each row's number in the file, from 1
+    columns: dict[str, Column]
+    faults: Faults = field(default_factory=dict)
+
+    def messages(self) -> Messages:
+        """Stand-ins for records, which carry only the offsets."""
+        return file_messages(self.offsets, [b""] * len(self.offsets))
+
+    def documents(self, count: int) -> list[dict[str, Any]]:
+        """The first rows as objects."""
+        cells = {name: list(map(_typed, _listed(column[:count]))) for name, column in self.columns.items()}
+        rows = enumerate(zip(*cells.values(), strict=True))
+        return [dict(zip(cells, row, strict=True)) for at, row in rows if at not in self.faults]
+
+    def holds(self, path: Path) -> bool:
+        return bool(path) and bool(self._classes(path[0]) if is_plural(path[0]) else self._locate(path))
+
+    def decode(self, wanted: Wanted) -> Decoded:
+        decoded = Decoded(len(self.offsets), wanted)
+        decoded.faults.update(self.faults)
+        sound = np.delete(np.arange(len(self.offsets)), list(self.faults))
+        for path in wanted.fields:
+            decoded.fields[path] = _listed(self._column(path))
+        for path in wanted.arrays if len(sound) else ():
+            if path and is_plural(path[0]) and (classes := self._classes(path[0])):
+                _add_classes(decoded, path, classes, sound)
+            else:
+                _add_column(decoded, path, self._column(path), sound)
+        return decoded
+
+    def _locate(self, path: Path) -> tuple[Column, Path] | None:
+        """The column that a path starts in, and the rest of the path. A name's case does not matter."""
+        folded = {name.casefold(): column for name, column in self.columns.items()}
+        for depth in range(len(path), 0, -1):
+            name = ".".join(map(str, path[:depth]))
+            if (column := self.columns.get(name, folded.get(name.casefold()))) is not None:
+                return column, path[depth:]
+        return None
+
+    def _column(self, path: Path) -> Column:
+        column, rest = self._locate(path) or ([None] * len(self.offsets), ())
+        return [follow(cell, rest) for cell in _listed(column)] if rest else column
+
+    def _classes(self, step: Step) -> dict[str, Column]:
+        """One column for each class, by the class's name."""
+        if isinstance(step, tuple):
+            folded = {name.casefold(): column for name, column in self.columns.items()}
+            found = {name: self.columns.get(name, folded.get(name.casefold())) for name in step}
+            return {} if any(column is None for column in found.values()) else found  # type: ignore[return-value]
+        stem = step[:-1].casefold()
+        return {n[len(stem) :]: column for n, column in self.columns.items() if n.casefold().startswith(stem)}
+
+
+def file_messages(offsets: NDArray[np.int64], values: list[bytes | None]) -> Messages:
+    size = len(values)
+    first, last = int(offsets[0]), int(offsets[-1])
+    return Messages(0, first, last + 1, offsets, np.full(size, NO_TIME), values, [None] * size, [[]] * size)
+
+
+def _listed(column: Column) -> list[Any]:
+    if not isinstance(column, np.ndarray):
+        return column
+    cells: list[Any] = (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).tolist()
+    return cells
+
+
+def _typed(cell: Any) -> Any:
+    for number in (int, float) if isinstance(cell, str) else ():
+        try:
+            return number(cell)
+        except ValueError:
+            pass
+    return cell
+
+
+def _is_numeric(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "fiu"
+
+
+def _add_column(decoded: Decoded, path: Path, column: Column, sound: NDArray[np.intp]) -> None:
+    if _is_numeric(column):
+        numbers = as_floats(np.asarray(column))
+        decoded.stacks[path].append(Stack(sound, numbers.reshape(len(sound), *squeezed(numbers.shape[1:]))))
+    else:
+        cells = _listed(column)
+        decoded.add_values(path, ((at, _array_or_cell(cells[at])) for at in sound.tolist()))
+
+
+def _array_or_cell(cell: Any) -> Any:
+    if isinstance(cell, str) and cell[:1] == "[" and (array := parse_array(cell.encode())) is not None:
+        return array
+    return None if isinstance(cell, str) and not cell else cell
+
+
+def _add_classes(decoded: Decoded, path: Path, classes: dict[str, Column], sound: NDArray[np.intp]) -> None:
+    numbers = np.empty((len(classes), len(next(iter(classes.values())))))
+    misfits = decoded.misfits[path]
+    for row, (name, column) in zip(numbers, classes.items(), strict=True):
+        if _is_numeric(column) and np.ndim(column) == 1:
+            row[:] = column
+            continue
+        row[:], failed = each(float, column, (ValueError, TypeError), math.nan)
+        for at in set(failed) - misfits.keys() - decoded.faults.keys():
+            misfits[at] = _fault(name, column[at])
+    sound = np.setdiff1d(sound, list(misfits), assume_unique=True) if misfits else sound
+    if len(sound):
+        decoded.stacks[path].append(Stack(sound, np.ascontiguousarray(numbers.T[sound]), [list(classes)]))
+
+
+def _fault(name: str, cell: Any) -> Fault:
+    if cell is None or (isinstance(cell, str) and not cell.strip()):
+        return Fault("missing_field", f"the cell of class {name!r} is empty")
+    return Fault("not_numeric", f"class {name!r}: expected a number, and found {brief(cell)}")

@@ -1,0 +1,259 @@
+"""A monitor's reading settings, worked out from a sample. Where the sample leaves a choice open, it asks."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream.config.monitor import RAW_FORMATS, Format, ValueKind
+from stream.config.registry import RegistryConfig
+from stream.decoding.encodings import document_reader
+from stream.decoding.faults import Unreadable, brief
+from stream.decoding.paths import HEADER, Path, follow, is_plural, parse_path, spell
+from stream.decoding.shapes import DTYPES, Tensor, tensor_of, unpack
+from stream.decoding.texts import text_of
+from stream.decoding.times import DayOrMonthFirst, parse_time
+from stream.errors import BadUsage, Failure
+from stream.messages import Headers, Messages
+from stream.onboarding.candidates import Candidate, candidates, plain_name
+
+SAMPLE_SIZE = 200
+_FIELD_NAMES = {
+    "time": "event_time|timestamp(_[mun]?s)?|ts(_[mun]?s)?|time(_[mun]?s)?|date_?time|created(_at)?|date",
+    "id": "id|request_id|event_id|prediction_id|uuid",
+    "version": "model_version",
+    "model": "model|model_name",
+}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has settled."""
+
+    format: Format | None = None
+    field: str | None = None
+    binary: bool | None = None
+    ignored: str | None = None  # a field that is no output, such as a label
+
+
+@dataclass(frozen=True)
+class Sample:
+    format: Format
+    documents: list[Any]
+    headers: list[Headers]
+
+    def holds(self, path: Path) -> bool:
+        return any(follow(document, path) is not None for document in self.documents)
+
+
+def sample_of(messages: Messages, hints: Hints, registry: RegistryConfig | None) -> Sample:
+    """The messages, decoded in the format that reads the most of them."""
+    present = [at for at, value in enumerate(messages.values) if value is not None][:SAMPLE_SIZE]
+    if not present:
+        raise Failure("there is no message with a value to learn from")
+    if hints.format in RAW_FORMATS:
+        dtype = DTYPES[RAW_FORMATS[hints.format]]
+        whole = [value for at in present if len(value := messages.values[at] or b"") % int(dtype[-1]) == 0]
+        return Sample(hints.format, [unpack(value, dtype) for value in whole], [[]] * len(whole))
+    samples, faults = [], []
+    for format in [hints.format] if hints.format else _plausible_formats(messages, present, registry):
+        read, sample = document_reader(format, registry), Sample(format, [], [])
+        for at in present:
+            try:
+                document = read(messages.values[at] or b"", messages.headers, at)
+            except Unreadable as error:
+                faults.append(error.fault.detail)
+                continue
+            if isinstance(document, dict | list | np.ndarray) or format == "json":
+                sample.documents.append(document)
+                sample.headers.append(messages.headers[at])
+        samples.append(sample)
+    best = max(samples, key=lambda sample: len(sample.documents))
+    if not best.documents:
+        raw = "" if hints.format else ". For raw arrays of floats, give their format, such as float32"
+        raise Failure(
+            f"no message can be decoded ({next(iter(faults), 'none is an object or an array')}){raw}"
+        )
+    return best
+
+
+def _plausible_formats(
+    messages: Messages, present: list[int], registry: RegistryConfig | None
+) -> list[Format]:
+    starts = Counter((messages.values[at] or b"")[:2] for at in present)
+    framed = starts[b"\0\0"] + sum("__value_schema_id" in dict(messages.headers[at]) for at in present)
+    if 2 * framed > len(present):
+        if registry is None:
+            raise BadUsage(
+                "the messages name schemas in a registry: give its URL, with --schema-registry for `init`"
+            )
+        return ["schema_registry"]
+    return (
+        ["json", "inference_protobuf", "msgpack"]
+        if starts.most_common()[0][0][:1] == b"\n"
+        else ["json", "msgpack"]
+    )
+
+
+def guess(sample: Sample, hints: Hints) -> dict[str, Any]:
+    """The settings of a monitor, but for its name and topic."""
+    where, documents = _responses(sample)
+    documents = [_without(document, hints.ignored) for document in documents]
+    chosen = [_named(documents, hints.field)] if hints.field else _choose(documents)
+    settings: dict[str, Any] = {"format": sample.format, "where": where}
+    texts = [path[0] if path and isinstance(path[0], tuple) else spell(path) for _, _, path in chosen]
+    if chosen[0].role == "logits":
+        tensors = _tensors(documents, chosen[0].path)
+        settings |= {"fields": {"logits": texts[0]}, "values": _value_kind(tensors, chosen[0].path)}
+        settings["binary"] = _binary(tensors, hints)
+    else:
+        fields = {"embeddings": texts} if len(texts) == 2 else {"alignment": texts[0]}
+        settings |= {"score": {"kind": "alignment_likelihood"}, "fields": fields}
+    found = {role: field for role in _FIELD_NAMES if (field := _field(documents, chosen[0].path, role))}
+    if model := found.pop("model", None):
+        models = {text_of(follow(document, parse_path(model))) for document in documents} - {""}
+        settings["segment_by"] = [model] if len(models) > 1 else []
+    settings["fields"] |= found
+    return settings
+
+
+def _responses(sample: Sample) -> tuple[dict[str, str], list[Any]]:
+    """The `where` that leaves out the requests among CloudEvents, and the documents that pass it."""
+    types = []
+    for document, headers in zip(sample.documents, sample.headers, strict=True):
+        named = [
+            (f"{HEADER}.{name}", text_of(value)) for name, value in headers if plain_name(name) == "ce_type"
+        ]
+        if isinstance(document, dict) and "specversion" in document:
+            named.append(("type", text_of(document.get("type"))))
+        types.append(named[0] if named else ("", ""))
+    if responses := [kind for kind in types if kind[1].endswith(".response")]:
+        usual = Counter(responses).most_common()[0][0]
+        return dict([usual]), [d for d, kind in zip(sample.documents, types, strict=True) if kind == usual]
+    if types and all(kind.endswith(".request") for _, kind in types):
+        raise Failure("every message is a request; have the server log its responses too")
+    return {}, sample.documents
+
+
+def _without(document: Any, field: str | None) -> Any:
+    if field is None or not isinstance(document, dict):
+        return document
+    return {key: value for key, value in document.items() if str(key).casefold() != field.casefold()}
+
+
+def _named(documents: list[Any], field: str) -> Candidate:
+    try:
+        path = parse_path(field)
+    except ValueError as error:
+        raise BadUsage(f"{field!r}: {error}") from None
+    values = [value for document in documents if (value := follow(document, path)) is not None]
+    if not values:
+        raise BadUsage(f"no message has {field!r}; the first is {brief(documents[0])}")
+    found = [candidate for candidate in candidates(values[0], path) if candidate.path == path]
+    return Candidate(0, "alignment" if found and found[0].role == "alignment" else "logits", path)
+
+
+def _choose(documents: list[Any]) -> list[Candidate]:
+    """One place, or those of two embeddings."""
+    seen = Counter(candidate for document in documents[:50] for candidate in set(candidates(document)))
+    usual = sorted(
+        (c for c, count in seen.items() if 3 * count >= max(seen.values())), key=lambda c: (c.rank, str(c))
+    )
+    if sum(candidate.role == "embedding" for candidate in usual) != 2:
+        usual = [candidate for candidate in usual if candidate.role != "embedding"]
+    if not usual:
+        raise Failure(
+            f"found no logits, probabilities or alignment scores in {brief(documents[0] if documents else '')}; "
+            "name their field in a config, or with `driftwire init --field`"
+        )
+    best = [candidate for candidate in usual if candidate.rank == usual[0].rank]
+    if len(best) > 1 and [candidate.role for candidate in best] != ["embedding"] * 2:
+        if sum(seen[candidate] for candidate in best) <= len(documents[:50]):  # no message holds two
+            return [max(best, key=seen.__getitem__)]
+        names = " or ".join(brief(spell(candidate.path)) for candidate in best[:6])
+        raise BadUsage(
+            f"the outputs could be {names}; name one in a config, or with `driftwire init --field`"
+        )
+    if best[0].path and isinstance(best[0].path[-1], tuple):
+        _refuse_strays(documents, best[0].path)
+    return best
+
+
+def _refuse_strays(documents: list[Any], path: Path) -> None:
+    """A column of whole numbers among columns of fractions is more likely a label or an id than a class."""
+    rows = [row for document in documents if isinstance(row := follow(document, path), dict)]
+    whole = [name for name in path[-1] if all(isinstance(row[name], int) for row in rows)]
+    if len(path) > 1 or (len(rows) > 3 and 0 < len(whole) < len(path[-1])):
+        raise BadUsage(
+            f"cannot tell whether column {brief(next(iter(whole), path[-1][0]))} is a class; "
+            "list the classes' columns under fields.logits in a config"
+        )
+
+
+def _tensors(documents: list[Any], path: Path) -> list[Tensor]:
+    tensors = []
+    for document in documents:
+        with suppress(Unreadable):
+            tensors.append(tensor_of(follow(document, path)))
+    return [tensor for tensor in tensors if len(tensor.data)]
+
+
+def _value_kind(tensors: list[Tensor], path: Path) -> ValueKind:
+    name = plain_name(path[-1]) if path and not isinstance(path[-1], tuple) else ""
+    if re.search("log_?prob|log_?softmax", name) or any(tensor.tokens for tensor in tensors):
+        return "logprobs"
+    if "logit" in name or not tensors:
+        return "logits"
+    top_few = any(tensor.labels for tensor in tensors) and not (path and is_plural(path[-1]))
+    return "probabilities" if look_like_probabilities(tensors, named=top_few or "prob" in name) else "logits"
+
+
+def look_like_probabilities(tensors: list[Tensor], *, named: bool = False) -> bool:
+    """Whether nearly all lie from 0 to 1, and the rows sum to 1 or something else speaks for it."""
+    arrays = [unpack(t.data, t.dtype).reshape(-1, t.shape[-1] if t.shape else 1) for t in tensors]
+    inside = [rows for rows in arrays if ((rows >= 0) & (rows <= 1.001)).all()]
+    if not inside or len(inside) < 0.9 * len(arrays):
+        return False
+    errors = [min(np.abs(rows.sum(axis=1) - 1).max(), abs(rows.sum() - 1)) for rows in inside]
+    single = len(inside) >= 20 and all(rows.shape[1] == 1 for rows in inside)
+    return named or single or bool(np.median(errors) < 0.003)
+
+
+def _binary(tensors: list[Tensor], hints: Hints) -> bool | None:
+    columns = [
+        t.shape for t in tensors if len(t.shape) == 2 and t.shape[0] > 1 == t.shape[1] and not t.labels
+    ]
+    if columns and hints.binary is None:
+        raise BadUsage(
+            f"the shape {list(columns[0])} could be one row of classes or that many events of a binary classifier; "
+            "say which with `binary` in a config, or with `driftwire init --binary` or `--no-binary`"
+        )
+    return hints.binary
+
+
+def _field(documents: list[Any], outputs: Path, role: str) -> str | None:
+    """A field with one of the role's usual names, beside the outputs or further out."""
+    for depth in reversed(range(len(outputs))):
+        if any(map(is_plural, parent := outputs[:depth])):
+            continue
+        objects = [fields for document in documents if isinstance(fields := follow(document, parent), dict)]
+        for pattern in _FIELD_NAMES[role].split("|"):
+            for fields in objects[:20]:
+                for key, value in fields.items():
+                    if (
+                        re.fullmatch(pattern, plain_name(key))
+                        and text_of(value)
+                        and (role != "time" or _is_time(value))
+                    ):
+                        return spell((*parent, key))
+    return None
+
+
+def _is_time(value: Any) -> bool:
+    try:
+        return parse_time(value) > 10**11  # a small number is more likely a duration or a step
+    except ValueError as error:
+        return isinstance(error, DayOrMonthFirst)

@@ -1,0 +1,184 @@
+"""One decoded batch, from which each monitor takes its events. What monitors share is worked out once."""
+
+import json
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.events import NO_TIME, Events, Labels
+from monitors.scoring.settings import LogitScore
+from stream.config.monitor import MonitorConfig, Reading
+from stream.decoding.decoded import Decoded
+from stream.decoding.faults import MAX_TEXT_CHARS, Fault, Faults
+from stream.decoding.paths import HEADER, PREDICTED, Path, follow, in_payload, parse_path
+from stream.decoding.rows import alignments, logit_rows
+from stream.decoding.texts import ids_of, labels_of
+from stream.decoding.times import parse_times
+from stream.messages import Headers, Messages
+from stream.scoring.outputs import Outputs
+
+MAX_SKEW_MS = 5 * 60_000
+Shared = TypeVar("Shared")
+
+
+class Selection(NamedTuple):
+    """What one monitor takes from a batch."""
+
+    events: Events
+    faults: Faults  # in the order of the messages
+    message: NDArray[np.intp]  # each event's position in the batch
+    outputs: Outputs
+    rows: NDArray[np.intp]  # each event's row of the outputs
+
+
+class Batch:
+    def __init__(self, messages: Messages, decoded: Decoded, now_ms: int) -> None:
+        self.messages, self._decoded, self._now_ms = messages, decoded, now_ms
+        self._shared: dict[Hashable, Any] = {}
+
+    def values(self, path: Path) -> list[Any]:
+        """Each message's value at a path."""
+        if in_payload(path):
+            return self._decoded.fields[path]
+        return self._once(path, lambda: record_values(self.messages, path))
+
+    def texts(self, field: str) -> Labels:
+        return self._once(("texts", field), lambda: labels_of(self.values(parse_path(field))))
+
+    def times(self, field: str | None) -> NDArray[np.int64]:
+        """Each message's event time, or NO_TIME where it has none that can be used."""
+
+        def usable() -> NDArray[np.int64]:
+            times = parse_times(self.values(parse_path(field))) if field else self.messages.times
+            return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
+
+        return self._once(("times", field), usable)
+
+    def select(self, monitor: MonitorConfig, reading: Reading) -> Selection:
+        fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
+        long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
+        outputs = self._once(
+            (reading, not score, *long.items()), lambda: self._outputs(reading, not score, long)
+        )
+        kept = self._kept(monitor)
+        rows = slice(None) if kept is None else np.flatnonzero(kept[outputs.message])
+        message = outputs.message[rows]
+        stamps = self._once(("stamps", fields.time), lambda: np.maximum.accumulate(self.times(fields.time)))
+        predicted = outputs.predicted[rows] if score else None
+        events = Events(
+            time=stamps[message],
+            partition=np.full(len(message), self.messages.partition, np.int32),
+            offset=self.messages.offsets[message],
+            score=self._once((id(outputs), score), lambda: outputs.scores(score))[rows],
+            reason=outputs.reason and outputs.reason[rows],
+            predicted=predicted,
+            segment=self._segments(monitor.segment_by, message, predicted) if monitor.segment_by else None,
+            version=_short(self.texts(fields.version))[message] if fields.version else None,
+            width=outputs.width[rows] if score else None,
+            id=self._ids(fields.id)[message] if fields.id else None,
+        )
+        faults = {at: outputs.faults[at] for at in sorted(outputs.faults) if kept is None or kept[at]}
+        return Selection(events, faults, message, outputs, np.arange(len(outputs.message))[rows])
+
+    def _once(self, key: Hashable, work: Callable[[], Shared]) -> Shared:
+        if key not in self._shared:
+            self._shared[key] = work()
+        shared: Shared = self._shared[key]
+        return shared
+
+    def _ids(self, field: str) -> NDArray[np.bytes_]:
+        return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))
+
+    def _outputs(self, reading: Reading, aligned: bool, refused: Faults) -> Outputs:
+        decoded, faults = self._decoded, {}
+        for path in reversed(reading.arrays):
+            faults |= decoded.misfits[path]
+        faults |= decoded.faults
+        stacks = list((alignments if aligned else logit_rows)(decoded, reading, faults))
+        if refused:
+            stacks = [stack.only(~np.isin(stack.messages, list(refused))) for stack in stacks]
+        return Outputs([stack for stack in stacks if len(stack.messages)], faults | refused)
+
+    def _too_long(self, fields: list[str]) -> Faults:
+        faults: Faults = {}
+        for field in fields:
+            if (
+                field != PREDICTED
+                and max(map(len, (texts := self.texts(field)).names), default=0) > MAX_TEXT_CHARS
+            ):
+                long = np.array([len(name) > MAX_TEXT_CHARS for name in texts.names])[texts.codes]
+                fault = Fault("too_large", f"{field} is longer than {MAX_TEXT_CHARS} characters")
+                faults |= {
+                    at: fault for at in np.flatnonzero(long).tolist() if self.messages.values[at] is not None
+                }
+        return faults
+
+    def _kept(self, monitor: MonitorConfig) -> NDArray[np.bool_] | None:
+        """Which messages pass `where`. One that cannot be decoded passes all that asks about its fields."""
+        kept = None
+        for field, allowed in monitor.where.items():
+            passes = matches(self.texts(field), allowed)
+            if in_payload(parse_path(field)):
+                passes[list(self._decoded.faults)] = True
+            kept = passes if kept is None else kept & passes
+        return kept
+
+    def _segments(self, fields: list[str], message: NDArray[np.intp], predicted: Labels | None) -> Labels:
+        keys = tuple(sorted(set(fields)))
+        parts = [predicted if key == PREDICTED and predicted else self.texts(key)[message] for key in keys]
+        codes, combinations = parts[0].codes, [(name,) for name in parts[0].names]
+        for part in parts[1:]:
+            pairs, inverse = np.unique(
+                codes.astype(np.int64) * len(part.names) + part.codes, return_inverse=True
+            )
+            firsts, lasts = np.divmod(pairs, len(part.names))
+            combinations = [
+                (*combinations[a], part.names[b])
+                for a, b in zip(firsts.tolist(), lasts.tolist(), strict=True)
+            ]  # type: ignore[misc]
+            codes = inverse.astype(np.int32)
+        names = [
+            _segment_text(keys, values) if max(map(len, values)) <= MAX_TEXT_CHARS else ""
+            for values in combinations
+        ]
+        if self._decoded.faults and any(in_payload(parse_path(key)) for key in keys):
+            codes = np.where(np.isin(message, list(self._decoded.faults)), np.int32(len(names)), codes)
+            names.append("")
+        if PREDICTED in keys and predicted and "" in predicted.names:
+            codes = np.where(predicted.codes == predicted.names.index(""), np.int32(len(names)), codes)
+            names.append("")
+        return Labels.of(names)[codes] if "" in names else Labels(codes, names)
+
+
+def record_values(messages: Messages, path: Path) -> list[Any]:
+    """Each message's key or header, or a field of the JSON that it holds."""
+    if path[0] == HEADER:
+        name = ".".join(map(str, path[1:])).lower()
+        return [_header(headers, name) for headers in messages.headers]
+    if len(path) == 1:
+        return list(messages.keys)
+    return [key and follow(key.decode(errors="replace"), path[1:]) for key in messages.keys]
+
+
+def matches(texts: Labels, allowed: list[str]) -> NDArray[np.bool_]:
+    passes: NDArray[np.bool_] = np.array([name in allowed for name in texts.names], np.bool_)[texts.codes]
+    return passes
+
+
+def _header(headers: Headers, name: str) -> bytes | None:
+    for key, value in reversed(headers):
+        if key.lower() == name:
+            return value
+    return None
+
+
+def _short(texts: Labels) -> Labels:
+    return Labels.of([name if len(name) <= MAX_TEXT_CHARS else "" for name in texts.names])[texts.codes]
+
+
+@lru_cache(4096)
+def _segment_text(keys: tuple[str, ...], values: tuple[str, ...]) -> str:
+    return json.dumps(dict(zip(keys, values, strict=True)), ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,98 @@
+"""Messages in, a block out, for all the monitors of one topic.
+
+The rules it keeps:
+1. A message gives the same events, bit for bit, whatever batch it arrives in and whichever path reads it.
+2. One that cannot be scored gives one event with a NaN score and a reason, and a reject. It costs no other.
+3. A tombstone, or a message that fails a monitor's `where`, gives that monitor nothing.
+4. A message is decoded once for each format, however many monitors read it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from monitors.events import NO_TIME
+from stream.config.monitor import Format, MonitorConfig
+from stream.config.registry import RegistryConfig
+from stream.decoding.decoded import Wanted
+from stream.decoding.encodings import Decoder
+from stream.decoding.paths import in_payload, parse_path
+from stream.messages import Messages
+from stream.scoring.batch import Batch, Selection
+from stream.scoring.block import Block
+
+
+class Reject(NamedTuple):
+    monitor: str
+    row: int  # in the batch
+    offset: int
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    block: Block
+    rejects: list[Reject]
+
+
+class Scorer:
+    def __init__(
+        self,
+        monitors: Sequence[MonitorConfig],
+        registry: RegistryConfig | None = None,
+        *,
+        also: Iterable[str] = (),
+    ) -> None:
+        """`also` names further fields to decode, such as a label."""
+        self._monitors = [(monitor, monitor.reading) for monitor in monitors]
+        formats = dict.fromkeys(monitor.format for monitor in monitors)
+        self.wanted = {
+            format: _wanted([m for m in monitors if m.format == format], also) for format in formats
+        }
+        self._decoders = {format: Decoder(format, wanted, registry) for format, wanted in self.wanted.items()}
+
+    def score(self, messages: Messages, *, now_ms: int) -> Scored:
+        """Raises RegistryUnavailable while a schema cannot be fetched."""
+        return self.scored(self.decode(messages, now_ms=now_ms))
+
+    def decode(self, messages: Messages, *, now_ms: int) -> dict[Format, Batch]:
+        return {
+            format: Batch(messages, decode(messages.values, messages.headers), now_ms)
+            for format, decode in self._decoders.items()
+        }
+
+    def scored(self, batches: Mapping[Format, Batch]) -> Scored:
+        events, rejects = {}, []
+        for monitor, reading in self._monitors:
+            batch = batches[monitor.format]
+            selection = batch.select(monitor, reading)
+            events[monitor.name] = selection.events
+            rejects += rejects_of(selection, monitor, batch.messages)
+        first = self._monitors[0][0]  # the monitors of a topic share its time field
+        times = np.maximum.reduce([batch.times(first.fields.time) for batch in batches.values()])
+        messages = batches[first.format].messages
+        untimed = np.flatnonzero(times == NO_TIME).tolist()
+        block = Block(
+            messages.partition,
+            messages.first,
+            messages.next,
+            stamp=int(times.max(initial=NO_TIME)),
+            events=events,
+            untimed=len(untimed) - [messages.values[at] for at in untimed].count(None),
+        )
+        return Scored(block, rejects)
+
+
+def rejects_of(selection: Selection, monitor: MonitorConfig, messages: Messages) -> list[Reject]:
+    offsets = messages.offsets[list(selection.faults)].tolist()
+    faults = zip(selection.faults.items(), offsets, strict=True)
+    return [Reject(monitor.name, row, offset, *fault) for (row, fault), offset in faults]
+
+
+def _wanted(monitors: Sequence[MonitorConfig], also: Iterable[str]) -> Wanted:
+    arrays = [path for monitor in monitors for path in monitor.reading.arrays]
+    fields = [*(path for monitor in monitors for path in monitor.paths), *map(parse_path, also)]
+    return Wanted(tuple(dict.fromkeys(arrays)), tuple(dict.fromkeys(filter(in_payload, fields))))
