@@ -95,7 +95,7 @@ def _precision_recall(curve: Curve) -> Chart:
         y_unit="percent",
         stepped=False,
         series=[
-            Series("precision", "line", "data", rounded(precision for _, precision in points)),
+            Series("precision", "line", "data", rounded(None if p is chosen else p[1] for p in points)),
             Series("chosen", "dot", "critical", rounded(p[1] if p is chosen else None for p in points)),
         ],
     )

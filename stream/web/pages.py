@@ -48,6 +48,10 @@ def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
+def _json(value: object) -> str:
+    return msgspec.json.encode(value, enc_hook=float).decode()  # the hook is for NumPy's numbers
+
+
 def _download(incident: Incident) -> str:
     """The incident's alerts as a JSON array in a link, which works in a saved page too."""
     alerts = ",\n".join(alert.model_dump_json() for alert in incident.alerts)
@@ -65,5 +69,5 @@ def _templates() -> jinja2.Environment:
     )
     for word in words.percent, words.number, words.counted, words.duration, words.moment:
         templates.filters[word.__name__] = word
-    templates.filters |= {"download": _download, "json": lambda value: msgspec.json.encode(value).decode()}
+    templates.filters |= {"download": _download, "json": _json}
     return templates

@@ -171,5 +171,5 @@ def test_a_calibration_shows_its_three_charts_and_fits_a_phone(page, show):
 @pytest.mark.parametrize("scores", [[3.0] * 5, [1e30] * 5, [-1e30, 0, 1e30]])
 def test_a_calibration_on_odd_normal_scores_alone_shows_one_chart(page, show, scores):
     normal = np.float32(scores)
-    show(CalibrationReport(source="s", score="max_logit", threshold=float(normal[0]), normal=normal).html())
+    show(CalibrationReport(source="s", score="max_logit", threshold=np.float64(normal[0]), normal=normal).html())
     expect(page.locator("canvas")).to_have_count(1)

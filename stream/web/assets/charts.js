@@ -43,7 +43,7 @@ function yRange(unit, low, high) {
 // uPlot's series, columns and bands. A band takes two series, with no stroke of their own.
 function layers(chart) {
   const [series, data, bands] = [[{}], [chart.x], []];
-  const paths = chart.stepped ? uPlot.paths.stepped({ align: 1 }) : uPlot.paths.linear();
+  const shape = chart.stepped ? { paths: uPlot.paths.stepped({ align: 1 }) } : { spanGaps: true, pxAlign: 0 };
   for (const { look, colour: name, values, upper } of chart.series) {
     const stroke = colour(name);
     const style = {
@@ -54,7 +54,7 @@ function layers(chart) {
       dot: { points: { show: true, size: 10, fill: stroke } },
     }[look];
     for (const column of look === "band" ? [values, upper] : [values]) {
-      series.push({ stroke, paths, points: { show: false }, ...style });
+      series.push({ stroke, points: { show: false }, ...shape, ...style });
       data.push(column);
     }
     if (look === "band") bands.push({ series: [data.length - 1, data.length - 2], fill: `${stroke}38` });
@@ -133,6 +133,7 @@ class DriftChart extends HTMLElement {
     const remember = ({ scales: { x } }) => {
       this.#zoom = x.min > chart.x[0] || x.max < chart.x.at(-1) ? { min: x.min, max: x.max } : null;
     };
+    const below = chart.x_label ? { size: 20, labelSize: 16, label: chart.x_label } : { size: 36 };
     const options = {
       ...layout,
       width: this.clientWidth,
@@ -147,7 +148,7 @@ class DriftChart extends HTMLElement {
         y: { range: (_, low, high) => yRange(chart.y_unit, low, high) },
       },
       axes: [
-        axis(chart.x_unit, { space: 80, grid: { show: false }, size: chart.x_label ? 20 : 36, labelSize: 16, label: chart.x_label || null }),
+        axis(chart.x_unit, { space: 70, grid: { show: false }, ...below }),
         axis(chart.y_unit, { space: 32, size: 46 }),
       ],
       hooks: {
