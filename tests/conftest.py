@@ -1,12 +1,10 @@
 import os
 import uuid
-from contextlib import ExitStack
 
 import pytest
 
-from stream.cluster.local import LocalBroker, NoBroker
 from stream.config.kafka import KafkaConfig
-from tests.live import missing
+from tests.live import local_broker
 
 
 @pytest.fixture(scope="session")
@@ -20,11 +18,7 @@ def broker():
         with KafkaContainer().with_kraft() as container:
             yield container.get_bootstrap_server()
     else:
-        with ExitStack() as stack:
-            try:
-                local = stack.enter_context(LocalBroker(properties={"log.cleaner.backoff.ms": 500}))
-            except NoBroker as why:
-                missing(f"KAFKA_BOOTSTRAP_SERVERS is not set, no Docker engine answers, and {why}")
+        with local_broker(properties={"log.cleaner.backoff.ms": 500}) as local:
             yield local.address
 
 

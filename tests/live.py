@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 import yaml
 
 from stream.cluster import clients
 from stream.cluster.history import History
+from stream.cluster.local import LocalBroker, NoBroker
 from stream.config.kafka import KafkaConfig
 
 DRIFTWIRE = [sys.executable, "-m", "stream"]
@@ -20,6 +21,16 @@ DRIFTWIRE = [sys.executable, "-m", "stream"]
 def missing(why):
     """Skip for want of a program, except in CI."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
+@contextmanager
+def local_broker(**options):
+    with ExitStack() as stack:
+        try:
+            broker = stack.enter_context(LocalBroker(**options))
+        except NoBroker as why:
+            missing(f"no broker can be started: {why}")
+        yield broker
 
 
 def create_topic(broker, topic, partitions=1, **settings):

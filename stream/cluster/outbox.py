@@ -15,8 +15,8 @@ class Outbox:
         self._pending: list[Any] = []
 
     def send(
-        self, topic: str, key: bytes, value: bytes | None, headers: list[tuple[str, bytes]] | None = None,
-        *, partition: int | None = None,
+        self, topic: str, key: bytes | None, value: bytes | None,
+        headers: list[tuple[str, bytes]] | None = None, *, partition: int | None = None,
     ) -> None:  # fmt: skip
         self._pending.append(self._producer.send(topic, value, key, headers, partition))
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from stream.config.mistakes import explain
 from stream.errors import BadUsage
 
 VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-MAX_BYTES = 1 << 20
+MAX_BYTES, MAX_VALUES = 1 << 20, 100_000
 
 
 def load_config(path: Path) -> Config:
@@ -44,37 +45,37 @@ class _Loader(yaml.SafeLoader):
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
-    def as_typed(self, node: yaml.ScalarNode) -> object:
-        value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
-        return value if str(value).lower() == node.value.lower() else node.value
+
+def _as_typed(loader: _Loader, node: yaml.Node) -> object:
+    value = (
+        node.value
+        if node.tag.endswith("timestamp")
+        else yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
+    )
+    return value if str(value).lower() == node.value.lower() else node.value
 
 
-for _kind in ("bool", "int", "float"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_typed)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+for _kind in ("bool", "int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _as_typed)
 
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise BadUsage(f"{path} is over 1 MiB, which is too large for a config")
-        written = yaml.load(text, _Loader)
+        written = yaml.load(text, _Loader) if len(text) <= MAX_BYTES else None
+        if len(text) > MAX_BYTES or next(islice(_values(written), MAX_VALUES, None), False):
+            raise BadUsage(f"{path} is too large for a config (over 1 MiB, or {MAX_VALUES:,} values)")
     except FileNotFoundError:
         raise BadUsage(
             f"no config at {path}; name one with --config, or write one with `driftwire init`"
         ) from None
     except OSError as error:
         raise BadUsage(f"cannot read {path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a password
-        mark = error.problem_mark
-        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        hint = hint or (
-            "; inside {...} or [...], put ${VAR} in quotes" if "got '{'" in str(error.problem) else ""
-        )
-        raise BadUsage(f"{path}{place}: {error.problem}{hint}") from None
+    except yaml.MarkedYAMLError as error:
+        raise BadUsage(f"{path}{_syntax(error)}") from None
+    except RecursionError:
+        raise BadUsage(f"{path} is nested too deeply") from None
     except yaml.reader.ReaderError as error:
         raise BadUsage(f"{path} is not UTF-8 text (at byte {error.position}); save it as UTF-8") from None
     if not isinstance(written, dict):
@@ -82,10 +83,27 @@ def _parse(path: Path) -> dict[str, Any]:
     return written
 
 
+def _values(value: Any) -> Iterator[bool]:
+    """Once for each value, aliases spelled out."""
+    yield True
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _values(item)
+
+
+def _syntax(error: yaml.MarkedYAMLError) -> str:
+    """The place and the problem. The error's own text would quote the line, which may hold a password."""
+    mark, problem = error.problem_mark, str(error.problem)
+    place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+    if "alias" in problem or "the tag" in problem:
+        return f"{place}: put a value that starts with * or ! in quotes"
+    hints = {"'\\t'": "; indent with spaces, not tabs", "got '{'": "; inside {} or [], put ${VAR} in quotes"}
+    return f"{place}: {problem}" + "".join(hint for sign, hint in hints.items() if sign in problem)
+
+
 def _fill(value: Any) -> Any:
     """Fill in variables after parsing, so that their values are never read as YAML."""
     if isinstance(value, dict):
-        return {key: _fill(item) for key, item in value.items() if item is not None}
+        return {key: _fill(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_fill(item) for item in value]
     return VARIABLE.sub(_variable, value) if isinstance(value, str) else value

@@ -32,6 +32,8 @@ def _explain(details: ErrorDetails, written: Any, model: type[BaseModel]) -> str
     if details["type"] == "union_tag_invalid":
         where, found = f"{where}.kind", found.get("kind") if isinstance(found, dict) else found
         rule = f"should be one of {details['ctx']['expected_tags']}"
+    if found is None:
+        return f"{where}: is empty; give it a value or remove it"
     shown = "" if isinstance(found, dict | list) or SECRET.search(where) else f"found {found!r}; "
     return f"{where}: {shown}{rule}" if where else rule
 

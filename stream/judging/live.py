@@ -8,9 +8,8 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from monitors.monitor import Monitor, Verdict
-
 from monitors.alert import Alert
+from monitors.monitor import Monitor, Verdict
 from stream.config.deployment import Source
 from stream.judging.incidents import OpenIncidents, data_gap, resolved
 from stream.judging.judge import Judge
@@ -160,7 +159,7 @@ class LiveJudge:
             for monitor in self._source.monitors:
                 if not self.incidents.where(monitor=monitor.name, kind="data_gap"):
                     seen, name = (
-                        self.judge.monitors[monitor.name].progress().events_seen,
+                        self.judge.monitors[monitor.name].progress().seen,
                         self._source.deployment,
                     )
                     self._raise(

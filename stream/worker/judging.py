@@ -6,13 +6,14 @@ One transaction holds alerts and windows, then the checkpoint's chunks, and last
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
-from monitors.monitor import Verdict
 
 from monitors.alert import Alert
+from monitors.monitor import Verdict
 from monitors.window import Window
 from stream.cluster import clients, cures
 from stream.cluster.checkpoints import take_over
@@ -36,12 +37,16 @@ COMMIT_SHARE = 0.03  # of the time, at most, goes to checkpoints that carry no a
 MAX_UNSENT_BYTES = 8 << 20
 
 
+def judging(config: Config, source: Source, vitals: SourceVitals) -> Callable[[Shift], None]:
+    for monitor in source.monitors:
+        build_monitor(monitor, config.name)  # a bad reference file fails now, not at a takeover
+    return Candidacy(config, source, vitals).work
+
+
 class Candidacy:
     def __init__(self, config: Config, source: Source, vitals: SourceVitals) -> None:
         self._config, self._source, self._vitals = config, source, vitals
         self._seat = TopicPartition(source.checkpoint_topic, 0)
-        for monitor in source.monitors:
-            build_monitor(monitor, config.name)  # a bad reference file fails now, not at a takeover
 
     def work(self, shift: Shift) -> None:
         kafka = self._config.kafka
@@ -65,13 +70,13 @@ class Candidacy:
     def _judge(self, term: "Term", member: KafkaConsumer, shift: Shift) -> None:
         self._vitals.judging = term.vitals
         log.info("judging %s", self._source.topic)
-        while shift.going():
+        while self._elected(member):
             shift.working()
             term.turn()
-            if not self._elected(member):
-                log.info("another worker judges %s", self._source.topic)
+            if not shift.going():
+                term.commit()
                 return
-        term.commit()
+        log.info("another worker judges %s", self._source.topic)
 
     def _elected(self, member: KafkaConsumer) -> bool:
         member.poll(0 if cures.in_group(member) else 200)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
@@ -20,7 +21,7 @@ from stream.scoring.scorer import Scored, Scorer
 from stream.worker.dead_letters import DeadLetters
 from stream.worker.marks import Marks
 from stream.worker.shift import RETRY_S, BeginAgain, Shift, now_ms
-from stream.worker.start import Preparation
+from stream.worker.start import Layout, Preparation
 from stream.worker.vitals import SourceVitals
 
 log = logging.getLogger(__name__)
@@ -41,48 +42,48 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
         self.happened = True
 
 
+def scoring(config: Config, source: Source, vitals: SourceVitals) -> Callable[[Shift], None]:
+    preparation = Preparation(config, source)
+    return lambda shift: Scoring(config, source, vitals, preparation.prepare(), shift).work()
+
+
 class Scoring:
-    def __init__(self, config: Config, source: Source, vitals: SourceVitals) -> None:
-        self._config, self._source, self._vitals = config, source, vitals
+    def __init__(
+        self, config: Config, source: Source, vitals: SourceVitals, layout: Layout, shift: Shift
+    ) -> None:
+        self._source, self._vitals, self._layout, self._shift = source, vitals, layout, shift
         self._scorer = Scorer(source.monitors, config.schema_registry)
         self._fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
         self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
-        self._preparation = Preparation(config, source)
+        self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
+        self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
+        self._consumer = shift.keep(column_consumer(config.kafka, group_id=source.scorers_group))
+        self._rebalances, self._marks = _Rebalances(), Marks()
+        self._consumer.subscribe([source.topic], listener=self._rebalances)
+        self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
+        self._commit_at, self._joined = 0.0, False
+        self._behind_transaction: list[int] = []
 
-    def work(self, shift: Shift) -> None:
-        self._open(shift)
-        while shift.going():
+    def work(self) -> None:
+        while self._shift.going():
             fetched = fetch(self._consumer, timeout_ms=self._marks.wait_ms(now_ms()))
             if self._rebalances.happened:
                 self._take_lanes()
                 continue
             self._check_source()
             for messages in fetched:
-                self._write(messages, self._score(messages, shift))
+                self._write(messages, self._score(messages))
             self._outbox.settle()
             self._next.update({messages.partition: messages.next for messages in fetched})
             if not self._marks.wait_ms(now_ms()):
                 self._mark_idle_lanes()
                 if self._joined:
-                    shift.working()
+                    self._shift.working()
             if time.monotonic() > self._commit_at and self._next:
                 self._consumer.commit_async(self._offsets())
                 self._commit_at, self._next = time.monotonic() + COMMIT_EVERY_S, {}
         with suppress(errors.KafkaError):  # the judge drops what the next scorer repeats
             self._consumer.commit(self._offsets(), timeout_ms=2000)
-
-    def _open(self, shift: Shift) -> None:
-        kafka, source = self._config.kafka, self._source
-        self._vitals.lag = {}
-        self._layout = self._preparation.prepare()
-        self._outbox = shift.clients.enter_context(closing(Outbox(kafka)))
-        self._watcher = shift.keep(clients.consumer(kafka, isolation_level="read_uncommitted"))
-        self._consumer = shift.keep(column_consumer(kafka, group_id=source.scorers_group))
-        self._rebalances, self._marks = _Rebalances(), Marks()
-        self._consumer.subscribe([source.topic], listener=self._rebalances)
-        self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
-        self._commit_at, self._joined = 0.0, False
-        self._behind_transaction: list[int] = []
 
     def _take_lanes(self) -> None:
         """Start each lane at its committed offset, unless that was for an earlier topic of this name."""
@@ -105,13 +106,13 @@ class Scoring:
             change = f"now has {lanes} partitions" if topic_id == self._layout.topic_id else "was deleted"
             raise BeginAgain(f"topic {self._source.topic} {change}")
 
-    def _score(self, messages: Messages, shift: Shift) -> Scored:
+    def _score(self, messages: Messages) -> Scored:
         while True:
             try:
                 return self._scorer.score(messages, now_ms=now_ms())
             except RegistryUnavailable as outage:
-                shift.troubled(str(outage))
-                if shift.stop.wait(RETRY_S) or not shift.going():
+                self._shift.troubled(str(outage))
+                if self._shift.stop.wait(RETRY_S) or not self._shift.going():
                     raise Unavailable(str(outage)) from None
 
     def _write(self, messages: Messages, scored: Scored) -> None:

@@ -9,8 +9,8 @@ from stream.cluster.failures import explained
 from stream.cluster.topics import ensure, output_topics
 from stream.config.deployment import Config
 from stream.errors import Failure
-from stream.worker.judging import Candidacy
-from stream.worker.scoring import Scoring
+from stream.worker.judging import judging
+from stream.worker.scoring import scoring
 from stream.worker.shift import Shift
 from stream.worker.vitals import SourceVitals, Vitals
 
@@ -28,12 +28,12 @@ class Worker:
         self._shifts = [
             Shift(
                 f"{role} of {source.topic}",
-                kind(config, source, self.vitals.sources[source.topic]).work,
+                work(config, source, self.vitals.sources[source.topic]),
                 self.vitals,
                 self.stop,
             )
             for source in config.sources
-            for role, kind in (("scorer", Scoring), ("judge", Candidacy))
+            for role, work in (("scorer", scoring), ("judge", judging))
         ]
         self._ready, self._reported = False, set[str]()
 

@@ -1,0 +1,157 @@
+"""What the benchmarks on a real broker share: made-up traffic, and worker processes to watch."""
+
+import itertools
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import httpx
+import msgspec
+import numpy as np
+import psutil
+import yaml
+from kafka.errors import KafkaError
+
+from stream.cluster import clients
+from stream.cluster.local import free_ports
+from stream.cluster.outbox import Outbox
+from stream.cluster.topics import Topic, ensure
+from stream.config.kafka import KafkaConfig
+from stream.errors import Failure
+
+DRIFTWIRE = [sys.executable, "-m", "stream"]
+START_MS = 1_767_225_600_000
+FIELDS = {"logits": "logits", "time": "ts"}
+
+
+def logit_rows(rng: np.random.Generator, count: int, classes: int, *, margin: float = 8) -> np.ndarray:
+    """Like a classifier's: noise, with one class well ahead."""
+    rows = rng.normal(0, 2, (count, classes))
+    rows[np.arange(count), rng.integers(classes, size=count)] += rng.normal(margin, 2, count)
+    return rows.round(5)
+
+
+def json_outputs(count: int, classes: int, *, models: int = 3, invalid: float = 0) -> Iterator[bytes]:
+    """A thousand a second of event time."""
+    rng, size = np.random.default_rng(classes), max(1, 200_000 // classes)
+    for first in range(0, count, size):
+        rows = logit_rows(rng, min(size, count - first), classes).tolist()
+        names, broken = (
+            rng.integers(models, size=len(rows)).tolist(),
+            (rng.random(len(rows)) < invalid).tolist(),
+        )
+        for index, (row, name, bad) in enumerate(zip(rows, names, broken, strict=True), first):
+            message = {
+                "id": f"req-{index:09}",
+                "model": f"model-{name}",
+                "ts": START_MS + index,
+                "logits": row,
+            }
+            value = msgspec.json.encode(message)
+            yield value[:-9] if bad else value
+
+
+def new_topic(broker: str, partitions: int = 4) -> str:
+    topic = Topic(f"bench-{uuid.uuid4().hex[:8]}", partitions=partitions)
+    with clients.admin(KafkaConfig(bootstrap_servers=broker)) as admin:
+        ensure(admin, topic)
+    return topic.name
+
+
+def fill(python: Path, broker: str, values: Iterable[bytes], *, partitions: int = 4, batch: int = 100) -> str:
+    """A new topic, written by librdkafka with at most `batch` records in a producer batch."""
+    topic = new_topic(broker, partitions)
+    script = Path(__file__).parent / "peers" / "fill.py"
+    with subprocess.Popen(
+        [python, script, broker, topic, str(partitions), str(batch)], stdin=subprocess.PIPE
+    ) as writer:
+        values = iter(values)
+        while chunk := list(itertools.islice(values, 1000)):
+            writer.stdin.write(b"".join(len(value).to_bytes(4) + value for value in chunk))
+    assert writer.returncode == 0
+    return topic
+
+
+def peers_python() -> Path:
+    """The peers' own environment, made on first use."""
+    from platformdirs import user_cache_path
+
+    venv, wanted = (
+        user_cache_path("driftwire") / "peers",
+        Path(__file__).parent / "peers" / "requirements.txt",
+    )
+    made_from = venv / "requirements.txt"
+    if not made_from.exists() or made_from.read_text() != wanted.read_text():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
+        subprocess.run([venv / "bin" / "pip", "install", "--quiet", "-r", wanted], check=True)
+        made_from.write_text(wanted.read_text())
+    return venv / "bin" / "python"
+
+
+def write_config(folder: Path, broker: str, monitors: list[dict]) -> Path:
+    """A new deployment, with default settings but for its start."""
+    name = f"d{uuid.uuid4().hex[:8]}"
+    config = {"name": name, "kafka": {"bootstrap_servers": broker, "start": "earliest"}, "monitors": monitors}
+    (path := folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
+    return path
+
+
+class Worker(psutil.Popen):
+    def __init__(self, config: Path) -> None:
+        address = f"127.0.0.1:{free_ports(1)[0]}"
+        with config.with_suffix(".log").open("ab") as log:
+            super().__init__([*DRIFTWIRE, "run", "--config", config, "--http", address], stderr=log)
+        self._http = httpx.Client(base_url=f"http://{address}")
+
+    def metric(self, name: str) -> float:
+        """Summed over its labels; 0 while the worker does not answer."""
+        try:
+            lines = self._http.get("/metrics").text.splitlines()
+        except httpx.TransportError:
+            return 0
+        return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"driftwire_{name}{{"))
+
+    def __exit__(self, *_: object) -> None:
+        if self.is_running():
+            self.kill()
+            self.wait()
+
+
+def wait_until(check: Callable[[], object], *, every_s: float = 0.2, timeout_s: float = 600) -> None:
+    deadline = time.monotonic() + timeout_s
+    while not check():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {timeout_s} s")
+        time.sleep(every_s)
+
+
+class Traffic(threading.Thread):
+    """Live events, ten ticks a second, with a one-second incident at the end of every `cycle` events."""
+
+    def __init__(self, broker: str, topic: str, *, per_second: int, cycle: int, lanes: int = 4) -> None:
+        super().__init__(daemon=True)
+        self._kafka, self._topic = KafkaConfig(bootstrap_servers=broker), topic
+        self._tick, self._cycle, self._lanes = per_second // 10, cycle, lanes
+        self.stop, self.sent = threading.Event(), 0
+
+    def run(self) -> None:
+        rng, outbox = np.random.default_rng(0), None
+        while not self.stop.wait(0.1 - time.time() % 0.1):
+            drifted = self.sent % self._cycle >= self._cycle - 10 * self._tick
+            rows, now_ms = (
+                logit_rows(rng, self._tick, 10, margin=3 if drifted else 8),
+                round(time.time() * 1000),
+            )
+            try:
+                outbox = outbox or Outbox(self._kafka)
+                for index, row in enumerate(rows.tolist()):
+                    value = msgspec.json.encode({"ts": now_ms, "logits": row})
+                    outbox.send(self._topic, None, value, partition=index % self._lanes)
+                outbox.settle()
+            except (KafkaError, Failure):
+                outbox = outbox and outbox.close()
+            self.sent += self._tick

@@ -1,0 +1,148 @@
+"""Fill a topic on a real broker, and drain it with each contestant in turn.
+
+    python benchmarks/throughput.py [--runs 3] [--scale 1] [CASE ...]
+
+Start-up is left out by taking away what the same contestant spends on a topic of a few events.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import rig
+
+from stream import allocator
+from stream.cluster.local import LocalBroker
+
+PEERS = ("plain", "quix", "batch", "tuned")
+FEW = 40
+BY_MODEL = {"fields": rig.FIELDS, "segment_by": ["model"]}
+SAME_ALLOCATOR = {
+    "MALLOC_TRIM_THRESHOLD_": allocator.SETTINGS[allocator.M_TRIM_THRESHOLD],
+    "MALLOC_TOP_PAD_": allocator.SETTINGS[allocator.M_TOP_PAD],
+    "MALLOC_MMAP_THRESHOLD_": allocator.SETTINGS[allocator.M_MMAP_THRESHOLD],
+    "OPENBLAS_NUM_THREADS": 1,
+}
+
+
+@dataclass
+class Case:
+    count: int
+    values: Callable[[int], Iterator[bytes]]
+    ours: dict[str, list[dict]] = field(default_factory=lambda: {"driftwire": [BY_MODEL]})  # monitors, by row
+    peers: tuple[str, ...] = ()
+    batch: int = 100
+    partitions: int = 4
+
+
+def json_of(classes: int, **options: float) -> Callable[[int], Iterator[bytes]]:
+    return partial(rig.json_outputs, classes=classes, **options)
+
+
+def raw_rows(count: int) -> Iterator[bytes]:
+    rng = np.random.default_rng(0)
+    for first in range(0, count, 500):
+        yield from map(bytes, rig.logit_rows(rng, min(500, count - first), 1000).astype("<f4"))
+
+
+CASES = {
+    "k10": Case(4_000_000, json_of(10), peers=PEERS),
+    "k10-single": Case(2_000_000, json_of(10), peers=PEERS, batch=1),
+    "k1000": Case(200_000, json_of(1000), peers=PEERS),
+    "k1000-raw": Case(600_000, raw_rows, {"driftwire": [{"format": "float32"}]}),
+    "segments": Case(
+        8_000_000,
+        json_of(10, models=1000),
+        {"no segments": [{"fields": rig.FIELDS}], "1,000 segments": [BY_MODEL]},
+    ),
+}
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    wall_s: float
+    peak_mb: float
+
+
+def cost_of(pid: int, started: float, ended: float | None = None) -> Cost:
+    _, status, usage = os.wait4(pid, 0)
+    assert status == 0, f"exit status {status}"
+    return Cost(
+        usage.ru_utime + usage.ru_stime, (ended or time.monotonic()) - started, usage.ru_maxrss / 1024
+    )
+
+
+def peer(name: str, broker: str, topic: str, count: int) -> Cost:
+    command = [
+        rig.peers_python(),
+        Path(__file__).parent / "peers" / "consumers.py",
+        name,
+        broker,
+        topic,
+        str(count),
+    ]
+    started, settings = time.monotonic(), {key: str(value) for key, value in SAME_ALLOCATOR.items()}
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | settings)
+    assert int(process.stdout.read()) == count
+    return cost_of(process.pid, started)
+
+
+def ours(monitors: list[dict], broker: str, topic: str, count: int) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        named = [monitor | {"name": f"m{index}", "topic": topic} for index, monitor in enumerate(monitors)]
+        started = time.monotonic()
+        with rig.Worker(rig.write_config(Path(folder), broker, named)) as worker:
+            rig.wait_until(lambda: worker.metric("events_total") == count * len(monitors) or worker.poll())
+            ended = time.monotonic()
+            worker.terminate()  # its last checkpoint counts
+            return cost_of(worker.pid, started, ended)
+
+
+def race(name: str, case: Case, *, runs: int, scale: float) -> None:
+    count = round(case.count * scale)
+    contestants = {row: partial(ours, monitors) for row, monitors in case.ours.items()}
+    contestants |= {row: partial(peer, row) for row in case.peers}
+    costs: dict[str, list[Cost]] = {row: [] for row in contestants}
+    with LocalBroker() as broker:
+        fill = partial(
+            rig.fill, rig.peers_python(), broker.address, partitions=case.partitions, batch=case.batch
+        )
+        few, many = fill(case.values(FEW)), fill(case.values(count))
+        for _ in range(runs):
+            for row, drain in contestants.items():
+                start_up, whole = drain(broker.address, few, FEW), drain(broker.address, many, count)
+                costs[row].append(
+                    Cost(whole.cpu_s - start_up.cpu_s, whole.wall_s - start_up.wall_s, whole.peak_mb)
+                )
+    medians = {row: Cost(*map(statistics.median, zip(*each, strict=True))) for row, each in costs.items()}
+    first = next(iter(medians.values()))
+    for row, cost in medians.items():
+        rates = f"{count / cost.cpu_s / 1000:,.0f} | {count / cost.wall_s / 1000:,.0f}"
+        print(
+            f"| {name} | {row} | {rates} | {cost.peak_mb:.0f} | {cost.cpu_s / first.cpu_s:.2f} |", flush=True
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
+    arguments = parser.parse_args()
+    print(
+        "| case | contestant | k events per CPU-second | per wall second | peak MB | CPU against the first |"
+    )
+    print("|---|---|--:|--:|--:|--:|")
+    for name in arguments.cases or CASES:
+        race(name, CASES[name], runs=arguments.runs, scale=arguments.scale)

@@ -1,0 +1,138 @@
+"""The demo's three ways to run: on a broker, in process, and as traffic alone."""
+
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+import numpy as np
+from kafka import errors
+from rich.console import Console
+
+from monitors.alert import Alert
+from stream.alerts.subscribe import subscribe
+from stream.alerts.text import line
+from stream.cluster import clients
+from stream.cluster.failures import explained
+from stream.cluster.outbox import Outbox
+from stream.cluster.topics import Topic, ensure, output_topics
+from stream.config.deployment import Config
+from stream.config.kafka import KafkaConfig
+from stream.demo.traffic import PARTITIONS, TOPICS, Tick, demo_config, ticks
+from stream.errors import Failure
+from stream.judging.judge import Judge
+from stream.messages import Messages
+from stream.references import build_monitor
+from stream.scoring.scorer import Scorer
+from stream.web.server import serve
+from stream.worker.shift import now_ms
+from stream.worker.worker import Worker
+
+WAIT_S = 60
+
+results = Console(soft_wrap=True)
+story = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, style="cyan")
+
+
+def on_broker(kafka: KafkaConfig, *, endless: bool) -> None:
+    config = demo_config(f"demo-{secrets.token_hex(3)}", kafka)
+    with _temporary_topics(config), _working(config) as worker, serve(config, worker.vitals, None) as url:
+        story.print(f"Live page: {url}")
+        story.print(f"Alerts below are read from topic {config.alerts_topic}, as any subscriber would.\n")
+        seen: list[Alert] = []
+        alerts = subscribe(kafka, config.alerts_topic, start="0")
+        threading.Thread(target=_show, args=(alerts, seen), daemon=True).start()
+        _produce(kafka, [source.topic for source in config.sources], endless=endless, stop=worker.stop)
+        deadline = time.monotonic() + WAIT_S
+        while sum(alert.state == "resolved" for alert in seen) < len(config.monitors):
+            if worker.stop.wait(0.1) or time.monotonic() > deadline:
+                raise Failure("the demo's incidents were not all resolved")
+    story.print(
+        "\nDone. `driftwire demo --stay` keeps the live page up; `driftwire init` starts on your own topic."
+    )
+
+
+def in_process() -> None:
+    """The same events through the same scorer and judge, with no waiting."""
+    config = demo_config("demo", KafkaConfig())
+    stages = [(Scorer([m]), Judge({m.name: build_monitor(m, config.name)}, [0])) for m in config.monitors]
+    first = 0
+    for tick in ticks(now_ms(), endless=False):
+        _tell(tick)
+        count = len(tick.values[0])
+        offsets, times = np.arange(first, first + count), np.full(count, tick.time_ms)
+        for (scorer, judge), values in zip(stages, tick.values, strict=True):
+            messages = Messages(
+                0, first, first + count, offsets, times, [*values], [None] * count, [[]] * count
+            )
+            judge.add(scorer.score(messages, now_ms=tick.time_ms).block)
+            for verdict in judge.advance().values():
+                _show(iter(verdict.alerts), [])
+        first += count
+
+
+def traffic_only(kafka: KafkaConfig) -> None:
+    _create(kafka, TOPICS)
+    _produce(kafka, TOPICS, endless=True, stop=threading.Event())
+
+
+def _produce(kafka: KafkaConfig, topics: Sequence[str], *, endless: bool, stop: threading.Event) -> None:
+    with closing(Outbox(kafka)) as outbox, explained():
+        for tick in ticks(now_ms(), endless=endless):
+            if stop.wait(max(0, tick.time_ms - now_ms()) / 1000):
+                return
+            _tell(tick)
+            for topic, values in zip(topics, tick.values, strict=True):
+                for index, value in enumerate(values):
+                    outbox.send(topic, None, value, partition=index % PARTITIONS)
+            outbox.settle()
+
+
+def _tell(tick: Tick) -> None:
+    if tick.story:
+        story.print(tick.story)
+
+
+def _show(alerts: Iterator[Alert], seen: list[Alert]) -> None:
+    for alert in alerts:
+        results.print(line(alert))
+        seen.append(alert)
+
+
+def _create(kafka: KafkaConfig, topics: Sequence[str]) -> None:
+    with clients.admin(kafka) as admin, explained(admin):
+        for topic in topics:
+            ensure(admin, Topic(topic, partitions=PARTITIONS))
+
+
+@contextmanager
+def _temporary_topics(config: Config) -> Iterator[None]:
+    _create(config.kafka, [source.topic for source in config.sources])
+    try:
+        yield
+    finally:
+        topics = [topic.name for topic in output_topics(config)]
+        topics += [name for s in config.sources for name in (s.topic, s.scores_topic, s.checkpoint_topic)]
+        with suppress(Failure, errors.KafkaError), clients.admin(config.kafka) as admin:
+            admin.delete_topics(topics, raise_errors=False)
+
+
+@contextmanager
+def _working(config: Config) -> Iterator[Worker]:
+    """A worker in this process, once it has joined its groups."""
+    worker = Worker(config)
+    worker.connect()
+    with ThreadPoolExecutor(1) as pool:
+        run, deadline = pool.submit(worker.run), time.monotonic() + WAIT_S
+        try:
+            while worker.vitals.starting:
+                if worker.stop.wait(0.05) or time.monotonic() > deadline:
+                    raise Failure(
+                        f"the demo's worker did not start: {', '.join(worker.vitals.problems.values())}"
+                    )
+            yield worker
+        finally:
+            worker.stop.set()
+            run.result()

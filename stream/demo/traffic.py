@@ -1,0 +1,76 @@
+"""The demo's events and the config that reads them."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.config.deployment import Config
+from stream.config.kafka import KafkaConfig
+
+TICK_MS, TICK_EVENTS = 100, 70  # on each topic
+PARTITIONS = 4
+TOPICS = ("classifier-outputs", "caption-outputs")
+
+
+class Phase(NamedTuple):
+    seconds: int
+    drifted: float  # the share of events
+    story: str
+
+
+STORY = (
+    Phase(10, 0.0, "Normal traffic. Its first 5,000 events become each monitor's reference."),
+    Phase(5, 0.4, "Drift: 40% of images are of classes the model never saw, and 40% of captions are wrong."),
+    Phase(7, 0.0, "Back to normal traffic."),
+)
+REPEATS = (Phase(180, 0.0, "Normal traffic for three minutes."), STORY[1]._replace(seconds=60))
+
+
+class Tick(NamedTuple):
+    time_ms: int
+    story: str  # on the first tick of a phase
+    values: tuple[list[bytes], list[bytes]]  # for each of the topics
+
+
+def ticks(start_ms: int, *, endless: bool) -> Iterator[Tick]:
+    with (files(__package__) / "sample.npz").open("rb") as file:
+        sample = dict(np.load(file))
+    rng, times = np.random.default_rng(0), itertools.count(start_ms, TICK_MS)
+
+    def draw(kind: str, share: float) -> list[object]:
+        pools = [
+            sample[f"drifted_{kind}" if drifted else kind] for drifted in rng.random(TICK_EVENTS) < share
+        ]
+        return [pool[rng.integers(len(pool))].astype(float).round(5).tolist() for pool in pools]
+
+    for phase in itertools.chain(STORY, itertools.cycle(REPEATS) if endless else ()):
+        for step, time_ms in enumerate(itertools.islice(times, phase.seconds * 1000 // TICK_MS)):
+            locales = rng.choice(["en", "de", "ja"], TICK_EVENTS, p=[0.6, 0.3, 0.1]).tolist()
+            rows = [{"logits": row} for row in draw("logits", phase.drifted)]
+            pairs = [
+                {"similarity": similarity, "ts": time_ms, "locale": locale}
+                for similarity, locale in zip(draw("alignments", phase.drifted), locales, strict=True)
+            ]
+            yield Tick(time_ms, "" if step else phase.story, (_encode(rows), _encode(pairs)))
+
+
+def _encode(messages: list[dict[str, object]]) -> list[bytes]:
+    return [json.dumps(message).encode() for message in messages]
+
+
+def demo_config(name: str, kafka: KafkaConfig) -> Config:
+    classifier = {"name": "classifier", "score": {"kind": "logit_gap"}, "fields": {"logits": "logits"}}
+    captions = {
+        "name": "captions",
+        "score": {"kind": "alignment_likelihood"},
+        "fields": {"alignment": "similarity", "time": "ts"},
+    }
+    monitors = [
+        monitor | {"topic": f"{name}.{topic}", "window": {"size": "1s"}}
+        for monitor, topic in zip((classifier, captions), TOPICS, strict=True)
+    ]
+    return Config.model_validate({"name": name, "kafka": kafka, "monitors": monitors})

@@ -1,0 +1,78 @@
+"""`python -m tests.worker.crashing POINT run ...`: a worker that gets a signal at one chosen point."""
+
+import os
+import signal
+import sys
+import threading
+
+from stream.cli.main import main
+from stream.cluster import checkpoints, cures
+from stream.cluster.outbox import Outbox
+from stream.worker import judging, scoring, worker
+
+alerting = threading.local()  # whether this thread's transaction carries an alert
+
+
+def hook(owner, name, *, before=None, after=None):
+    original = getattr(owner, name)
+
+    def hooked(*arguments, **options):
+        if before:
+            before(*arguments)
+        result = original(*arguments, **options)
+        if after:
+            after(*arguments)
+        return result
+
+    setattr(owner, name, hooked)
+
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_if_alerting(*_):
+    if getattr(alerting, "now", False):
+        die()
+
+
+def freeze_if_alerting(*_):
+    if getattr(alerting, "now", False):
+        alerting.now = False
+        judging.alert_record = alert_record
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def die_once_written(self, *_):
+    self._outbox.settle()
+    die()
+
+
+def die_before_chunks(outbox, topic, *_):
+    if ".checkpoints." in topic and getattr(alerting, "now", False):
+        outbox.settle()
+        die()
+
+
+def hang():
+    worker.STUCK_S, worker.STOP_S = 3, 1
+    hook(scoring.Scoring, "_write", before=lambda *_: threading.Event().wait())
+
+
+POINTS = {
+    "block queued": lambda: hook(scoring.Scoring, "_write", after=die),
+    "block written": lambda: hook(scoring.Scoring, "_write", after=die_once_written),
+    "fenced": lambda: hook(Outbox, "fence", after=die),
+    "reading the checkpoint": lambda: hook(checkpoints, "state_of", before=die),
+    "alerts written": lambda: hook(Outbox, "send", before=die_before_chunks),
+    "chunks written": lambda: hook(judging, "manifest_record", before=die_if_alerting),
+    "manifest written": lambda: hook(cures, "commit_transaction", before=die_if_alerting),
+    "committed": lambda: hook(Outbox, "commit", after=die_if_alerting),
+}
+OTHERS = {"frozen": lambda: hook(cures, "commit_transaction", before=freeze_if_alerting), "hung": hang}
+
+if __name__ == "__main__":
+    alert_record = judging.alert_record
+    hook(judging, "alert_record", before=lambda _: setattr(alerting, "now", True))
+    (POINTS | OTHERS)[sys.argv.pop(1)]()
+    main()

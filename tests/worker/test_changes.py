@@ -1,0 +1,101 @@
+"""Ordinary changes keep a deployment running."""
+
+from kafka import TopicPartition
+
+from stream.cluster import clients
+from tests.live import Worker, create_topic, driftwire, eventually, worker
+from tests.worker.deployment import CAPTIONS, CLASSIFIER, INCIDENT, WARM_UP, Deployment
+
+
+def test_a_topic_that_appears_grows_and_is_recreated_is_read_whole(broker, name, tmp_path):
+    deployment = Deployment(broker, name, tmp_path, partitions=0)
+    with Worker(deployment.path) as process, clients.admin(deployment.kafka) as admin:
+        process.wait_for("does not exist")
+        assert deployment.topic not in admin.list_topics()
+        create_topic(broker, deployment.topic, 2)
+        deployment.feed([("clean", 1000)], lanes=[0, 1])
+        deployment.catch_up()
+
+        admin.create_partitions({deployment.topic: 4})
+        eventually(lambda: len(admin.describe_topics([deployment.topic])[0]["partitions"]) == 4)
+        deployment.feed([("clean", 1000)], lanes=[0, 1, 2, 3])
+        deployment.catch_up()
+
+        admin.delete_topics([deployment.topic])
+        eventually(lambda: deployment.topic not in admin.list_topics())
+        create_topic(broker, deployment.topic, 3)
+        process.wait_for("was recreated")
+        deployment.feed([("clean", 3000)], lanes=[0, 1, 2])
+        deployment.catch_up()
+        process.stop()
+
+        admin.delete_topics([deployment.topic])  # and again while no worker runs, to beyond the old offsets
+        eventually(lambda: deployment.topic not in admin.list_topics())
+        create_topic(broker, deployment.topic, 1)
+        deployment.feed([("clean", 2000)], lanes=[0])
+    with worker(deployment.path):
+        deployment.catch_up()
+    assert deployment.alerts() == []
+
+
+def test_events_lost_to_retention_raise_a_data_gap_and_it_goes_on(deployment):
+    with worker(deployment.path) as process:
+        deployment.feed(WARM_UP)
+        deployment.catch_up()
+        process.stop()
+    deployment.feed([("clean", 400), *INCIDENT])
+    with clients.admin(deployment.kafka) as admin:
+        admin.delete_records({TopicPartition(deployment.topic, 1): 1800})
+    with worker(deployment.path):
+        deployment.catch_up(deployment.fed - 50)
+    alerts = deployment.alerts(monitor="classifier")
+    assert [(a["kind"], a["state"]) for a in alerts if a["kind"] == "drift"] == [
+        ("drift", "firing"),
+        ("drift", "resolved"),
+    ]
+    (gap,) = deployment.alerts(monitor="classifier", kind="data_gap")
+    assert "1750 to 1799 of partition 1" in gap["summary"]
+
+
+def test_a_rolling_deploy_keeps_the_state_of_monitors_whose_scoring_is_unchanged(deployment):
+    with worker(deployment.path) as old:
+        deployment.feed([*WARM_UP, INCIDENT[0]])
+        deployment.catch_up()
+        edited = CLASSIFIER | {"sensitivity": "high", "labels": {"team": "vision"}}
+        deployment.configure([edited, CAPTIONS | {"segment_by": ["shop"]}, CLASSIFIER | {"name": "added"}])
+        with worker(deployment.path):
+            deployment.feed([("drifted", 500)])
+            old.stop()
+            deployment.feed(INCIDENT[1:])
+            deployment.catch_up()
+            assert deployment.judged("added") > 0
+    for monitor in ("classifier", "captions"):
+        firing, resolved = deployment.alerts(monitor=monitor)
+        assert (resolved["state"], resolved["incident"]) == ("resolved", firing["incident"])
+        assert ("scoring changed" in resolved["summary"]) == (monitor == "captions")
+
+
+def test_rebaseline_accepts_the_new_traffic_and_survives_a_restart(deployment):
+    with worker(deployment.path) as process:
+        deployment.feed([*WARM_UP, ("drifted", 1500)])
+        deployment.catch_up()
+        assert driftwire("rebaseline", "classifier", "--config", deployment.path).returncode == 0
+        eventually(lambda: deployment.alerts(monitor="classifier", state="resolved"))
+        process.kill()
+    deployment.evict()
+    with worker(deployment.path):
+        deployment.feed([("drifted", 8000)])
+        deployment.catch_up()
+    assert [alert["state"] for alert in deployment.alerts(monitor="classifier")] == ["firing", "resolved"]
+    assert not deployment.alerts(monitor="captions", state="resolved")
+    assert deployment.windows()[-1]["warm_up"] == 1
+
+
+def test_rebaseline_names_what_is_wrong(deployment):
+    for arguments, code, message in [
+        (["clasifier"], 2, "it has classifier, captions"),
+        (["classifier", "--segment", "shop=1"], 2, "segmented by nothing"),
+        (["classifier"], 1, "has never run"),
+    ]:
+        result = driftwire("rebaseline", *arguments, "--config", deployment.path)
+        assert (result.returncode, message in result.stderr) == (code, True)

@@ -1,0 +1,136 @@
+"""Real model outputs into one topic, and alerts out of another."""
+
+import json
+import os
+
+from kafka.admin import ConfigResource
+
+from stream.cluster import clients
+from stream.cluster.history import History
+from tests.live import create_topic, driftwire, eventually, values, worker
+from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
+
+
+def test_each_monitor_fires_once_and_resolves_once_as_replay_does(deployment):
+    with worker(deployment.path) as process:
+        deployment.feed(WARM_UP + INCIDENT)
+        deployment.assert_same_as_replay()
+        process.stop()
+    for monitor in ("classifier", "captions"):
+        firing, resolved = deployment.alerts(monitor=monitor)
+        assert [(a["kind"], a["direction"], a["state"]) for a in (firing, resolved)] == [
+            ("drift", "low", "firing"),
+            ("drift", "low", "resolved"),
+        ]
+        assert firing["incident"] == resolved["incident"]
+        assert 7000 < firing["events_seen"] < 7200
+    (messages,) = History(deployment.kafka, deployment.config.alerts_topic)
+    alert, headers = json.loads(messages.values[0]), dict(messages.headers[0])
+    assert json.loads(messages.keys[0]) == {"monitor": alert["monitor"], "segment": {}}
+    assert (headers["ce_specversion"], headers["ce_id"]) == (b"1.0", alert["id"].encode())
+
+
+def test_a_new_deployment_starts_at_the_end_and_a_restart_goes_on_with_its_state(deployment):
+    deployment.feed([("drifted", 100)])
+    with worker(deployment.path) as process:
+        deployment.feed([*WARM_UP, INCIDENT[0]])
+        eventually(lambda: deployment.alerts(monitor="classifier"))
+        process.stop()
+    deployment.feed(INCIDENT[1:])
+    with worker(deployment.path):
+        deployment.catch_up(deployment.fed - 100)
+    assert [alert["state"] for alert in deployment.alerts(monitor="classifier")] == ["firing", "resolved"]
+
+
+def test_bad_messages_become_dead_letters_and_flags_reach_their_topic(broker, name, tmp_path):
+    deployment = Deployment(broker, name, tmp_path, partitions=1, flagged={"topic": f"{name}-flagged"})
+    with worker(deployment.path) as process:
+        deployment.feed(WARM_UP, extra=[b"x" * 100_000, *[b'{"logits": [1, NaN]}'] * 20])
+        deployment.catch_up()
+    assert process.log.count("could not be scored") == 1
+    letters = [
+        (v, dict(h))
+        for m in History(deployment.kafka, f"{name}.dead-letters")
+        for v, h in zip(m.values, m.headers, strict=True)
+    ]
+    value, headers = letters[0]
+    assert (len(letters), value) == (21, b"x" * 65536)
+    assert [headers[key] for key in ("topic", "partition", "offset", "size")] == [
+        deployment.topic.encode(),
+        b"0",
+        b"0",
+        b"100000",
+    ]
+    assert headers["reason"] != letters[1][1]["reason"]
+    flagged = [
+        event
+        for event in map(json.loads, values(broker, f"{name}-flagged"))
+        if event["monitor"] == "classifier"
+    ]
+    assert len(flagged) == sum(window["flags"] for window in deployment.windows()) > 50
+    assert all(event["id"] == f"r{event['offset'] - 21}" for event in flagged)
+
+
+def test_its_topics_get_the_right_settings(broker, name, tmp_path):
+    create_topic(broker, f"{name}-outputs", 3, retention_ms=10**9)
+    deployment = Deployment(broker, name, tmp_path, partitions=0)
+    source = deployment.source
+    expected = {
+        source.scores_topic: ("delete", 10**9),
+        source.checkpoint_topic: ("compact", 7 * 86_400_000),
+        f"{name}.alerts": ("delete", 90 * 86_400_000),
+        f"{name}.windows": ("compact,delete", 90 * 86_400_000),
+    }
+    with worker(deployment.path), clients.admin(deployment.kafka) as admin:
+        found = admin.describe_configs(
+            [ConfigResource("topic", topic) for topic in expected], config_filter="all"
+        )
+        assert len(admin.describe_topics([source.scores_topic])[0]["partitions"]) == 3
+    settings = {
+        t: (s["cleanup.policy"]["value"], int(s["retention.ms"]["value"])) for t, s in found["topic"].items()
+    }
+    assert settings == expected
+
+
+def test_two_deployments_share_a_source_without_touching_each_other(deployment, broker, name, tmp_path):
+    (tmp_path / "other").mkdir()
+    other = Deployment(
+        broker,
+        f"{name}-2",
+        tmp_path / "other",
+        partitions=0,
+        monitors=[CLASSIFIER | {"topic": deployment.topic}],
+    )
+    with worker(deployment.path), worker(other.path):
+        deployment.feed(WARM_UP + INCIDENT)
+        other.fed = deployment.fed
+        for each in (deployment, other):
+            each.assert_same_as_replay()
+    assert {alert["deployment"] for alert in other.alerts()} == {other.name}
+
+
+def test_silence_fires_when_every_partition_goes_quiet_and_resolves_with_the_next_event(
+    broker, name, tmp_path
+):
+    deployment = Deployment(broker, name, tmp_path, monitors=[CLASSIFIER | {"silence": "3s"}])
+    with worker(deployment.path):
+        deployment.feed([("clean", 100)])
+        eventually(lambda: deployment.alerts(kind="silence", state="firing"))
+        deployment.feed([("clean", 100)])
+        eventually(lambda: deployment.alerts(kind="silence", state="resolved"))
+
+
+def test_the_demo_shows_both_incidents_and_removes_its_topics(broker, kafka):
+    demo = driftwire("demo", "--bootstrap-servers", broker)
+    assert demo.returncode == 0, demo.stderr
+    assert [line.split()[1] for line in demo.stdout.splitlines()] == ["firing"] * 2 + ["resolved"] * 2
+    assert "Live page: http://127.0.0.1:" in demo.stderr
+    name = demo.stderr.split("from topic ")[1].split(".")[0]
+    with clients.admin(kafka) as admin:
+        eventually(lambda: not any(topic.startswith(name) for topic in admin.list_topics()), 10)
+
+
+def test_the_demo_says_why_it_has_no_broker_and_runs_in_process(tmp_path):
+    demo = driftwire("demo", env=os.environ | {"PATH": str(tmp_path)})
+    assert "needs Java 17" in demo.stderr
+    assert [line.split()[1] for line in demo.stdout.splitlines()] == ["firing"] * 2 + ["resolved"] * 2
