@@ -18,6 +18,7 @@ from stream.errors import BadUsage
 from stream.messages import Headers
 
 ReadOne = Callable[[bytes, Sequence[Headers], int], Any]  # a value, and where its headers are if needed
+SCHEMA_HEADER = "__value_schema_id"
 _TOO_LARGE = Fault("too_large", f"the message is larger than {MAX_MESSAGE_BYTES // 2**20} MiB")
 
 
@@ -57,7 +58,7 @@ def document_reader(format: Format, registry: RegistryConfig | None) -> ReadOne:
         from stream.decoding.framed import FramedReader
 
         framed = FramedReader(registry)
-        return lambda value, headers, at: framed.read(value, lambda: headers[at])
+        return lambda value, headers, at: framed.read(value, headers[at])
     if format == "inference_protobuf":
         from stream.decoding.inference import read_response
 

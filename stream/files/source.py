@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from monitors.events import NO_TIME
-from stream.config.monitor import MonitorConfig
+from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.decoding.faults import brief
 from stream.decoding.paths import in_payload, is_plural, parse_path, spell
@@ -16,7 +17,8 @@ from stream.decoding.times import DayOrMonthFirst, parse_time
 from stream.errors import BadUsage, Failure
 from stream.files.chunks import Chunk, Chunks
 from stream.files.table import Table
-from stream.onboarding.guess import SAMPLE_SIZE, Hints, Sample, guess, sample_of
+from stream.onboarding.guess import Hints, guess
+from stream.onboarding.sample import SAMPLE_SIZE, Sample, sample_of
 from stream.scoring.batch import Batch
 from stream.scoring.raw import RawRows, raw_rows
 from stream.scoring.scorer import Reject, Scored, Scorer
@@ -26,18 +28,19 @@ class EventFile:
     """Read it once, by `scored` or by `raw_rows`. Both fail at the end if no row could be scored."""
 
     def __init__(
-        self, source: str, monitor: MonitorConfig | None, registry: RegistryConfig | None, label: str | None
+        self, source: str, monitor: MonitorConfig | None, registry: RegistryConfig | None, hints: Hints
     ) -> None:
-        self._chunks = Chunks(
-            source, named=[spell(path) for path in monitor.reading.arrays] if monitor else []
-        )
-        self._registry, self._label = registry, label
+        self._chunks = Chunks(source, named=list(map(spell, monitor.reading.arrays)) if monitor else [])
+        self._registry, self._hints, self._label = registry, hints, hints.ignored
         self.name = self._chunks.name
         self.notes: list[str] = []  # what was worked out or left out, for stderr
-        self._first, self._rest = first_chunk(self._chunks)
+        self._rest = iter(self._chunks)
+        if (first := next(self._rest, None)) is None:
+            raise Failure(f"{self.name} holds no rows")
+        self._first: Chunk = first
         self.unit = "line" if self._chunks.kind in ("JSON Lines", "kcat dump", "CSV") else "row"
-        self.monitor = self._fitted(monitor) if monitor else self._guessed()
-        self._scorer = Scorer([self.monitor], registry, also=[label] if label else [])
+        self.monitor = self._fitted(monitor) if monitor else self._guessed_monitor()
+        self._scorer = Scorer([self.monitor], registry, also=[self._label] if self._label else [])
         self._scored_any = False
         self._first_reject: Reject | None = None
 
@@ -98,17 +101,25 @@ class EventFile:
                         f"{self.name}, {self.unit} {batch.messages.offsets[at]}: {field}: {error}"
                     ) from None
 
-    def _guess(self) -> dict[str, Any]:
-        hints = Hints(ignored=self._label)
+    @cached_property
+    def guessed(self) -> dict[str, Any]:
+        """The settings that the first rows suggest."""
         try:
-            return guess(file_sample(self._first, hints, self._registry), hints)
+            return guess(self._sample(self._hints.format), self._hints)
         except Failure as failure:
             raise type(failure)(f"{self.name}: {failure}") from None
 
-    def _guessed(self) -> MonitorConfig:
-        settings = self._guess()
-        settings["fields"].pop("version", None)
-        settings.pop("segment_by", None)
+    def _sample(self, format: Format | None) -> Sample:
+        if isinstance(self._first, Table):
+            documents = self._first.documents(SAMPLE_SIZE)
+            return Sample("json", documents, [[]] * len(documents))
+        return sample_of(
+            [self._first], format or (None if self._chunks.kind == "binary" else "json"), self._registry
+        )
+
+    def _guessed_monitor(self) -> MonitorConfig:
+        # With no config, a file is one stream of events.
+        settings = self.guessed | {"segment_by": [], "fields": self.guessed["fields"] | {"version": None}}
         monitor = MonitorConfig.model_validate({"name": "file", "topic": "file", **settings})
         arrays = " and ".join(brief(spell(path)) for path in monitor.reading.arrays)
         what = monitor.values if "logits" in settings["fields"] else "alignment"
@@ -157,9 +168,7 @@ class EventFile:
         first, paths = self._first, monitor.reading.arrays
         key = "alignment" if monitor.score.kind == "alignment_likelihood" else "logits"
         if not isinstance(first, Table):
-            if monitor.format == "json" or all(
-                sample_of(first, Hints(format="json"), None).holds(p) for p in paths
-            ):
+            if monitor.format == "json" or all(map(self._sample("json").holds, paths)):
                 return {}
         elif all(map(first.holds, paths)):
             return {}
@@ -170,7 +179,7 @@ class EventFile:
                 )
             return {key: next(iter(first.columns)), "embeddings": None}
         try:
-            found = self._guess()["fields"].get(key)
+            found = self.guessed["fields"].get(key)
         except Failure:
             found = None
         if found and (monitor.format != "json" or len(paths[0]) != 1 or is_plural(parse_path(found)[0])):
@@ -193,18 +202,4 @@ def open_file(
     label: str | None = None,
 ) -> EventFile:
     """Open a path, `FILE.npz:ARRAY` or `-`. With no monitor, one is worked out from the first rows."""
-    return EventFile(source, monitor, registry, label)
-
-
-def first_chunk(chunks: Chunks) -> tuple[Chunk, Iterator[Chunk]]:
-    rest = iter(chunks)
-    if (first := next(rest, None)) is None:
-        raise Failure(f"{chunks.name} holds no rows")
-    return first, rest
-
-
-def file_sample(chunk: Chunk, hints: Hints, registry: RegistryConfig | None) -> Sample:
-    if isinstance(chunk, Table):
-        documents = chunk.documents(SAMPLE_SIZE)
-        return Sample("json", documents, [[]] * len(documents))
-    return sample_of(chunk, hints, registry)
+    return EventFile(source, monitor, registry, Hints(ignored=label))

@@ -7,20 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream.config.monitor import RAW_FORMATS, Format, ValueKind
-from stream.config.registry import RegistryConfig
-from stream.decoding.encodings import document_reader
+from stream.config.monitor import Format, ValueKind
 from stream.decoding.faults import Unreadable, brief
 from stream.decoding.paths import HEADER, Path, follow, is_plural, parse_path, spell
-from stream.decoding.shapes import DTYPES, Tensor, tensor_of, unpack
+from stream.decoding.shapes import Tensor, tensor_of, unpack
 from stream.decoding.texts import text_of
 from stream.decoding.times import DayOrMonthFirst, parse_time
 from stream.errors import BadUsage, Failure
-from stream.messages import Headers, Messages
 from stream.onboarding.candidates import Candidate, candidates, plain_name
+from stream.onboarding.sample import Sample
 
-SAMPLE_SIZE = 200
 _FIELD_NAMES = {
     "time": "event_time|timestamp(_[mun]?s)?|ts(_[mun]?s)?|time(_[mun]?s)?|date_?time|created(_at)?|date",
     "id": "id|request_id|event_id|prediction_id|uuid",
@@ -37,65 +35,6 @@ class Hints:
     field: str | None = None
     binary: bool | None = None
     ignored: str | None = None  # a field that is no output, such as a label
-
-
-@dataclass(frozen=True)
-class Sample:
-    format: Format
-    documents: list[Any]
-    headers: list[Headers]
-
-    def holds(self, path: Path) -> bool:
-        return any(follow(document, path) is not None for document in self.documents)
-
-
-def sample_of(messages: Messages, hints: Hints, registry: RegistryConfig | None) -> Sample:
-    """The messages, decoded in the format that reads the most of them."""
-    present = [at for at, value in enumerate(messages.values) if value is not None][:SAMPLE_SIZE]
-    if not present:
-        raise Failure("there is no message with a value to learn from")
-    if hints.format in RAW_FORMATS:
-        dtype = DTYPES[RAW_FORMATS[hints.format]]
-        whole = [value for at in present if len(value := messages.values[at] or b"") % int(dtype[-1]) == 0]
-        return Sample(hints.format, [unpack(value, dtype) for value in whole], [[]] * len(whole))
-    samples, faults = [], []
-    for format in [hints.format] if hints.format else _plausible_formats(messages, present, registry):
-        read, sample = document_reader(format, registry), Sample(format, [], [])
-        for at in present:
-            try:
-                document = read(messages.values[at] or b"", messages.headers, at)
-            except Unreadable as error:
-                faults.append(error.fault.detail)
-                continue
-            if isinstance(document, dict | list | np.ndarray) or format == "json":
-                sample.documents.append(document)
-                sample.headers.append(messages.headers[at])
-        samples.append(sample)
-    best = max(samples, key=lambda sample: len(sample.documents))
-    if not best.documents:
-        raw = "" if hints.format else ". For raw arrays of floats, give their format, such as float32"
-        raise Failure(
-            f"no message can be decoded ({next(iter(faults), 'none is an object or an array')}){raw}"
-        )
-    return best
-
-
-def _plausible_formats(
-    messages: Messages, present: list[int], registry: RegistryConfig | None
-) -> list[Format]:
-    starts = Counter((messages.values[at] or b"")[:2] for at in present)
-    framed = starts[b"\0\0"] + sum("__value_schema_id" in dict(messages.headers[at]) for at in present)
-    if 2 * framed > len(present):
-        if registry is None:
-            raise BadUsage(
-                "the messages name schemas in a registry: give its URL, with --schema-registry for `init`"
-            )
-        return ["schema_registry"]
-    return (
-        ["json", "inference_protobuf", "msgpack"]
-        if starts.most_common()[0][0][:1] == b"\n"
-        else ["json", "msgpack"]
-    )
 
 
 def guess(sample: Sample, hints: Hints) -> dict[str, Any]:
@@ -208,12 +147,12 @@ def _value_kind(tensors: list[Tensor], path: Path) -> ValueKind:
     if "logit" in name or not tensors:
         return "logits"
     top_few = any(tensor.labels for tensor in tensors) and not (path and is_plural(path[-1]))
-    return "probabilities" if look_like_probabilities(tensors, named=top_few or "prob" in name) else "logits"
-
-
-def look_like_probabilities(tensors: list[Tensor], *, named: bool = False) -> bool:
-    """Whether nearly all lie from 0 to 1, and the rows sum to 1 or something else speaks for it."""
     arrays = [unpack(t.data, t.dtype).reshape(-1, t.shape[-1] if t.shape else 1) for t in tensors]
+    return "probabilities" if look_like_probabilities(arrays, named=top_few or "prob" in name) else "logits"
+
+
+def look_like_probabilities(arrays: list[NDArray[np.floating]], *, named: bool = False) -> bool:
+    """Whether nearly all the matrices lie from 0 to 1, and rows sum to 1 or something else speaks for it."""
     inside = [rows for rows in arrays if ((rows >= 0) & (rows <= 1.001)).all()]
     if not inside or len(inside) < 0.9 * len(arrays):
         return False

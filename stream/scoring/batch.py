@@ -45,6 +45,9 @@ class Batch:
             return self._decoded.fields[path]
         return self._once(path, lambda: record_values(self.messages, path))
 
+    def is_decoded(self, position: int) -> bool:
+        return self.messages.values[position] is not None and position not in self._decoded.faults
+
     def texts(self, field: str) -> Labels:
         return self._once(("texts", field), lambda: labels_of(self.values(parse_path(field))))
 

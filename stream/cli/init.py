@@ -1,0 +1,120 @@
+"""`driftwire init`: a config, worked out once from samples."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import click
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from stream.cli.options import config_option
+from stream.config.kafka import KafkaConfig
+from stream.config.mistakes import explain
+from stream.config.monitor import Format, MonitorConfig
+from stream.config.registry import RegistryConfig
+from stream.errors import BadUsage, Failure
+from stream.files.source import EventFile
+from stream.onboarding.guess import Hints, guess
+from stream.onboarding.properties import kafka_settings, read_properties, registry_settings
+from stream.onboarding.sample import latest_messages, sample_of
+from stream.onboarding.template import SECRETS, config_text
+from stream.scoring.scorer import Scored, Scorer
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@click.command("init")
+@click.argument("file", required=False)
+@click.option("--topic", help="The topic to monitor. It is sampled unless a FILE is given.")
+@click.option(
+    "--bootstrap-servers", "--bootstrap-server", "servers", help="host:port.  [default: localhost:9092]"
+)
+@click.option(
+    "--command-config", type=click.Path(path_type=Path), help="A client.properties, for a secured cluster."
+)
+@click.option(
+    "--schema-registry", "registry_url", metavar="URL", help="For messages that name a schema in one."
+)
+@click.option("--format", type=click.Choice(get_args(Format)), help="The encoding; needed for raw floats.")
+@click.option("--field", metavar="PATH", help="Where the outputs are, if a message has several candidates.")
+@click.option("--binary/--no-binary", default=None, help="Whether [N, 1] is N binary events, or one row.")
+@config_option
+def command(
+    file: str | None,
+    topic: str | None,
+    servers: str | None,
+    command_config: Path | None,
+    registry_url: str | None,
+    config_path: Path,
+    **hinted: Any,
+) -> None:
+    """Write a commented config from the latest messages of a topic, or from a FILE of model outputs."""
+    if not (file or topic):
+        raise BadUsage("name a topic with --topic, or give a file of model outputs")
+    if config_path.exists():
+        raise BadUsage(f"{config_path} exists already; name another file with --config")
+    properties = read_properties(command_config) if command_config else {}
+    kafka = {"bootstrap_servers": "localhost:9092", **kafka_settings(properties)}
+    kafka |= {"bootstrap_servers": servers} if servers else {}
+    registry = registry_settings(properties) | ({"url": registry_url} if registry_url else {})
+    cluster = _valid(KafkaConfig, kafka)
+    schemas = _valid(RegistryConfig, registry) if "url" in registry else None
+    topic = (
+        topic or re.sub(r"[^A-Za-z0-9_-]+", "-", Path(file or "").name.split(".")[0]).strip("-") or "outputs"
+    )
+    names = {"name": topic.lstrip("._-")[:100] or "model", "topic": topic}
+    _valid(MonitorConfig, names)
+    if file:
+        opened = EventFile(file, None, schemas, Hints(**hinted))
+        settings, trial = opened.guessed, [next(opened.scored())]
+    else:
+        settings, trial = _from_topic(cluster, topic, schemas, Hints(**hinted))
+    outcome = _outcome(trial)
+    registry = registry if settings["format"] == "schema_registry" else {}
+    text = config_text(kafka, registry, settings | names)
+    _create(config_path, text)
+    click.echo(f"Wrote {config_path}. {outcome}")
+    if secrets := [name for name in SECRETS.values() if f" ${{{name}}}" in text]:
+        click.echo(f"It holds no secret: set {' and '.join(secrets)} in the environment.")
+    option = "" if config_path == Path("config.yaml") else f" --config {config_path}"
+    click.echo(f"Next: driftwire {f'replay {file}' if file else 'check'}{option}")
+
+
+def _from_topic(
+    kafka: KafkaConfig, topic: str, registry: RegistryConfig | None, hints: Hints
+) -> tuple[dict[str, Any], list[Scored]]:
+    batches = latest_messages(kafka, topic)
+    try:
+        settings = guess(sample_of(batches, hints.format, registry), hints)
+    except Failure as failure:
+        raise type(failure)(f"topic {topic}: {failure}") from None
+    scorer = Scorer([_valid(MonitorConfig, {"name": "trial", "topic": topic, **settings})], registry)
+    return settings, [scorer.score(messages, now_ms=time.time_ns() // 10**6) for messages in batches]
+
+
+def _outcome(trial: list[Scored]) -> str:
+    count = sum(
+        np.isfinite(events.score).sum() for scored in trial for events in scored.block.events.values()
+    )
+    rejects = [reject for scored in trial for reject in scored.rejects]
+    if not count:
+        raise Failure(f"no sample can be scored: {rejects[0].detail if rejects else 'all are skipped'}")
+    refused = f", and refuses {len(rejects):,} ({rejects[0].detail})" if rejects else ""
+    return f"It scores {count:,} sampled event{'s' * int(count != 1)}{refused}."
+
+
+def _valid(model: type[Model], settings: dict[str, Any]) -> Model:
+    try:
+        return model.model_validate(settings)
+    except ValidationError as error:
+        raise BadUsage("; ".join(explain(error, settings, model))) from None
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise BadUsage(f"cannot write {path}: {error.strerror}") from None
