@@ -3,10 +3,12 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
+import numpy as np
 from pydantic import ValidationError
 
+from monitors.events import Events, Labels
 from monitors.monitor import Monitor
 from monitors.reference import Reference
 from monitors.scoring.settings import Score
@@ -15,7 +17,6 @@ from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage
 
 FORMAT = 1
-MAX_BYTES = 256 << 20  # 100,000 segments fit
 AGAIN = "make a new one with `driftwire calibrate`"
 
 
@@ -41,12 +42,13 @@ class ReferenceFile(Strict):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            document = _document(path)
+            document = json.loads(path.read_bytes() if is_reference_file(path) else b"")
+            found = document["driftwire_reference"]
         except OSError as error:
             raise BadUsage(f"cannot read the reference file {path}: {error.strerror}") from None
-        if document is None:
-            raise BadUsage(f"{path} is not a whole reference file; {AGAIN}")
-        if (found := document["driftwire_reference"]) != FORMAT:
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise BadUsage(f"{path} is not a reference file, or not a whole one; {AGAIN}") from None
+        if found != FORMAT:
             raise BadUsage(
                 f"{path} has format {found!r}, and this release reads {FORMAT}; upgrade Driftwire, or {AGAIN}"
             )
@@ -100,20 +102,28 @@ def build_monitor(monitor: MonitorConfig, deployment: str) -> Monitor:
 
 
 def is_reference_file(path: Path) -> bool:
-    try:
-        return _document(path) is not None
-    except OSError:
-        return False
-
-
-def _document(path: Path) -> dict[str, Any] | None:
     with path.open("rb") as file:
-        text = file.read(MAX_BYTES) if path.stat().st_size <= MAX_BYTES else b""
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return document if isinstance(document, dict) and "driftwire_reference" in document else None
+        return b'"driftwire_reference"' in file.read(1024)
+
+
+def references_of(events: Events, monitor: MonitorConfig) -> dict[str, Reference]:
+    """One for each segment with enough of these valid events, which have one K. The largest come first."""
+    segments = events.segment or Labels(np.zeros(len(events), np.int32), [""])
+    counts = np.bincount(segments.codes)
+    scores = np.split(events.score[segments.codes.argsort(kind="stable")], counts.cumsum())
+    width = 0 if events.width is None else int(events.width[0])
+    return {
+        segments.names[code]: Reference.of(scores[code], width=width)
+        for code in sorted(range(len(counts)), key=lambda code: (-counts[code], segments.names[code]))[
+            : monitor.max_segments
+        ]
+        if counts[code] >= enough_events(monitor)
+    }
+
+
+def enough_events(monitor: MonitorConfig) -> int:
+    """A given reference is kept for good, so a thin segment does better to warm up on its own."""
+    return min(500 if monitor.segment_by else 100, monitor.reference.events)
 
 
 def _segment_text(segment: dict[str, str]) -> str:

@@ -1,0 +1,49 @@
+"""`driftwire score`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from stream.cli.options import config_option
+from stream.references import build_monitor
+from stream.replay.engine import replay_feed
+from stream.replay.feed import Feed
+from stream.replay.inputs import Inputs
+from stream.replay.lines import lines
+from stream.replay.options import from_option, monitor_option, to_option
+from stream.replay.span import Span
+from stream.replay.terminal import Bar
+
+
+@click.command("score")
+@click.argument("source", required=False)
+@config_option
+@monitor_option
+@from_option
+@to_option
+def command(
+    source: str | None, config_path: Path, monitor: str | None, start: str | None, end: str | None
+) -> None:
+    """Print one JSON line an event: its index and score and, where known, its likelihood and flag.
+
+    SOURCE is a file, or - for standard input. With none, the monitors' own topics are read.
+    """
+    inputs = Inputs.of(source, config_path, monitor)
+    feeds = list(inputs.feeds(Span.parse(start, end)))
+    if not sum(_print(feed, inputs) for feed in feeds):
+        raise feeds[0].nothing_scored()
+
+
+def _print(feed: Feed, inputs: Inputs) -> bool:
+    """Say whether any event had a score."""
+    monitors = {settings.name: build_monitor(settings, inputs.deployment) for settings in feed.monitors}
+    scored = False
+    with Bar(feed, wanted=not sys.stdout.isatty()).following(replay_feed(feed, monitors)) as steps:
+        for verdicts in steps:
+            for name, verdict in verdicts.items():
+                first = monitors[name].seen - len(verdict.events)
+                text = lines(verdict, monitors[name].rules, first_index=first, located=not inputs.file)
+                click.echo(text, nl=False)
+                scored |= bool(text)
+    return scored

@@ -1,0 +1,1 @@
+"""History through the same scorer and judge as a worker, in one process."""

@@ -1,0 +1,121 @@
+"""`replay --reference`: normal from a reference file, a file of events, a span or the running deployment."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from monitors.events import Events
+from monitors.reference import Reference
+from stream.config.deployment import Source
+from stream.config.monitor import MonitorConfig
+from stream.errors import BadUsage, Failure
+from stream.references import enough_events, file_references, is_reference_file, references_of
+from stream.replay.feed import Feed
+from stream.replay.inputs import Inputs
+from stream.replay.span import Span
+from stream.replay.summary import period
+from stream.replay.terminal import Bar
+
+MOST_EVENTS = 1_000_000  # of a long span, an even sample is kept
+
+
+@dataclass(frozen=True)
+class Baseline:
+    references: dict[str, Reference]
+    origin: str
+
+
+def names_reference_file(option: str | None) -> bool:
+    try:
+        return option is not None and Path(option).is_file() and is_reference_file(Path(option))
+    except OSError as error:
+        raise BadUsage(f"cannot read {option}: {error.strerror}") from None
+
+
+def baseline(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> Baseline:
+    """With no option, the config's `reference.file`; and without that, no references."""
+    if option == "live":
+        return _live(monitor, inputs)
+    if option is None or names_reference_file(option):
+        settings = monitor.reference.model_copy(update={"file": option or monitor.reference.file})
+        return Baseline(
+            file_references(monitor.model_copy(update={"reference": settings})), settings.file or ""
+        )
+    start, dots, end = option.partition("..")
+    if not dots or "/" in option or Path(option).exists():
+        return _learned(inputs.file_feed(option), monitor, option)
+    if inputs.file == "-":
+        raise BadUsage(
+            "--reference FROM..TO reads the source twice, which a pipe does not allow; save it first"
+        )
+    span = Span.parse(start or None, end or None)
+    source = Source(inputs.deployment, monitor.topic, [monitor])
+    feed = inputs.file_feed(inputs.file, span) if inputs.file else inputs.topic_feed(source, span)
+    return _learned(feed, monitor, f"the span {option}")
+
+
+def _live(monitor: MonitorConfig, inputs: Inputs) -> Baseline:
+    from stream.cluster.checkpoints import live_monitors  # loads the Kafka client
+
+    config = inputs.needed_config("--reference live")
+    deployed = [settings for settings in config.monitors if settings.name == monitor.name]
+    live = live_monitors(config, Source(config.name, monitor.topic, deployed)).get(monitor.name)
+    if live is None:
+        raise Failure(
+            f"deployment {config.name} runs no monitor {monitor.name} with this score and these fields"
+        )
+    if not (references := live.references()):
+        raise Failure(f"monitor {monitor.name} of deployment {config.name} is still warming up")
+    progress = live.progress()
+    return Baseline(
+        references,
+        f"deployment {config.name}{period(progress.reference_start_ms, progress.reference_end_ms)}",
+    )
+
+
+def _learned(feed: Feed, monitor: MonitorConfig, origin: str) -> Baseline:
+    events = sample_of(feed, monitor)
+    if events.version:  # versions may differ in scale, and a reference is for one
+        events = events[events.version.codes == events.version.codes[-1]]
+    if not (references := references_of(events, monitor)):
+        each = " in one segment" if monitor.segment_by else ""
+        raise Failure(
+            f"{origin} has {len(events):,} events, and a reference needs {enough_events(monitor)}{each}"
+        )
+    return Baseline(references, origin + period(int(events.time[0]), int(events.time[-1])))
+
+
+def sample_of(feed: Feed, monitor: MonitorConfig) -> Events:
+    """The feed's valid events of its commonest K, in order; at most `MOST_EVENTS` of them."""
+    if feed.monitors[0].score.kind != monitor.score.kind:
+        raise BadUsage(
+            f"{feed.name} gives {feed.monitors[0].score.kind}, and the source {monitor.score.kind}"
+        )
+    with Bar(feed).following(feed.blocks()) as blocks:
+        runs = (events for block in blocks for events in block.events.values())
+        kept = _thinned(events[np.isfinite(events.score)] for events in runs)
+    if not sum(map(len, kept)):
+        raise feed.nothing_scored()
+    events = Events.join(kept)
+    events = events[np.lexsort((events.offset, events.partition, events.time))]
+    return events if events.width is None else events[events.width == np.bincount(events.width).argmax()]
+
+
+def _thinned(runs: Iterable[Events]) -> list[Events]:
+    """Halve the sample whenever it is too large. An event's own place and score decide whether it stays."""
+
+    def staying(events: Events) -> Events:
+        draw = (events.offset + events.score.view(np.uint32)).astype(np.uint32) * np.uint32(2_654_435_761)
+        return events[draw < 2**32 >> halvings] if halvings else events
+
+    kept, size, halvings = [], 0, 0
+    for events in runs:
+        kept.append(staying(events))
+        size += len(kept[-1])
+        while size > MOST_EVENTS and halvings < 32:
+            halvings += 1
+            kept = [staying(Events.join(kept))]
+            size = len(kept[0])
+    return kept

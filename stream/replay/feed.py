@@ -1,0 +1,124 @@
+"""What a command reads: a span of a file or of a topic, with its bad rows counted."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from monitors.events import NO_TIME, Events
+from stream.config.monitor import MonitorConfig
+from stream.errors import BadUsage, Failure
+from stream.files.source import EventFile
+from stream.judging.judge import Judge
+from stream.replay.span import Span
+from stream.scoring.block import Block
+from stream.scoring.raw import RawRows
+from stream.scoring.scorer import Reject, Scored
+from stream.web.words import counted
+
+EXAMPLES = 5
+
+
+class Feed:
+    """Read it once, by `blocks` or by `raw_rows`."""
+
+    def __init__(self, name: str, monitors: list[MonitorConfig], lanes: list[int], span: Span) -> None:
+        self.name, self.monitors, self.lanes, self.span = name, monitors, lanes, span
+        self.bad: Counter[str] = Counter()  # by reason
+        self._examples: list[str] = []
+
+    @property
+    def progress(self) -> float | None:
+        """From 0 to 1; None for a pipe."""
+        raise NotImplementedError
+
+    def blocks(self, judge: Judge | None = None) -> Iterator[Block]:
+        """With a judge, only the lanes that it is hungry for are read, and it is told when one ends."""
+        raise NotImplementedError
+
+    def raw_rows(self) -> Iterator[RawRows]:
+        """The first monitor's events, with their logits."""
+        raise NotImplementedError
+
+    def place(self, lane: int, offset: int) -> str:
+        raise NotImplementedError
+
+    def count_bad(self, lane: int, rejects: list[Reject]) -> None:
+        self.bad.update(reject.reason for reject in rejects)
+        for reject in rejects[: EXAMPLES - len(self._examples)]:
+            whose = f" ({reject.monitor})" if len(self.monitors) > 1 else ""
+            self._examples.append(f"{self.place(lane, reject.offset)}{whose}: {reject.detail}")
+
+    def remarks(self) -> list[str]:
+        """What the user should know of how it was read."""
+        if not self.bad:
+            return []
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.bad.most_common())
+        more = [f"and {rest:,} more"] if (rest := self.bad.total() - len(self._examples)) else []
+        head = f"{self.name}: {counted(self.bad.total(), 'row')} could not be scored ({reasons})"
+        return [head, *(f"  {example}" for example in self._examples + more)]
+
+    def nothing_scored(self) -> Failure:
+        where = f"{'that span of ' if self.span else ''}{self.name}"
+        if self._examples:
+            return Failure(f"no row of {where} can be scored; {self._examples[0]}")
+        filtered = " that pass `where`" if any(monitor.where for monitor in self.monitors) else ""
+        return Failure(f"{where} holds no events{filtered}")
+
+    def _block_within(self, scored: Scored) -> Block:
+        block, lane = scored.block, scored.block.partition
+        events = {name: whole[self.span.rows(lane, whole)] for name, whole in block.events.items()}
+        self.count_bad(lane, _among(scored.rejects, events.values()))
+        self.span.move(lane, block.stamp, block.next)
+        return replace(block, events=events)
+
+    def _rows_within(self, lane: int, raw: RawRows) -> RawRows:
+        rows = self.span.rows(lane, raw.events)
+        events = raw.events[rows]
+        self.count_bad(lane, _among(raw.rejects, [events]) if self.span else raw.rejects)
+        if len(raw.events):
+            self.span.move(lane, int(raw.events.time[-1]), int(raw.events.offset[-1]))
+        return RawRows(
+            events, None if raw.logits is None else raw.logits[rows], raw.label and raw.label[rows], []
+        )
+
+
+def _among(rejects: list[Reject], runs: Iterable[Events]) -> list[Reject]:
+    ends = [int(events.offset[end]) for events in runs if len(events) for end in (0, -1)]
+    offsets = range(min(ends, default=0), max(ends, default=-1) + 1)
+    return [reject for reject in rejects if reject.offset in offsets]
+
+
+class FileFeed(Feed):
+    def __init__(self, file: EventFile, span: Span | None = None) -> None:
+        super().__init__(file.name, [file.monitor], [0], span or Span())
+        self._file, self._timed = file, False
+
+    @property
+    def progress(self) -> float | None:
+        return self._file.progress
+
+    def blocks(self, judge: Judge | None = None) -> Iterator[Block]:
+        for scored in self._file.scored():
+            self._need_times(scored.block.stamp)
+            yield self._block_within(scored)
+            if self.span.ended:
+                return
+
+    def raw_rows(self) -> Iterator[RawRows]:
+        for raw in self._file.raw_rows():
+            if len(raw.events):
+                self._need_times(int(raw.events.time[-1]))
+            yield self._rows_within(0, raw)
+            if self.span.ended:
+                return
+
+    def place(self, lane: int, offset: int) -> str:
+        return f"{self._file.unit} {offset}"
+
+    def remarks(self) -> list[str]:
+        return self._file.notes + super().remarks()
+
+    def _need_times(self, stamp: int) -> None:
+        self._timed |= stamp != NO_TIME
+        if self.span.timed and not self._timed:
+            raise BadUsage(f"{self.name} has no times; give {self._file.unit} numbers, or set fields.time")

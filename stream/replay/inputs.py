@@ -1,0 +1,77 @@
+"""From a command's arguments to the feeds that it reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import click
+
+from monitors.scoring.settings import Score
+from stream.config.deployment import Config, Source
+from stream.config.load import load_config
+from stream.config.monitor import MonitorConfig
+from stream.errors import BadUsage
+from stream.files.source import open_file
+from stream.replay.feed import Feed, FileFeed
+from stream.replay.span import Span
+
+
+@dataclass(frozen=True)
+class Inputs:
+    file: str | None  # None for the monitors' own topics
+    config: Config | None  # with only the chosen monitor, if one was chosen
+    score: Score | None = None  # for a file with no config, in place of the one that its rows suggest
+
+    @classmethod
+    def of(cls, file: str | None, config_path: Path, monitor: str | None) -> Self:
+        """A file can do without a config, unless one is named or lies at the default path."""
+        origin = click.get_current_context().get_parameter_source("config_path")
+        if file and not monitor and origin is click.core.ParameterSource.DEFAULT and not config_path.exists():
+            return cls(file, None)
+        config = load_config(config_path)
+        chosen = [settings for settings in config.monitors if monitor in (None, settings.name)]
+        if not chosen:
+            raise BadUsage(f"{config_path} has no monitor {monitor!r}; it has {_names(config)}")
+        return cls(file, config.model_copy(update={"monitors": chosen}))
+
+    @property
+    def deployment(self) -> str:
+        name: str = self.config.name if self.config else Config.model_fields["name"].default
+        return name
+
+    def only_monitor(self) -> MonitorConfig | None:
+        if self.config and len(self.config.monitors) > 1:
+            raise BadUsage(
+                f"the config has several monitors; choose one with --monitor: {_names(self.config)}"
+            )
+        return self.config.monitors[0] if self.config else None
+
+    def needed_config(self, option: str) -> Config:
+        if not self.config:
+            raise BadUsage(f"{option} needs a config that names the cluster; give one with --config")
+        return self.config
+
+    def feeds(self, span: Span) -> Iterator[Feed]:
+        """The file, or each of the topics."""
+        if self.file:
+            yield self.file_feed(self.file, span)
+        else:
+            yield from (self.topic_feed(source, span) for source in self.needed_config("a topic").sources)
+
+    def file_feed(self, file: str, span: Span | None = None, *, label: str | None = None) -> FileFeed:
+        registry = self.config.schema_registry if self.config else None
+        return FileFeed(open_file(file, self.only_monitor(), registry, label=label), span and _unread(span))
+
+    def topic_feed(self, source: Source, span: Span) -> Feed:
+        from stream.replay.topic import TopicFeed  # loads the Kafka client
+
+        return TopicFeed(self.needed_config("a topic"), source, _unread(span))
+
+
+def _unread(span: Span) -> Span:
+    return replace(span, begun=set(), ended=set())
+
+
+def _names(config: Config) -> str:
+    return ", ".join(monitor.name for monitor in config.monitors)

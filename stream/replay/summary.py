@@ -1,0 +1,100 @@
+"""What a replay came to, in words."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from monitors.alert import Alert
+from monitors.events import NO_TIME
+from monitors.monitor import Monitor, Verdict
+from monitors.reference import Reference
+from stream.errors import Failure
+from stream.replay.drill import Drill
+from stream.replay.feed import Feed
+from stream.web.words import counted, duration, moment, percent
+
+
+def period(start_ms: int | None, end_ms: int | None) -> str:
+    """
+    >>> period(0, 90_000), period(None, None)
+    (', 1970-01-01 00:00:00 to 00:01:30 UTC (1 min 30 s)', '')
+    """
+    if start_ms is None or end_ms is None or start_ms == NO_TIME:
+        return ""
+    start, end = moment(start_ms), moment(end_ms)
+    return f", {start} to {end.removeprefix(start[:11])} UTC ({duration(end_ms - start_ms)})"
+
+
+class Summary:
+    """One monitor's totals."""
+
+    def __init__(self, feed: Feed, monitor: Monitor, given: Mapping[str, Reference], origin: str) -> None:
+        self.feed, self.monitor, self._given, self._origin = feed, monitor, given, origin
+        self._valid = self._thresholded = self._flags = 0
+        self._first_ms = NO_TIME
+        self._incidents: dict[str, Alert] = {}  # the last alert of each
+
+    def add(self, verdict: Verdict) -> None:
+        self._valid += int(np.isfinite(verdict.events.score).sum())
+        self._thresholded += int(verdict.judged.sum())
+        self._flags += int(verdict.flagged.sum())
+        self._incidents |= {alert.incident: alert for alert in verdict.alerts}
+        if self._first_ms == NO_TIME and len(times := verdict.events.time[verdict.events.time != NO_TIME]):
+            self._first_ms = int(times[0])
+
+    def facts(self) -> list[tuple[str, str]]:
+        progress = self.monitor.progress()
+        times = period(self._first_ms, self.monitor.time) or ", with no times"
+        invalid = f"; {progress.seen - self._valid:,} invalid" if progress.seen > self._valid else ""
+        flagged = (
+            f", {percent(self._flags / self._thresholded)} flagged"
+            if progress.judged and self._thresholded
+            else ""
+        )
+        return [
+            ("events", f"{progress.seen:,}{times}{invalid}" if progress.seen else "none"),
+            ("reference", self._reference()),
+            ("judged", counted(progress.judged, "event") + flagged),
+            ("incidents", self._incident_counts()),
+            *(self.monitor.facts() if isinstance(self.monitor, Drill) and progress.judged else []),
+        ]
+
+    def failure(self) -> Failure | None:
+        """A replay that judged nothing must not pass for a quiet one."""
+        rules = self.monitor.rules
+        if not self._valid:
+            return self.feed.nothing_scored()
+        if self.monitor.progress().judged:
+            return None
+        return Failure(
+            f"monitor {rules.name} judged nothing: all {self._valid:,} events went into the reference, which "
+            f"takes {rules.reference.events:,}. Replay more history, lower reference.events in the config, or "
+            "take normal from elsewhere with --reference FILE or --reference FROM..TO"
+        )
+
+    def _reference(self) -> str:
+        progress, parts = self.monitor.progress(), []
+        if self._given:
+            count = sum(reference.count for reference in self._given.values())
+            segments = "" if "" in self._given else f" in {counted(len(self._given), 'segment')}"
+            parts.append(f"{count:,} events{segments} from {self._origin}")
+        if learned := progress.in_references:
+            alone = self._given or len(self.monitor.normal.roster) > 2
+            which = (
+                f"{learned:,} first events of {'other' if self._given else 'the'} segments"
+                if alone
+                else f"the first {learned:,}"
+            )
+            parts.append(which + period(progress.reference_start_ms, progress.reference_end_ms))
+        return "; and ".join(parts) or "none"
+
+    def _incident_counts(self) -> str:
+        if not (last := self._incidents.values()):
+            return "none"
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(a.kind for a in last).most_common())
+        critical, still_open = (
+            sum(a.severity == "critical" for a in last),
+            sum(a.state != "resolved" for a in last),
+        )
+        return f"{kinds} ({critical or 'none'} critical, {still_open or 'none'} still open)"

@@ -1,0 +1,62 @@
+"""A span of a source topic. Nothing is committed, and no group is joined."""
+
+import time
+from collections.abc import Iterator
+
+from stream.cluster.history import Bound, History
+from stream.config.deployment import Config, Source
+from stream.judging.judge import Judge
+from stream.messages import Messages
+from stream.replay.feed import Feed
+from stream.replay.span import Span
+from stream.scoring.batch import MAX_SKEW_MS
+from stream.scoring.block import Block
+from stream.scoring.raw import RawRows, raw_rows
+from stream.scoring.scorer import Scorer
+
+
+class TopicFeed(Feed):
+    def __init__(self, config: Config, source: Source, span: Span) -> None:
+        start, end = span.start, span.end
+        if source.monitors[0].fields.time:
+            # Kafka finds only record timestamps. An event may be written long after its time, but not before.
+            if start and start.time_ms is not None:
+                start = Bound(time_ms=start.time_ms - MAX_SKEW_MS)
+            if end and end.time_ms is not None:
+                end = None
+        self._scorer = Scorer(source.monitors, config.schema_registry)
+        self._history = History(config.kafka, source.topic, start=start, end=end)
+        super().__init__(f"topic {source.topic}", source.monitors, list(self._history.unread), span)
+
+    @property
+    def progress(self) -> float:
+        return 1 - sum(map(len, self._history.unread.values())) / max(1, self._history.total)
+
+    def blocks(self, judge: Judge | None = None) -> Iterator[Block]:
+        for messages in self._messages(judge):
+            lane = messages.partition
+            yield self._block_within(self._scorer.score(messages, now_ms=_now_ms()))
+            if judge and lane not in self._unread():
+                judge.finish(lane)
+                yield Block(lane, messages.next, messages.next)  # a turn to release what waited for it
+
+    def raw_rows(self) -> Iterator[RawRows]:
+        monitor = self.monitors[0]
+        for messages in self._messages(None):
+            for raw in raw_rows(self._scorer.decode(messages, now_ms=_now_ms())[monitor.format], monitor):
+                yield self._rows_within(messages.partition, raw)
+
+    def place(self, lane: int, offset: int) -> str:
+        return f"partition {lane}, offset {offset}"
+
+    def _unread(self) -> set[int]:
+        return self._history.unread.keys() - self.span.ended
+
+    def _messages(self, judge: Judge | None) -> Iterator[Messages]:
+        with self._history:
+            while unread := self._unread():
+                yield from self._history.read(unread.intersection(judge.hungry()) if judge else unread)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 10**6
