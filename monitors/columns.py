@@ -6,6 +6,7 @@ events, and stands for the whole monitor where something is kept by slot.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Rows:
         return len(self.score)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
-        return Rows(*(getattr(self, name)[rows] for name in self.__slots__))
+        return Rows(*[getattr(self, name)[rows] for name in self.__slots__])
 
     @property
     def flagged(self) -> Bools:
@@ -83,24 +84,23 @@ class Groups:
     slots: Ints
     starts: Ints
     sizes: Ints
+    lasts: Ints
 
-    @classmethod
-    def of(cls, slot: Ints) -> Self:
-        if (slot == slot[0]).all():
-            return cls.one(len(slot), slot[0])
+    @staticmethod
+    def of(slot: Ints) -> "Groups":
+        if slot[0] == slot[-1] and (slot == slot[0]).all():
+            return Groups.one(len(slot), int(slot[0]))
         counts = np.bincount(slot)
         slots = np.flatnonzero(counts)
         # NumPy sorts keys of one or two bytes by radix, in linear time.
-        order = np.argsort(slot.astype(np.min_scalar_type(len(counts))), kind="stable")
-        return cls(order, slots, np.cumsum(counts[slots]) - counts[slots], counts[slots])
+        order = slot.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+        ends = counts[slots].cumsum()
+        return Groups(order, slots, ends - counts[slots], counts[slots], ends - 1)
 
-    @classmethod
-    def one(cls, size: int, slot: int = WHOLE) -> Self:
-        return cls(np.arange(size), np.array([slot]), np.array([0]), np.array([size]))
-
-    @property
-    def lasts(self) -> Ints:
-        return self.starts + self.sizes - 1
+    @staticmethod
+    @lru_cache(maxsize=4)
+    def one(size: int, slot: int = WHOLE) -> "Groups":
+        return Groups(np.arange(size), *np.array([[slot], [0], [size], [size - 1]]))
 
     def gather(self, column: NDArray[Any]) -> NDArray[Any]:
         """From the order of arrival to this one."""
@@ -116,7 +116,7 @@ class Groups:
 
     def each(self, by_slot: NDArray[Any]) -> NDArray[Any]:
         """Each row's slot's value, in this order."""
-        return np.repeat(by_slot[self.slots], self.sizes)
+        return by_slot[self.slots].repeat(self.sizes)
 
     def before(self, column: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:
         """Each row's predecessor in its slot. `last` carries each slot's last value from call to call."""
@@ -126,15 +126,18 @@ class Groups:
         last[self.slots] = column[self.lasts]
         return earlier
 
-    def streaks(self, holds: Bools, last: Ints) -> Ints:
-        """For how many of its slot's rows on end something has held. `last` carries that between calls."""
-        streaks = np.zeros(len(holds), np.int64)
-        at = np.flatnonzero(holds)  # usually few, so the work is on these alone
-        carried = np.full(len(holds), -1)
-        carried[self.starts] = last[self.slots]
-        carried = carried[at]
-        begins = np.flatnonzero(~holds[at - 1] | (carried >= 0))
-        first = carried[begins].clip(0) + 1 - begins
-        streaks[at] = np.arange(len(at)) + np.repeat(first, np.diff(begins, append=len(at)))
-        last[self.slots] = streaks[self.lasts]
-        return streaks
+
+def streaks(at: Ints, carried: Ints) -> Ints:
+    """Each of these rising positions' place in its run of consecutive ones, from 1.
+
+    A position where `carried` is not negative begins a run, and counts on from there.
+
+    >>> streaks(np.array([0, 1, 2, 5]), np.array([7, -1, 0, -1])).tolist()
+    [8, 9, 1, 1]
+    """
+    begins = carried >= 0
+    begins[1:] |= at[1:] - at[:-1] > 1
+    begins[:1] = True
+    first = np.maximum.accumulate(np.arange(len(at)) * begins)
+    places: Ints = at - (at - np.maximum(carried, 0)).take(first) + 1
+    return places

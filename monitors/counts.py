@@ -1,21 +1,23 @@
 """Events and flags by slot, as windows and incidents both keep them."""
 
+import math
+
 import numpy as np
 
-from monitors.columns import WHOLE, Floats, Rows
+from monitors.columns import WHOLE, Floats, Rows, Scores
 from monitors.saved import Saved
 
 
 class Counts(Saved):
-    """Slot 0 counts the invalid events. The arrays reach only as far as the slots that have been seen."""
+    """Slot 0 counts the invalid events. The arrays grow as slots are seen."""
 
     by_slot = ("events", "judged", "flags", "threshold")
 
-    def __init__(self) -> None:
-        self.events = np.zeros(1, np.int64)
-        self.judged = np.zeros(1, np.int64)
-        self.flags = np.zeros(1, np.int64)
-        self.threshold = np.zeros(1, np.float32)  # the one that the slot's last judged event met
+    def __init__(self, slots: int = 1) -> None:
+        self.events = np.zeros(slots, np.int64)
+        self.judged = np.zeros(slots, np.int64)
+        self.flags = np.zeros(slots, np.int64)
+        self.threshold = np.zeros(slots, np.float32)  # the one that the slot's last judged event met
 
     def add(self, rows: Rows) -> None:
         low, high, judged = rows.slot.min(), rows.slot.max(), rows.judged
@@ -49,17 +51,17 @@ class Counts(Saved):
         judged = int(self.judged.sum())
         return round(int(self.flags.sum()) / judged, 6) if judged else None
 
-    def mean(self, by_slot: Floats) -> float | None:
+    def mean(self, by_slot: Floats | Scores) -> float | None:
         """Over the judged events, leaving out slots whose value is NaN."""
         slots = np.flatnonzero(self.judged)
-        slots = slots[~np.isnan(by_slot[slots])]
-        if not len(slots):
+        pairs = zip(self.judged[slots].tolist(), by_slot[slots].tolist(), strict=True)
+        known = [(events, value) for events, value in pairs if not math.isnan(value)]
+        if not known:
             return None
-        weights = self.judged[slots]
-        return rounded(float((weights * by_slot[slots]).sum() / weights.sum()))
+        return rounded(sum(events * value for events, value in known) / sum(events for events, _ in known))
 
     def mean_threshold(self) -> float | None:
-        return self.mean(self.threshold.astype(np.float64))
+        return self.mean(self.threshold)
 
 
 def rounded(value: float) -> float:

@@ -20,6 +20,7 @@ from monitors.alert import Alert
 from monitors.alerting.notices import Notices
 from monitors.alerting.writer import Moment, Raised, Writer
 from monitors.columns import WHOLE, Bools, Ints
+from monitors.detecting.cusum import LONGEST_SCAN
 from monitors.detecting.watches import Watches
 from monitors.events import NO_TIME, Events
 from monitors.learning.normal import Normal
@@ -30,7 +31,7 @@ from monitors.settings import Rules
 from monitors.window import Window
 from monitors.windowing.windows import Windows
 
-SHORTEST_EPOCH, LONGEST_EPOCH = 250, 32_768  # between these, an epoch is a quarter of all events so far
+SHORTEST_EPOCH, LONGEST_EPOCH = 250, 65_536  # between these, an epoch is a quarter of all events so far
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ class Monitor(Saved):
 
     def _next_part(self, events: Events, start: int) -> Events:
         """The events from `start` up to the end of the epoch, or of an hour that matters."""
-        times = events.time[start : start + self.epoch_end - self.seen]
+        times = events.time[start : start + min(self.epoch_end - self.seen, LONGEST_SCAN)]
         if self.watches.cycles.tick(int(times[0])):
             self.watches.tune()
         size = self.watches.cycles.until_tick(times)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from monitors.scoring.settings import AlignmentScore, LogitScore, Score
 from monitors.strict import UNIT_MS, Duration, Strict, duration_ms
 
-TOLERANCES = {"low": 0.3, "normal": 0.16, "high": 0.05}
+TOLERANCES = {"low": 0.4, "normal": 0.2, "high": 0.08}
 MOST_STEPS = 60  # in one sliding window
 
 

@@ -15,13 +15,11 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtr, ndtri
 
 from monitors.columns import Bins, Floats, Ints
-
-FULL = 2**20
-RESET = -4 * FULL
+from monitors.detecting.cusum import FULL, aging
 
 # Each chart looks for one change: this share of the events moves this many standard deviations.
-FALLS = ((0.04, 2.2), (0.25, 1.8), (1.0, 1.6))
-RISES = ((1.0, 0.35), (0.8, 2.0))
+FALLS = ((0.06, 1.3), (0.3, 1.3), (1.0, 1.6))
+RISES = ((0.4, 1.0), (0.8, 2.5))
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Charts:
     """A table for each slot. The tables lie side by side, and slots that are alike share one."""
 
     forward: Ints
+    aging: Ints  # the same, as a scan takes them
     back: Ints
     first_column: Ints  # by slot
     blank: int  # the symbol that is no evidence
@@ -46,10 +45,10 @@ class Charts:
         tables = [table(slot) for slot in examples.tolist()]
         forward, back = np.hstack([t.forward for t in tables]), np.hstack([t.back for t in tables])
         symbols = tables[0].forward.shape[1]
-        return cls(forward, back, places * symbols, symbols - 1)
+        return cls(forward, aging(forward), back, places * symbols, symbols - 1)
 
-    def columns(self, slot: Ints, symbols: Bins) -> Ints:
-        return self.first_column.take(slot) + symbols if self.first_column.any() else symbols.astype(np.int64)
+    def columns(self, slot: Ints, symbols: Bins) -> Ints | Bins:
+        return symbols if self.forward.shape[1] == self.blank + 1 else self.first_column.take(slot) + symbols
 
 
 @lru_cache(maxsize=1024)
@@ -99,7 +98,7 @@ def stuck_table(tie_share: float, *, patience: float, burst: float) -> Table:
     copied = (burst - 1) / (burst + 1)
     chance = copied + (1 - copied) * max(tie_share, 0.5)
     step = int(FULL * -np.log(chance) / np.log(100 * patience))
-    return Table(np.array([[RESET, step, RESET, 0]]), np.array([[max(step, FULL // 200), -step, 0, 0]]))
+    return Table(np.array([[-FULL, step, -FULL, 0]]), np.array([[max(step, FULL // 200), -step, 0, 0]]))
 
 
 def _masses(edges: Floats) -> Floats:

@@ -5,23 +5,35 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitors.columns import Groups, Ints, Rows
-from monitors.detecting.charts import FULL
 from monitors.saved import Saved
 
-APART = 2**40  # more than any group's steps add up to
+FULL = 2**20  # every chart's limit
+LONGEST_SCAN = 2**15  # rows
+AGE_BITS = 16
 
 
-def running_sums(steps: Ints, starts: Ints, carried: Ints) -> Ints:
-    """Each chart's sum after each step, starting again from `carried` at each of `starts`. Spoils `steps`.
+def aging(steps: Ints) -> Ints:
+    """Steps for a `Scan`. Each takes one off the low bits, which so count the events since a sum was zero."""
+    return (steps << AGE_BITS) - 1
+
+
+RESET = int(aging(np.array(-2 * FULL)))
+
+
+def running_sums(steps: Ints, groups: Groups, carried: Ints) -> Ints:
+    """Each chart's sum after each step, starting from `carried` in each group. Spoils `steps`.
 
     A chart stands as far above zero as its running total stands above the lowest total so far.
 
-    >>> running_sums(np.array([[1, -9, 2, 3]]), np.array([0, 3]), np.array([[5, 10]])).tolist()
+    >>> groups = Groups.of(np.array([1, 1, 1, 2]))
+    >>> running_sums(np.array([[1, -9, 2, 3]]), groups, np.array([[5, 10]])).tolist()
     [[6, 0, 2, 13]]
     """
+    starts = groups.starts
     first = np.maximum(steps[:, starts] + carried, 0)
-    steps[:, starts] = -APART
-    totals = np.cumsum(steps, axis=1, out=steps)
+    if len(starts) > 1:  # each group begins below every total of the one before
+        steps[:, starts[1:]] = (groups.sizes[:-1] + 1) * RESET
+    totals = steps.cumsum(axis=1, out=steps)
     totals[:, starts] -= first
     totals -= np.minimum.accumulate(totals, axis=1)
     totals[:, starts] = first
@@ -54,37 +66,37 @@ class Scan:
 
     def __init__(self, cusums: Cusums, rows: Rows, groups: Groups, steps: Ints) -> None:
         self.cusums, self.rows, self.groups = cusums, rows, groups
-        self.carried = cusums.sums[groups.slots].T
-        self.sums = running_sums(steps, groups.starts, self.carried)
+        self.carried = cusums.sums.take(groups.slots, axis=0)
+        self.sums = running_sums(steps, groups, self.carried.T << AGE_BITS)
 
     def first_hit(self) -> Hit | None:
-        if self.sums.max() < FULL:
+        short = (FULL - 1) << AGE_BITS
+        if self.sums.max() <= short:
             return None
-        reached = np.flatnonzero(self.sums.max(axis=0) >= FULL)
+        reached = np.flatnonzero(self.sums.max(axis=0) > short)
         at = reached[self.groups.order[reached].argmin()]
-        chart, group = self.sums[:, at].argmax(), np.searchsorted(self.groups.starts, at, "right") - 1
-        position, time = self._onsets(np.array([group]), np.array([at]))
-        slot = int(self.groups.slots[group])
-        return Hit(int(self.groups.order[at]), slot, int(position[0, chart]), int(time[0, chart]))
+        group = np.searchsorted(self.groups.starts, at, "right") - 1
+        ends = self.groups.lasts.copy()
+        ends[group] = at
+        sums, positions, times = (values[group] for values in self._at(ends))
+        chart, slot = sums.argmax(), int(self.groups.slots[group])
+        return Hit(int(self.groups.order[at]), slot, int(positions[chart]), int(times[chart]))
 
     def keep(self) -> None:
-        cusums, slots, lasts = self.cusums, self.groups.slots, self.groups.lasts
-        cusums.sums[slots] = sums = self.sums[:, lasts].T
-        if sums.any():
-            cusums.onset_position[slots], cusums.onset_time[slots] = self._onsets(slice(None), lasts)
+        cusums, slots = self.cusums, self.groups.slots
+        cusums.sums[slots], cusums.onset_position[slots], cusums.onset_time[slots] = self._at(
+            self.groups.lasts
+        )
 
-    def _onsets(self, group: Ints | slice, ends: Ints) -> tuple[Ints, Ints]:
-        """By group and chart, the position and time of the last rise from zero up to `ends`."""
-        starts, slots, (charts, size) = self.groups.starts, self.groups.slots[group], self.sums.shape
-        above = self.sums > 0
-        rises = above.copy()
-        rises[:, 1:] &= ~above[:, :-1]
-        rises[:, starts] = above[:, starts] & (self.carried == 0)
-        places = np.concatenate(([-1], np.flatnonzero(rises)))
-        shift = size * np.arange(charts)
-        last = places[np.searchsorted(places, ends[:, None] + shift, "right") - 1] - shift
-        here, row = last >= starts[group, None], self.groups.order[np.maximum(last, 0)]
+    def _at(self, ends: Ints) -> tuple[Ints, Ints, Ints]:
+        """By group and chart: the sum at `ends`, and the position and time of its onset."""
+        slots, ends = self.groups.slots, ends[:, None]
+        sums, ages = np.divmod(-self.sums.take(ends[:, 0], axis=1).T, 1 << AGE_BITS)
+        rose = ends + 1 - ages
+        earlier = (rose == self.groups.starts[:, None]) & (self.carried > 0)
+        row = self.groups.order.take(rose, mode="clip")
         return (
-            np.where(here, self.rows.position[row], self.cusums.onset_position[slots]),
-            np.where(here, self.rows.time[row], self.cusums.onset_time[slots]),
+            -sums,
+            np.where(earlier, self.cusums.onset_position.take(slots, axis=0), self.rows.position.take(row)),
+            np.where(earlier, self.cusums.onset_time.take(slots, axis=0), self.rows.time.take(row)),
         )

@@ -3,8 +3,8 @@
 1. Every event belongs to at most one incident of the watch, which is said to *claim* it. A segment's
    incident claims that segment's events, and the whole monitor's claims the rest.
 2. A claimed event is no evidence for another incident, and a new one restarts the whole monitor's charts.
-3. A segment's charts have higher limits than the whole monitor's. They win the race only where the rest of
-   the traffic is normal, so that a broad change makes one incident and a narrow one is named.
+3. A segment's charts have higher limits than the whole monitor's, so a broad change makes one incident.
+   Where the rest of the traffic is clearly normal, the incident is that of the one segment that is not.
 4. An incident ends when the same charts, run backwards, are all at their limits. A relapse raises that bar.
 """
 
@@ -18,8 +18,8 @@ from monitors.alerting.incident import Concern, Incident
 from monitors.alerting.tally import Recent
 from monitors.alerting.writer import Moment, Raised, Writer
 from monitors.columns import WHOLE, Bins, Bools, Groups, Ints, Rows
-from monitors.detecting.charts import FULL, RESET, Charts
-from monitors.detecting.cusum import Cusums, Hit, Scan, running_sums
+from monitors.detecting.charts import Charts
+from monitors.detecting.cusum import FULL, RESET, Cusums, Hit, Scan, running_sums
 from monitors.saved import Saved, Tree
 
 MOST_SEGMENT_INCIDENTS = 10  # at once; the next is one of the whole monitor
@@ -71,7 +71,7 @@ class Watch(Saved):
         work = Round(rows, groups, symbols, np.zeros(len(rows), bool))
         for incident in list(self.open):
             self._follow(incident, work, 0)
-        if alarms is None:
+        if alarms is None and not self._at_rest(symbols):
             self._run_charts(work)
         for hit in alarms or []:
             if not work.claimed[hit.row]:
@@ -85,6 +85,12 @@ class Watch(Saved):
         self.whole_sums.sums[:] = 0
         return [self.writer.about(i, self.concern, "resolved", at(i.slot), why) for i in closing]
 
+    def _at_rest(self, symbols: Bins) -> bool:
+        """Whether the charts are at zero with nothing to raise them, as those of rare failures mostly are."""
+        if self.concern.kind == "drift" or self.whole_sums.sums.any() or self.own_sums.sums.any():
+            return False
+        return not (symbols == self.concern.bad_symbols.start).any()
+
     def _run_charts(self, work: Round) -> None:
         while True:
             scans = self._scans(work)
@@ -96,35 +102,48 @@ class Watch(Saved):
             scan.keep()
 
     def _scans(self, work: Round) -> list[Scan]:
-        rows, groups, claims = work.rows, work.groups, work.claimed.any()
+        rows, groups, symbols = work.rows, work.groups, work.symbols
         assert self.whole
-        steps = self.whole.forward.take(self.whole.columns(rows.slot, work.symbols), axis=1)
-        if claims:
-            steps *= ~work.claimed
+        if claims := work.claimed.any():
+            symbols = np.where(work.claimed, np.uint8(self.whole.blank), symbols)
+        steps = self.whole.aging.take(self.whole.columns(rows.slot, symbols), axis=1)
+        if work.openings:
             steps[:, work.openings] = RESET
         scans = [Scan(self.whole_sums, rows, Groups.one(len(rows)), steps)]
         if self.own:
-            steps = self.own.forward.take(groups.gather(self.own.columns(rows.slot, work.symbols)), axis=1)
+            steps = self.own.aging.take(groups.gather(self.own.columns(rows.slot, symbols)), axis=1)
             if claims:
-                steps += groups.gather(work.claimed) * RESET
+                steps[:, np.flatnonzero(groups.gather(work.claimed))] = RESET
             scans.append(Scan(self.own_sums, rows, groups, steps))
         return scans
 
     def _open(self, hit: Hit, work: Round) -> None:
+        past = self.recent.up_to(work.rows[: hit.row + 1])
+        past = past[past.position >= hit.onset_position]
         if len(self.open) + sum(row > hit.row for row in work.endings) >= MOST_SEGMENT_INCIDENTS:
             hit = replace(hit, slot=WHOLE)
+        elif hit.slot == WHOLE and self.own and self.concern.kind == "drift":
+            hit = replace(hit, slot=self._culprit(past, int(work.rows.slot[hit.row])))
         at = self._moment(work, hit.row, hit.slot)
         relapse = at.seen < self.calm_from[hit.slot]
         self.hold[hit.slot] = hold = min(4 * int(self.hold[hit.slot]), MOST_HOLD) if relapse else 1
         incident = Incident(hit, hold=hold, charts=self.whole_sums.sums.shape[1])
-        past = self.recent.up_to(work.rows[: hit.row + 1])
-        since = (past.position >= hit.onset_position) & ((past.slot == hit.slot) | (hit.slot == WHOLE))
-        incident.see(past[since], self.concern, self.writer.normal)
+        incident.see(
+            past if hit.slot == WHOLE else past[past.slot == hit.slot], self.concern, self.writer.normal
+        )
         self.open.append(incident)
         work.openings.append(hit.row)
         work.claimed[hit.row] = True
         self._raise(incident, "firing", work, hit.row)
         self._follow(incident, work, hit.row + 1)
+
+    def _culprit(self, past: Rows, slot: int) -> int:
+        """The slot, if its events make the whole monitor's case and the others' speak against it."""
+        assert self.whole
+        steps = self.whole.forward.take(self.whole.columns(past.slot, past.bin), axis=1)
+        own, others = steps[:, past.slot == slot].sum(axis=1), steps[:, past.slot != slot].sum(axis=1)
+        chart = own.argmax()
+        return slot if own[chart] >= FULL and others[chart] <= -FULL // 4 else WHOLE
 
     def _follow(self, incident: Incident, work: Round, start: int) -> None:
         """Claim the incident's rows from `start` on, up to its end."""
@@ -148,7 +167,7 @@ class Watch(Saved):
         charts = self.whole if incident.slot == WHOLE or not self.own else self.own
         assert charts
         steps = charts.back.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
-        sums = running_sums(steps, np.array([0]), incident.recovery[:, None])
+        sums = running_sums(steps, Groups.one(len(at)), incident.recovery[:, None])
         incident.recovery = sums[:, -1].copy()
         recovered = sums.min(axis=0) >= incident.hold * FULL
         return int(recovered.argmax()) if recovered.any() else None

@@ -78,12 +78,13 @@ class Watches(Saved):
         patience, dispersion = fixed or traffic.patience(rules.false_alarm_every), _coarse(traffic.dispersion)
         alike = np.zeros(len(normal.roster))
         for watch in self.low, self.high:
-            charts = partial(self._drift_charts, watch.concern.rising, dispersion)
-            watch.whole = charts(alike + normal.certainty, WHOLE_CONFIDENCE, patience)
+            rising = watch.concern.rising
+            charts = partial(self._drift_charts, rising=rising, dispersion=dispersion)
+            earned = _earned(rules.tolerance, traffic.wander[rising])
+            watch.whole = charts(alike + normal.certainty, earned, WHOLE_CONFIDENCE, patience)
             if self.segmented:
-                watch.own = charts(
-                    normal.independent_events(), SEGMENT_CONFIDENCE, SEGMENT_PATIENCE * patience
-                )
+                events = normal.independent_events()
+                watch.own = charts(events, rules.tolerance, SEGMENT_CONFIDENCE, SEGMENT_PATIENCE * patience)
         self.stuck.whole = self._stuck_charts(patience)
         if self.segmented:
             self.stuck.own = self._stuck_charts(SEGMENT_PATIENCE * patience)
@@ -101,7 +102,14 @@ class Watches(Saved):
         return [incident.slot for watch in self.all for incident in watch.open]
 
     def _drift_charts(
-        self, rising: bool, dispersion: float, events: Floats, confidence: float, patience: float
+        self,
+        events: Floats,
+        tolerance: float,
+        confidence: float,
+        patience: float,
+        *,
+        rising: bool,
+        dispersion: float,
     ) -> Charts:
         places, allowed = self.cycles.allowed(len(events), rising=rising)
         sizes = np.floor(4 * np.log2(events))  # in steps of a fifth, so that tables are shared
@@ -110,8 +118,8 @@ class Watches(Saved):
             return drift_table(
                 rising=rising,
                 events=2 ** (sizes[slot] / 4),
-                confidence=confidence,
-                tolerance=self.rules.tolerance,
+                confidence=confidence if tolerance else 0,
+                tolerance=tolerance,
                 tails=tuple(allowed[places[slot]]),
                 patience=patience,
                 dispersion=dispersion,
@@ -152,6 +160,14 @@ def _flags(ranked: Ranked) -> Bins:
 def _large(limit: float | None, least: float) -> float:
     """A rate is large at twice its limit, or halfway from there to all events if that is less."""
     return max(least, min(2 * (limit or 0), (1 + (limit or 0)) / 2))
+
+
+def _earned(tolerance: float, wander: float) -> float:
+    """Steady traffic is held to a quarter of the tolerance, and gains the rest as it is seen to wander.
+
+    A harmless wobble is slow, and earns what it needs on the way up. A ramp can earn no more than a wobble.
+    """
+    return min(tolerance / 4 + round(1.5 * wander, 2), tolerance)
 
 
 def _coarse(factor: float) -> float:

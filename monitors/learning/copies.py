@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monitors.columns import Bins, Bools, Floats, Groups, Ints, Scores
+from monitors.columns import Bins, Bools, Floats, Groups, Ints, Scores, streaks
 from monitors.saved import Saved
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def usual_run(tie_share: Floats) -> Floats:
     return lengths
 
 
-def counts_as_evidence(streaks: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
-    return np.where(exact, streaks < usual, streaks % stride == 0)
+def counts_as_evidence(lengths: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
+    return np.where(exact, lengths < usual, lengths % stride == 0)
 
 
 class Copies(Saved):
@@ -63,22 +63,28 @@ class Copies(Saved):
     def sift(
         self, scores: Scores, times: Ints, groups: Groups, references: "References", stride: int
     ) -> Novelty:
-        own, ranked = groups.gather(scores), references.count > 0
-        with np.errstate(over="ignore"):
-            steps = np.abs(own - groups.before(own, self.score))
-        copies = steps <= groups.each(np.where(ranked, references.radius, -1))
-        at = np.flatnonzero(copies)
-        streaks = groups.streaks(copies, self.streak)[at]
-        group = np.searchsorted(groups.starts, at, "right") - 1
-        rows, slot, exact = groups.order[at], groups.slots[group], steps[at] == 0
-
+        ranked = references.count > 0
         evidence = groups.scatter(groups.each(ranked))
         repeat = (scores == np.concatenate((self.latest, scores[:-1]))).view(np.uint8)
-        repeat[~evidence] = Repeat.UNKNOWN.value
-        earlier = np.where(at == groups.starts[group], self.time[slot], times[groups.order[at - 1]])
-        idle = times[rows] - earlier >= np.maximum(IDLE_GAPS * references.gap_ms[slot], IDLE_MS)
-        repeat[rows[exact]] = np.where(idle[exact], Repeat.IDLE.value, Repeat.YES.value)
-        counted = counts_as_evidence(streaks, exact, usual_run(references.tie_share)[slot], stride=stride)
+        if not ranked[groups.slots].all():
+            repeat[~evidence] = Repeat.UNKNOWN.value
+
+        own = groups.gather(scores)
+        with np.errstate(over="ignore"):
+            steps = np.abs(own - groups.before(own, self.score))
+        at = np.flatnonzero(steps <= groups.each(np.where(ranked, references.radius, -1)))
+        group = groups.lasts.searchsorted(at)
+        rows, slot, first = groups.order[at], groups.slots[group], at == groups.starts[group]
+        lengths = streaks(at, np.where(first, self.streak[slot], -1))
+        counted = lengths % stride == 0
+        if (exact := steps[at] == 0).any():
+            counted = counts_as_evidence(lengths, exact, usual_run(references.tie_share)[slot], stride=stride)
+            gaps = times[rows] - np.where(first, self.time[slot], times[groups.order[at - 1]])
+            idle = gaps >= np.maximum(IDLE_GAPS * references.gap_ms[slot], IDLE_MS)
+            repeat[rows[exact]] = np.where(idle[exact], Repeat.IDLE.value, Repeat.YES.value)
         evidence[rows] = counted
+
         self.latest, self.time[groups.slots] = scores[-1:].copy(), times[groups.order[groups.lasts]]
-        return Novelty(evidence, repeat, streaks[~counted])
+        self.streak[groups.slots], last = 0, at == groups.lasts[group]
+        self.streak[slot[last]] = lengths[last]
+        return Novelty(evidence, repeat, lengths[~counted])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.columns import Bools, Floats, Groups, Ints, Scores
+from monitors.columns import Bools, Floats, Ints, Scores, streaks
 from monitors.learning.copies import counts_as_evidence, usual_run
 from monitors.learning.ranks import CUTS, noise, untied
 
@@ -30,12 +30,12 @@ def fit(samples: Scores) -> Fit:
     bits = noise(0, size)
     radius, tie_share = _radius(samples[:, np.argsort(bits, kind="stable")]), _tie_share(samples)
     steps = _steps(samples)
-    streaks = _streaks((steps < radius[:, None]) | (steps == 0))
-    distinct = counts_as_evidence(streaks, steps == 0, usual_run(tie_share)[:, None], stride=size)
+    copies = _streaks(steps <= radius[:, None])
+    distinct = counts_as_evidence(copies, steps == 0, usual_run(tie_share)[:, None], stride=size)
     ordered = np.sort(np.where(distinct, untied(samples, bits), np.inf), axis=1)
     cuts = _quantiles(ordered, CUTS, distinct.sum(axis=1))
     quantiles = _quantiles(np.sort(samples, axis=1).astype(np.float64), LEVELS, np.full(count, size))
-    return Fit(quantiles.astype(np.float32), cuts, radius, tie_share, distinct, streaks * ~distinct)
+    return Fit(quantiles.astype(np.float32), cuts, radius, tie_share, distinct, copies * ~distinct)
 
 
 def share_below(quantiles: Scores, scores: Scores) -> Floats:
@@ -71,7 +71,9 @@ def _steps(samples: Scores) -> Floats:
 
 def _streaks(holds: Bools) -> Ints:
     """Along each row, none of which may hold in its first column."""
-    return Groups.one(holds.size).streaks(holds.reshape(-1), np.zeros(1, np.int64)).reshape(holds.shape)
+    at, lengths = np.flatnonzero(holds), np.zeros(holds.shape, np.int64)
+    lengths.reshape(-1)[at] = streaks(at, np.full(len(at), -1))
+    return lengths
 
 
 def _radius(shuffled: Scores) -> Scores:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.alert import digest
 from monitors.columns import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
@@ -89,7 +90,7 @@ class Normal(Saved):
         references, groups, size = self.references, Groups.of(slot), len(events)
         novelty = self.copies.sift(events.score, events.time, groups, references, self.traffic.stride)
         bins = rank(events.score, noise(start, size), slot, references.cuts, references.distinct)
-        bins[~novelty.evidence] = NO_BIN
+        bins = np.maximum(bins, (~novelty.evidence).view(np.uint8) * NO_BIN)
         count = int(groups.sizes[references.count[groups.slots] > 0].sum())
         self.compared += count
         self.traffic.add(bins, novelty.streaks, count)
@@ -100,7 +101,7 @@ class Normal(Saved):
             partition=events.partition,
             offset=events.offset,
             id=np.zeros(size, "S1") if events.id is None else events.id,
-            label=self._labels(events, slot),
+            label=self._labels(events, slot, groups),
             slot=slot,
             score=events.score,
             threshold=self.thresholds.apply(events.score, slot, groups),
@@ -128,7 +129,7 @@ class Normal(Saved):
         return due
 
     def end_epoch(self, position: int, time: int, *, troubled: bool) -> None:
-        self.traffic.end_epoch(position, time)
+        self.traffic.end_epoch(position, time, troubled=troubled)
         self.thresholds.end_epoch(troubled=troubled)
         if not troubled:
             self.classes = padded(self.classes, len(self.new_classes))
@@ -190,17 +191,16 @@ class Normal(Saved):
                 self.unlearn(np.array([slot]))
                 self.references.adopt(slot, reference)
 
-    def _labels(self, events: Events, slot: Ints) -> np.ndarray:
+    def _labels(self, events: Events, slot: Ints, groups: Groups) -> NDArray[np.int16]:
         """Each event's class or, if it is invalid, its reason."""
-        codes, invalid = np.zeros(len(events), np.int16), slot == WHOLE
+        codes, invalid = np.zeros(len(events), np.int16), slot == WHOLE if groups.slots[0] == WHOLE else None
         if events.predicted is not None:
-            codes[:] = self.vocabulary.codes(events.predicted)
-        if invalid.any():
-            codes[invalid] = 0 if events.reason is None else self.vocabulary.codes(events.reason[invalid])
-        if events.predicted is not None:
-            counts = np.bincount(codes[~invalid] if invalid.any() else codes)
+            codes[:] = classes = self.vocabulary.codes(events.predicted)
+            counts = np.bincount(classes if invalid is None else classes[~invalid])
             self.new_classes = padded(self.new_classes, len(counts))
             self.new_classes[1 : len(counts)] += counts[1:]
+        if invalid is not None:
+            codes[invalid] = 0 if events.reason is None else self.vocabulary.codes(events.reason[invalid])
         return codes
 
 

@@ -42,8 +42,7 @@ def untied(scores: Scores, bits: NDArray[np.uint64]) -> Floats:
 
 def rank(scores: Scores, bits: NDArray[np.uint64], slot: Ints, cuts: Floats, sizes: Ints) -> Bins:
     """Each score's bin among its slot's `cuts`, which came from `sizes[slot]` events."""
-    values = untied(scores, bits)
-    bins = _search(values, cuts, slot)
+    bins = _search(untied(scores, bits), cuts, slot)
     # A reference of 20 events cannot tell a score that is one in 21 from one in 2,000.
     beyond = np.flatnonzero((bins == 0) | (bins == BINS - 1))
     if len(beyond):
@@ -53,11 +52,10 @@ def rank(scores: Scores, bits: NDArray[np.uint64], slot: Ints, cuts: Floats, siz
 
 
 def _search(values: Floats, cuts: Floats, slot: Ints) -> Bins:
-    if (slot == slot[0]).all():
+    if slot[0] == slot[-1] and (slot == slot[0]).all():
         bins: Bins = (values >= cuts[slot[0], :, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
         return bins
-    first = slot * len(CUTS)
-    at = first.copy()
+    first, bins = slot * len(CUTS), np.zeros(len(slot), np.uint8)
     for step in 8, 4, 2, 1:  # a binary search of every row's cuts at once
-        at += (values >= cuts.reshape(-1)[step - 1 :].take(at)) * step
-    return (at - first).astype(np.uint8)
+        bins += (values >= cuts.reshape(-1)[step - 1 :].take(first + bins)).view(np.uint8) * step
+    return bins

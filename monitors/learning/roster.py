@@ -1,9 +1,11 @@
 """Which slot each segment has, and which code each class. Both are given out in order of first appearance."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.columns import WHOLE, Groups, Ints
 from monitors.events import NO_TIME, Events, Labels
@@ -14,20 +16,26 @@ SPARE_SLOTS = 16  # past the cap, for the `other` segment of each version
 IDLE_MS, IDLE_EVENTS = UNIT_MS["d"], 100_000
 MOST_LABELS = 4096
 UNKNOWN = -1
+K = TypeVar("K")
 
 
-def translate(codes: Ints, span: int, known: Callable[[int], int], admit: Callable[[int], int]) -> Ints:
-    """A batch's codes, all below `span`, as lasting ones. `known` gives UNKNOWN for those to `admit`."""
-    if span > 8 * len(codes):
-        used, codes = np.unique(codes, return_inverse=True)
-        table = np.array([known(code) for code in used.tolist()])
-    else:
-        used, table = np.arange(span), np.zeros(span, np.int64)
-        present = np.flatnonzero(np.bincount(codes))
-        table[present] = [known(code) for code in present.tolist()]
+def translate(
+    codes: NDArray[Any],
+    span: int,
+    keys: Callable[[Iterable[int]], list[K]],
+    known: Mapping[K, int],
+    admit: Callable[[K], int],
+) -> Ints:
+    """A batch's codes, all below `span`, as lasting ones. Their `keys` are `known`, or else admitted."""
+    used: Iterable[int] = range(span)
+    if span > len(codes) + 32:
+        present, codes = np.unique(codes, return_inverse=True)
+        used = present.tolist()
+    names = keys(used)
+    table = np.array([known.get(name, UNKNOWN) for name in names])
     if table.min() == UNKNOWN:
-        for new in dict.fromkeys(codes[table[codes] == UNKNOWN].tolist()):
-            table[new] = admit(int(used[new]))
+        for new in dict.fromkeys(codes[table.take(codes) == UNKNOWN].tolist()):
+            table[new] = admit(names[new])
     lasting: Ints = table.take(codes)
     return lasting
 
@@ -46,14 +54,9 @@ class Vocabulary(Saved):
         self._codes = {name: code for code, name in enumerate(self.names)}
 
     def codes(self, labels: Labels) -> Ints:
-        def known(code: int) -> int:
-            return self._codes.get(labels.names[code], UNKNOWN if len(self.names) < MOST_LABELS else 0)
-
+        names = labels.names
         return translate(
-            labels.codes.astype(np.int64),
-            len(labels.names),
-            known,
-            lambda code: self._admit(labels.names[code]),
+            labels.codes, len(names), lambda used: [names[i] for i in used], self._codes, self._admit
         )
 
     def _admit(self, name: str) -> int:
@@ -76,6 +79,7 @@ class Roster(Saved):
         self.volume = np.zeros(0, np.int64)  # like `seen`, but halved every epoch
         self.last_position = np.zeros(0, np.int64)
         self.last_time = np.zeros(0, np.int64)
+        self._pool = ""
         self._slots: dict[tuple[str, str], int] = {}
 
     def __len__(self) -> int:
@@ -95,23 +99,26 @@ class Roster(Saved):
 
     def slots(self, events: Events) -> tuple[Ints, list[int]]:
         """Each event's slot, and the slots that are new."""
-        blank = Labels(np.zeros(len(events), np.int32), [""])
-        segments, versions = events.segment or blank, events.version or blank
+        versions, segments = (labels.names if labels else [""] for labels in (events.version, events.segment))
+        codes = events.segment.codes if events.segment else np.zeros(len(events), np.int64)
+        if events.version and len(versions) > 1:
+            codes = events.version.codes * np.int64(len(segments)) + codes
         new: list[int] = []
 
-        def key(code: int) -> tuple[str, str]:
-            version, segment = divmod(code - 1, len(segments.names))
-            return versions.names[version], segments.names[segment]
+        def keys(used: Iterable[int]) -> list[tuple[str, str]]:
+            return [(versions[code // len(segments)], segments[code % len(segments)]) for code in used]
 
-        codes = versions.codes * np.int64(len(segments.names)) + segments.codes + 1
-        codes[np.isnan(events.score)] = 0
-        slots = translate(
-            codes,
-            len(versions.names) * len(segments.names) + 1,
-            lambda code: self._slots.get(key(code), UNKNOWN) if code else WHOLE,
-            lambda code: self._admit(*key(code), new),
-        )
-        return slots, new
+        def slots(codes: NDArray[Any]) -> Ints:
+            return translate(
+                codes, len(versions) * len(segments), keys, self._slots, lambda key: self._admit(*key, new)
+            )
+
+        if not (invalid := np.isnan(events.score)).any():
+            return slots(codes), new
+        slot = np.full(len(events), WHOLE)
+        if not invalid.all():
+            slot[~invalid] = slots(codes[~invalid])
+        return slot, new
 
     def count(self, groups: Groups, start: int, times: Ints) -> None:
         lasts = groups.order[groups.lasts]
@@ -135,9 +142,10 @@ class Roster(Saved):
             self.versions[slot], self.segments[slot] = version, segment
         return self._slots[version, segment]
 
-    @staticmethod
-    def _other(segment: str) -> str:
-        return segment and json.dumps(dict.fromkeys(fields(segment), "other"), separators=(",", ":"))
+    def _other(self, segment: str) -> str:
+        if segment and not self._pool:  # every segment of a monitor has the same fields
+            self._pool = json.dumps(dict.fromkeys(fields(segment), "other"), separators=(",", ":"))
+        return segment and self._pool
 
     def expire(self, position: int, time: int, *, learned: Ints, busy: list[int]) -> Ints:
         """At the cap, free the idlest tenth of the slots. One with a reference must be idle for a day."""
@@ -152,7 +160,7 @@ class Roster(Saved):
         for slot in slots.tolist():
             del self._slots[self.versions[slot], self.segments[slot]]
             self.free.append(slot)
-        return slots
+        return np.asarray(slots)
 
 
 def fields(segment: str) -> dict[str, str]:

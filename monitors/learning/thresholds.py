@@ -7,7 +7,7 @@ import numpy as np
 from monitors.columns import WHOLE, Floats, Groups, Ints, Scores
 from monitors.learning.fit import score_at, share_below
 from monitors.learning.references import References
-from monitors.saved import Saved, Tree
+from monitors.saved import Saved, Tree, padded
 from monitors.settings import QuantileThreshold, RollingThreshold, Rules
 
 MOST_EVENTS = 50_000  # that refine a quantile
@@ -27,7 +27,7 @@ class Thresholds(Saved):
         raise NotImplementedError
 
     def apply(self, scores: Scores, slot: Ints, groups: Groups) -> Scores:
-        return self.values.take(slot)
+        return groups.each(self.values) if len(groups.slots) == 1 else self.values.take(slot)
 
     def end_epoch(self, *, troubled: bool) -> None:
         pass
@@ -63,6 +63,7 @@ class Quantile(Thresholds):
         self.accepted = np.zeros((0, 4), np.int32)  # events below the first knot, ..., above the last
         self.held = np.zeros((0, 1 + HELD_EPOCHS, 4), np.int32)  # the same for recent epochs, latest first
         self._knots = np.zeros((0, 3), np.float32)
+        self._basis = np.zeros(0, np.int64)  # how many events each slot's value was worked out from
         self._learning = np.zeros(0, bool)
 
     def restore(self, tree: Tree) -> None:
@@ -70,34 +71,37 @@ class Quantile(Thresholds):
             super().restore(tree)
 
     def refresh(self) -> None:
-        references = self.references
-        error = np.sqrt(self.rate * (1 - self.rate) / np.maximum(references.distinct, 1))
-        self._knots = score_at(references.quantiles, self.rate + error[:, None] * [-2, 0, 2])
-        shares = np.stack([share_below(references.quantiles, knot) for knot in self._knots.T], axis=1)
-        later = self.accepted.sum(axis=1)
-        below = shares * references.count[:, None] + self.accepted.cumsum(axis=1)[:, :3]
-        shares = below / np.maximum(references.count + later, 1)[:, None]
-        self.values = self._where_known(self._solve(shares, later > 0)).astype(np.float32)
-        self.expected = self._where_known(np.where(later > 0, self.rate, shares[:, 1]))
-        continuous = references.tie_share < self.rate / 5
-        self._learning = references.complete & continuous & (references.count + later < MOST_EVENTS)
+        references, size = self.references, len(self.references.count)
+        basis = references.count + self.accepted.sum(axis=1)
+        changed = np.flatnonzero(padded(self._basis, size) != basis)
+        self._basis, self._knots = basis, padded(self._knots, size)
+        self.values, self.expected = padded(self.values, size), padded(self.expected, size)
+        if len(changed):
+            self._solve(changed)
+        self.values[basis == 0] = self.expected[basis == 0] = np.nan
+        self._learning = references.complete & (references.tie_share < self.rate / 5) & (basis < MOST_EVENTS)
 
-    def _solve(self, shares: Floats, refined: Any) -> Floats:
-        middle = self._knots[:, 1].astype(np.float64)
-        side = np.arange(len(shares)), np.where(shares[:, 1] > self.rate, 0, 2)
+    def _solve(self, slots: Ints) -> None:
+        quantiles, count = self.references.quantiles[slots], self.references.count[slots, None]
+        error = np.sqrt(self.rate * (1 - self.rate) / np.maximum(self.references.distinct[slots], 1))
+        self._knots[slots] = knots = score_at(quantiles, self.rate + error[:, None] * [-2, 0, 2])
+        shares = np.stack([share_below(quantiles, knot) for knot in knots.T], axis=1)
+        later = self.accepted[slots].cumsum(axis=1)
+        refined = later[:, -1] > 0
+        shares = (shares * count + later[:, :-1]) / np.maximum(count + later[:, -1:], 1)
+        side = np.arange(len(slots)), np.where(shares[:, 1] > self.rate, 0, 2)
         rise = shares[side] - shares[:, 1]
-        part = np.divide(self.rate - shares[:, 1], rise, out=np.zeros(len(rise)), where=refined & (rise != 0))
-        values: Floats = middle + part.clip(0, 1) * (self._knots[side] - middle)
-        return values
+        part = np.divide(
+            self.rate - shares[:, 1], rise, out=np.zeros(len(slots)), where=refined & (rise != 0)
+        )
+        self.values[slots] = knots[:, 1] + part.clip(0, 1) * (knots[side].astype(np.float64) - knots[:, 1])
+        self.expected[slots] = np.where(refined, self.rate, shares[:, 1])
 
     def apply(self, scores: Scores, slot: Ints, groups: Groups) -> Scores:
         if self._learning[groups.slots].any():
-            own, learning = groups.gather(scores), self._learning[groups.slots, None]
-            below = [
-                np.add.reduceat(own < groups.each(knot), groups.starts, dtype=int) for knot in self._knots.T
-            ]
-            counts = np.diff([np.zeros_like(groups.sizes), *below, groups.sizes], axis=0)
-            self.held[groups.slots, 0] += counts.T * learning
+            passed = sum((scores >= knot.take(slot)).view(np.uint8) for knot in self._knots.T)
+            counts = np.bincount(4 * slot + passed, minlength=self.accepted.size).reshape(-1, 4)
+            self.held[:, 0] += counts * self._learning[:, None]
         return super().apply(scores, slot, groups)
 
     def end_epoch(self, *, troubled: bool) -> None:

@@ -1,18 +1,19 @@
-"""How fast and how bursty the traffic is, measured once an epoch over the last few epochs."""
+"""How fast, how bursty and how steady the traffic is, measured once an epoch."""
 
 import math
 from statistics import median_high
 
 import numpy as np
+from scipy.special import ndtri
 
 from monitors.columns import Bins, Ints, Scores
 from monitors.events import NO_TIME
 from monitors.learning.fit import Fit
-from monitors.learning.ranks import BINS, NO_BIN, noise, rank
+from monitors.learning.ranks import BINS, CUTS, NO_BIN, TWENTIETH, noise, rank
 from monitors.saved import Saved, Tree
 
 MEMORY = 5  # epochs
-FEWEST = 200  # events, to measure anything
+FEWEST, MOST = 200, 16_000  # events, to measure dispersion
 UNTIMED_PATIENCE = 1e7
 CAUTIOUS_BURST, CAUTIOUS_DISPERSION = 8.0, 8.0  # until measured
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
@@ -38,13 +39,24 @@ def dispersion(bins: Bins) -> float:
     return float(min(max(runs, ratio if ratio > 1 + 2.5 / math.sqrt(len(both)) else 1), 200))
 
 
+def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
+    """By how many standard deviations the lower half has clearly moved down, and the upper half up."""
+    below = np.bincount(bins, minlength=BINS).cumsum()[:-1] / len(bins)
+    moved = ndtri(below.clip(1e-6, 1 - 1e-6)) - ndtri(CUTS)
+    density = np.exp(-(ndtri(CUTS) ** 2) / 2) / math.sqrt(2 * math.pi)
+    doubt = 1.5 * np.sqrt(CUTS * (1 - CUTS) * dispersion / len(bins)) / density
+    half = slice(TWENTIETH - 1, BINS // 2)
+    return (moved - doubt)[half].max(), (-moved - doubt)[::-1][half].max()
+
+
 class Traffic(Saved):
-    saved = ("bursts", "dispersions", "rates", "copies", "events", "mark")
+    saved = ("bursts", "dispersions", "rates", "wander", "copies", "events", "mark")
 
     def __init__(self) -> None:
         self.bursts: list[float] = []
         self.dispersions: list[float] = []
         self.rates: list[float] = []  # events a millisecond
+        self.wander = [0.0, 0.0]  # the furthest that an epoch with no incident has moved down, and up
         self.copies = 0  # the sum of streaks, and...
         self.events = 0  # ...the number of ranked events, since the last measurement
         self.mark = [0, NO_TIME]  # position and time at the last measurement of the rate
@@ -65,7 +77,8 @@ class Traffic(Saved):
     @property
     def dispersion(self) -> float:
         """What dependence is left once copies are set aside."""
-        return median_high(self.dispersions or [CAUTIOUS_DISPERSION])
+        recent = self.dispersions or [CAUTIOUS_DISPERSION]
+        return max(median_high(recent), recent[-1])
 
     @property
     def inflation(self) -> float:
@@ -83,7 +96,7 @@ class Traffic(Saved):
         return 2.0 ** math.ceil(math.log2(max(median_high(self.rates) * every_ms, 1000)))
 
     def add(self, bins: Bins, streaks: Ints, ranked: int) -> None:
-        self._bins += bins[bins != NO_BIN].tobytes()
+        self._bins += bins.tobytes().replace(bytes([NO_BIN]), b"")
         self.copies += int(streaks[streaks < LONGEST_STREAK].sum())
         self.events += ranked
 
@@ -98,15 +111,18 @@ class Traffic(Saved):
         self.add(bins[fitted.distinct.reshape(-1)], fitted.streaks, samples.size)
         self._measure()
 
-    def end_epoch(self, position: int, time: int) -> None:
+    def end_epoch(self, position: int, time: int, *, troubled: bool) -> None:
         earlier_position, earlier_time = self.mark
         if earlier_time != NO_TIME:
             self.rates = [*self.rates, (position - earlier_position) / max(time - earlier_time, 1)][-MEMORY:]
         self.mark = [position, time]
         if len(self._bins) >= FEWEST:
+            if not troubled:
+                moved = shifts(np.array(self._bins, np.uint8), self.dispersion)
+                self.wander = np.maximum(self.wander, moved).tolist()
             self._measure()
 
     def _measure(self) -> None:
         self.bursts = [*self.bursts, 1 + 2 * self.copies / self.events][-MEMORY:]
-        self.dispersions = [*self.dispersions, dispersion(np.array(self._bins, np.uint8))][-MEMORY:]
+        self.dispersions = [*self.dispersions, dispersion(np.array(self._bins[-MOST:], np.uint8))][-MEMORY:]
         self._bins, self.copies, self.events = bytearray(), 0, 0

@@ -1,27 +1,29 @@
 """What is kept of the events of one step of time. A tumbling window is one pane, a sliding one several."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitors.columns import WHOLE, Bools, Floats, Rows, Scores
+from monitors.columns import WHOLE, Bools, Ints, Rows, Scores
 from monitors.counts import Counts
 from monitors.learning.ranks import NOISE_BITS, noise
 from monitors.saved import Saved, Tree, padded
 
+ALL_LOTS = 2**NOISE_BITS
 SAMPLE = 8192  # scores kept for a window's quantiles, which are exact up to so many events
 
 
 class Pane(Saved):
     saved = ("index", "seen", "count", "late", "reasons", "counts", "totals", "histogram", "sample", "lots")
 
-    def __init__(self, index: int = 0, edges: int = 0) -> None:
+    def __init__(self, index: int = 0, edges: int = 0, slots: int = 1) -> None:
         self.index = index  # its start, in steps
         self.seen = 0  # by the monitor, up to the pane's last event
         self.count = 0  # scored events
         self.late = 0
         self.reasons: dict[str, int] = {}
-        self.counts = Counts()
-        self.totals = np.zeros(1)  # of scores, by slot
-        self.histogram = np.zeros(edges + 1, np.int64)
+        self.counts = Counts(slots)
+        self.totals = np.zeros(slots)  # of scores, by slot
+        self.histogram: Ints = np.zeros(edges + 1, np.int64)
         self.sample = np.zeros(0, np.float32)
         self.lots = np.zeros(0, np.uint32)  # random; the sample is of the events that drew the lowest
 
@@ -45,7 +47,7 @@ class Pane(Saved):
         self.totals = padded(self.totals, len(self.counts.events))
         np.add.at(self.totals, slot, scores.astype(np.float64))  # one by one, so any cut gives the same bits
         self.histogram += histogram(scores, edges)
-        self._draw(scores, lots, highest_lot(self.count, room))
+        self._draw(scores, lots, room)
 
     def merge(self, later: "Pane") -> None:
         """Add all but the sample."""
@@ -56,44 +58,46 @@ class Pane(Saved):
         self.totals[: len(later.totals)] += later.totals
         self.histogram += later.histogram
 
-    def rebin(self, edges: Scores) -> None:
+    def rebin(self, edges: Scores, room: int) -> None:
         """Take new edges. Past the size of the sample, the counts so far are estimates."""
-        shares: Floats = histogram(self.sample, edges).cumsum() / max(len(self.sample), 1)
+        sample = self.drawn(highest_lot(self.count, room))
+        shares = histogram(sample, edges).cumsum() / max(len(sample), 1)
         self.histogram = np.diff(np.rint(shares * self.count).astype(np.int64), prepend=0)
 
     def _add_reasons(self, reasons: dict[str, int]) -> None:
         for reason, count in reasons.items():
             self.reasons[reason] = self.reasons.get(reason, 0) + count
 
-    def _draw(self, scores: Scores, lots: np.ndarray, highest: int) -> None:
-        if highest < 2**NOISE_BITS:
-            kept, drawn = np.flatnonzero(self.lots < highest), np.flatnonzero(lots < highest)
-            self.sample, self.lots, scores, lots = (
-                self.sample[kept],
-                self.lots[kept],
-                scores[drawn],
-                lots[drawn],
-            )
+    def drawn(self, highest: int) -> Scores:
+        """The sample, as far as its lots are under `highest`."""
+        return self.sample if highest == ALL_LOTS else self.sample[self.lots < highest]
+
+    def _draw(self, scores: Scores, lots: NDArray[np.uint64], room: int) -> None:
+        if (highest := highest_lot(self.count, room)) < ALL_LOTS:
+            drawn = np.flatnonzero(lots < highest)
+            scores, lots = scores[drawn], lots[drawn]
+        if len(self.sample) > 1.5 * room:
+            self.sample, self.lots = self.drawn(highest), self.lots[self.lots < highest]
         self.sample = np.concatenate((self.sample, scores))
-        self.lots = np.concatenate((self.lots, lots.astype(np.uint32)))
+        self.lots = np.concatenate((self.lots, lots), dtype=np.uint32, casting="unsafe")
 
 
 def highest_lot(count: int, room: int) -> int:
-    return (room << NOISE_BITS) // max(count, room)
+    return room * ALL_LOTS // max(count, room)
 
 
-def histogram(scores: Scores, edges: Scores) -> np.ndarray:
+def histogram(scores: Scores, edges: Scores) -> Ints:
     """
     >>> histogram(np.float32([5, 1, 2, 0]), np.float32([1, 3])).tolist()
     [1, 2, 1]
     """
     below = np.empty(len(edges) + 2, np.int64)
     below[0], below[1:-1], below[-1] = 0, np.sort(scores).searchsorted(edges), len(scores)
-    counts: np.ndarray = below[1:] - below[:-1]
+    counts: Ints = below[1:] - below[:-1]
     return counts
 
 
-def count_names(codes: np.ndarray, names: list[str]) -> dict[str, int]:
+def count_names(codes: NDArray[np.int16], names: list[str]) -> dict[str, int]:
     return {
         names[code] or "unknown": count for code, count in enumerate(np.bincount(codes).tolist()) if count
     }

@@ -54,7 +54,7 @@ class Windows(Saved):
             index = int(clock[start]) // self.step
             if not self.panes or self.panes[-1].index < index:
                 closed += self._close_before(index)
-                self.panes.append(Pane(index, len(edges)))
+                self.panes.append(Pane(index, len(edges), len(self.normal.roster)))
             pane, part = self.panes[-1], slice(start, stop)
             self.warmed -= pane.count
             names, room = self.normal.vocabulary.names, SAMPLE // self.steps
@@ -90,7 +90,7 @@ class Windows(Saved):
 
     def _set_edges(self, edges: list[float], shares: list[float]) -> None:
         for pane in self.panes if edges != self.edges else []:
-            pane.rebin(np.array(edges, np.float32))
+            pane.rebin(np.array(edges, np.float32), SAMPLE // self.steps)
         self.edges, self.shares = edges, shares
 
     def _shape(self, *, timed: bool) -> list[Window]:
@@ -117,8 +117,6 @@ class Windows(Saved):
         whole = Pane(edges=len(self.edges))
         for pane in self.panes:
             whole.merge(pane)
-        highest = highest_lot(max(pane.count for pane in self.panes), SAMPLE // self.steps)
-        whole.sample = np.concatenate([pane.sample[pane.lots < highest] for pane in self.panes])
         return whole
 
     def _window(self, last: int, *, closed: bool) -> Window:
@@ -126,6 +124,7 @@ class Windows(Saved):
         pane, normal = self._whole(), self.normal
         counts, judged = pane.counts, int(pane.counts.judged.sum())
         rate, expected = counts.flag_rate(), counts.mean(normal.thresholds.expected)
+        highest = highest_lot(max(pane.count for pane in self.panes), SAMPLE // self.steps)
         independent = judged / normal.traffic.inflation
         progress = min(round(self.warmed / self.rules.reference.events, 4), 0.99)
         return Window(
@@ -143,7 +142,7 @@ class Windows(Saved):
             expected_flag_rate=expected,
             expected_band=None if expected is None else _band(expected, independent, normal.certainty),
             threshold=counts.mean_threshold(),
-            quantiles=_quantiles(pane.sample),
+            quantiles=_quantiles(np.concatenate([pane.drawn(highest) for pane in self.panes])),
             histogram_edges=self.edges,
             histogram=pane.histogram.tolist() if self.edges else [],
             reference_histogram=self.shares,
