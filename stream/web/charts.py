@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median
 from typing import Literal
 
 import numpy as np
@@ -36,6 +37,7 @@ class Chart:
     series: Sequence[Series]
     shades: Sequence[tuple[float, float, str]] = ()  # from, to and severity
     threshold: float | None = None  # a position on x
+    ceiling: float | None = None  # the most that y makes room for
 
 
 def rounded(values: Iterable[float | None]) -> list[float | None]:
@@ -62,10 +64,12 @@ class OverTime:
 
     def flag_rate(self) -> Chart:
         label = "expected" if self._last.step == self._last.size else "expected of one window"
-        band = Series(label, "band", "normal", self._means("low"), self._means("high"))
-        return self._chart(
-            "Flag rate", "percent", band, Series("flagged", "line", "data", self._means("flag_rate"))
-        )
+        rates, highs = self._means("flag_rate"), self._means("high")
+        band = Series(label, "band", "normal", self._means("low"), highs)
+        chart = self._chart("Flag rate", "percent", band, Series("flagged", "line", "data", rates))
+        # The band of one nearly empty window would flatten all the rest.
+        usual = median([high for high in highs if high] or [0])
+        return replace(chart, ceiling=max([1.5 * usual, *filter(None, rates)]) or None)
 
     def scores(self) -> Chart:
         return self._chart(

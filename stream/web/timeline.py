@@ -48,7 +48,7 @@ class Point:
 
 
 def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> Point:
-    """An event is in `steps` sliding windows, so each is drawn over its last step, with its share of events."""
+    """An event is in `steps` sliding windows, so each stands for its last step and its share of events."""
     if window.start_ms is None or window.end_ms is None:
         start, end, steps = window.events_seen - window.count - window.invalid, window.events_seen, 1
     else:

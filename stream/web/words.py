@@ -35,7 +35,7 @@ def duration(ms: float) -> str:
     >>> duration(90_000), duration(7_201_000), duration(250)
     ('1 min 30 s', '2 h', '250 ms')
     """
-    parts = []
+    parts, ms = [], round(ms, -3) if ms > 1000 else ms
     for unit, size in [(unit, size) for unit, size in UNITS if size <= ms][:2]:
         whole, ms = divmod(ms, size)
         parts += [f"{whole:.0f} {unit}"] if whole else []

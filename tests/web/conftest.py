@@ -26,7 +26,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A tab that fails its test on a script error, a breach of the page's policy or a request to elsewhere."""
+    """A tab that fails its test on a script error, a breach of policy or a request to another host."""
     faults = []
     page = browser.new_page(timezone_id="Asia/Tokyo")
     page.on("pageerror", faults.append)

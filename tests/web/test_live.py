@@ -70,11 +70,20 @@ def test_the_page_follows_an_incident_and_says_when_its_worker_is_gone(deploymen
         deployment.alert(0, summary=HOSTILE)
         expect(states).to_have_text(["firing", "warming up 40%"])
         page.get_by_text(HOSTILE).click()
+        chart = page.locator("drift-chart").first
+        area = chart.locator(".u-over")
+        right = {"x": area.bounding_box()["width"] - 5, "y": 50}
+        area.drag_to(area, source_position={"x": 200, "y": 50}, target_position={"x": 300, "y": 50}, steps=3)
         deployment.alert(1, "resolved")
         deployment.windows([1], flags=777)
         expect(states).to_have_text(["normal", "warming up 40%"])
         expect(page.get_by_text("Download JSON")).to_be_visible()  # still open after the update
         page.wait_for_selector("drift-chart[data-chart*='0.777'] canvas")
+        area.hover(position=right)
+        expect(chart).to_contain_text("flagged: 5%")  # still zoomed in
+        area.dblclick()
+        area.hover(position=right)
+        expect(chart).to_contain_text("flagged: 77.7%")
     expect(page.get_by_role("alert")).to_contain_text("not answering")
     expect(states.first).to_be_hidden()
 

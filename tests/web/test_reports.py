@@ -51,7 +51,7 @@ def test_a_replay_shows_its_incident_from_onset_to_resolution(page, show):
         ).html()
     )
     expect(page.locator("canvas")).to_have_count(6)
-    expect(page.locator(".incident")).to_contain_text("2026-01-01 00:20:00, resolved after 10 min")
+    expect(page.locator(".incident")).to_contain_text("2026-01-01 00:20:00, lasted 10 min")
     assert chart_in(page, "Flag rate")["shades"] == [[START + 20 * MINUTE, START + 30 * MINUTE, "warning"]]
     reference, incident = chart_in(page.locator(".incident"), "Score distribution")["series"]
     assert (reference["values"][0], incident["values"][0]) == (0.05, 0.4)
@@ -102,7 +102,7 @@ def test_events_with_no_times_are_drawn_by_number(page, show):
     )
     chart = chart_in(page, "Flag rate")
     assert (chart["x"][:3], chart["shades"]) == ([0, 1000, 2000], [[1500, 3999, "warning"]])
-    expect(page.locator(".incident")).to_contain_text("event 2,000, resolved at event 4,000")
+    expect(page.locator(".incident")).to_contain_text("event 2,000 to event 4,000")
 
 
 @pytest.mark.parametrize("windows", [[], [window(0, warm_up=0.2)]])
@@ -171,5 +171,9 @@ def test_a_calibration_shows_its_three_charts_and_fits_a_phone(page, show):
 @pytest.mark.parametrize("scores", [[3.0] * 5, [1e30] * 5, [-1e30, 0, 1e30]])
 def test_a_calibration_on_odd_normal_scores_alone_shows_one_chart(page, show, scores):
     normal = np.float32(scores)
-    show(CalibrationReport(source="s", score="max_logit", threshold=np.float64(normal[0]), normal=normal).html())
+    show(
+        CalibrationReport(
+            source="s", score="max_logit", threshold=np.float64(normal[0]), normal=normal
+        ).html()
+    )
     expect(page.locator("canvas")).to_have_count(1)

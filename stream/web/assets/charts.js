@@ -34,10 +34,11 @@ function axis(unit, options) {
   };
 }
 
-function yRange(unit, low, high) {
+function yRange({ y_unit: unit, ceiling }, low, high) {
   if (high === null) return [0, 1];
   if (unit === "number") return uPlot.rangeNum(low, high, 0.1, true);
-  return [0, Math.min((high || 1) * 1.1, unit === "percent" ? 1.02 : Infinity)];
+  const top = 1.1 * Math.min(high || 1, ceiling ?? Infinity);
+  return [0, unit === "percent" ? Math.min(top, 1.02) : top];
 }
 
 // uPlot's series, columns and bands. A band takes two series, with no stroke of their own.
@@ -133,22 +134,22 @@ class DriftChart extends HTMLElement {
     const remember = ({ scales: { x } }) => {
       this.#zoom = x.min > chart.x[0] || x.max < chart.x.at(-1) ? { min: x.min, max: x.max } : null;
     };
-    const below = chart.x_label ? { size: 20, labelSize: 16, label: chart.x_label } : { size: 36 };
+    const below = chart.x_label ? { size: 24, labelSize: 16, label: chart.x_label } : { size: 40 };
     const options = {
       ...layout,
       width: this.clientWidth,
       height: this.clientHeight,
-      padding: [8, 14, 0, 0],
+      padding: [8, 24, 0, 0],
       ms: 1,
       tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
       legend: { show: false },
       cursor: { y: false, points: { show: false } },
       scales: {
         x: { time: chart.x_unit === "time", ...this.#zoom },
-        y: { range: (_, low, high) => yRange(chart.y_unit, low, high) },
+        y: { range: (_, low, high) => yRange(chart, low, high) },
       },
       axes: [
-        axis(chart.x_unit, { space: 70, grid: { show: false }, ...below }),
+        axis(chart.x_unit, { space: 70, gap: 8, grid: { show: false }, ...below }),
         axis(chart.y_unit, { space: 32, size: 46 }),
       ],
       hooks: {
