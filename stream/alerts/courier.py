@@ -53,6 +53,8 @@ class Courier:
         self._group_id = group_id
         self._stop = stop
         self._started_ms = time.time() * 1000
+        self._remind_s = 0.0
+        self._tail = Tail(config.kafka, config.alerts_topic, {})
         self._sieve = Sieve(config.alerts_topic, config.name)
         self._sent: deque[str] = deque(maxlen=10 * REMEMBERED)  # ids; a repeat follows its original closely
         self._committed: dict[int, int] = {}
@@ -77,22 +79,24 @@ class Courier:
                 self._stop.wait(30)
 
     def _report(self, problem: str) -> None:
-        if problem != self.problem:
+        if not self.problem or time.monotonic() > self._remind_s:
             log.warning("%s: %s", self.name, problem)
+            self._remind_s = time.monotonic() + 60
         self.problem = problem
 
     def _take_part(self) -> None:
-        kafka, topic = self._config.kafka, self._config.alerts_topic
-        with (
-            closing(Tail(kafka, topic, {})) as self._tail,
-            closing(Group(kafka, topic, self._group_id)) as self._group,
-        ):
-            while not self._stop.is_set():
+        self._group = Group(self._config.kafka, self._config.alerts_topic, self._group_id)
+        with closing(self._group), closing(self._tail):
+            while not self._stop.wait(0.05):
                 self._tail.probe()
                 self._term = self._group.term()
-                if self._term:
-                    with suppress(TermOver):
-                        (self._lead if self._group.leads else self._stand_by)()
+                with suppress(TermOver):
+                    if not self._term:
+                        self.problem = self.problem or "joining its group"
+                    elif self._group.leads:
+                        self._lead()
+                    else:
+                        self._stand_by()
 
     def _tend(self, wait_s: float = 0) -> None:
         """Called all through a term, between tries too, so that retrying keeps the place in the group."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
 
@@ -49,7 +49,7 @@ def read(
 ) -> Iterator[Published]:
     """A bound in time applies to the alert's own `time`, which is the one that people see."""
     history = History(kafka, topic, last=0 if only_new else None)
-    records = chain(held(history), _follow(kafka, topic, ends(history)) if follow else ())
+    records = chain(held(history), _follow(Tail(kafka, topic, ends(history))) if follow else ())
     return (
         published
         for published in Sieve(topic, deployment).alerts(records)
@@ -64,16 +64,16 @@ def _reaches(published: Published, bound: Bound) -> bool:
     return (round(raised.timestamp() * 1000) if raised else published.record.time_ms) >= bound.time_ms
 
 
-def _follow(kafka: KafkaConfig, topic: str, offsets: Mapping[int, int]) -> Iterator[Record]:
+def _follow(tail: Tail) -> Iterator[Record]:
     away = False
-    while True:
-        try:
-            with closing(Tail(kafka, topic, offsets)) as tail:
-                while True:
-                    yield from tail.poll()
-                    offsets, away = dict(tail.offsets), False
-        except Unavailable as failure:
-            if not away:
-                log.warning("%s; waiting for it", failure)
-            away = True
-            time.sleep(1)
+    with closing(tail):
+        while True:
+            try:
+                yield from tail.poll()
+                away = False
+            except Unavailable as failure:
+                if not away:
+                    log.warning("%s; waiting", failure)
+                away = True
+                tail.close()
+                time.sleep(1)
