@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.decoding.faults import Fault, Faults, Unreadable
+from stream.decoding.json_arrays import grouped
 from stream.decoding.paths import Path, follow, spell
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
 
@@ -66,16 +67,24 @@ class Decoded:
 
     def add_values(self, path: Path, values: Iterable[tuple[int, Any]]) -> None:
         """Put what was found at an array path through the shape step."""
-        self.add_tensors(path, self._shaped(path, values))
-
-    def add_tensors(self, path: Path, tensors: Iterable[tuple[int, Tensor]]) -> None:
         groups: dict[tuple[Any, ...], list[tuple[int, Tensor]]] = defaultdict(list)
-        for pair in tensors:
+        for pair in self._shaped(path, values):
             tensor = pair[1]
             groups[tensor.shape, tensor.dtype, tensor.tokens, tensor.labels is None].append(pair)
         for group in groups.values():
-            step = STACK_BYTES // (len(group[0][1].data) + 1) + 1
-            self.stacks[path] += (_stacked(group[at : at + step]) for at in range(0, len(group), step))
+            self.stacks[path] += map(_stacked, _pieces(group, len(group[0][1].data)))
+
+    def add_packed(self, path: Path, positions: list[int], packed: list[Any], dtype: str) -> None:
+        """Add one flat array of packed numbers for each position."""
+        messages = np.array(positions, np.intp)
+        for alike in grouped(np.fromiter(map(len, packed), np.intp, len(packed))):
+            if (size := len(packed[alike[0]])) % int(dtype[-1]):
+                fault = Fault("undecodable", f"{size} bytes are no whole number of {dtype[-1]}-byte floats")
+                self.faults.update(dict.fromkeys(messages[alike].tolist(), fault))
+                continue
+            for part in _pieces(alike, size):
+                numbers = unpack(b"".join([packed[at] for at in part.tolist()]), dtype)
+                self.stacks[path].append(Stack(messages[part], numbers.reshape(len(part), -1)))
 
     def _shaped(self, path: Path, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Tensor]]:
         name, misfits = spell(path)[:200], self.misfits[path]
@@ -88,6 +97,11 @@ class Decoded:
                 yield position, tensor_of(value)
             except Unreadable as error:
                 misfits[position] = Fault(error.fault.reason, f"{name}: {error.fault.detail}")
+
+
+def _pieces(items: Any, bytes_each: int) -> Iterator[Any]:
+    step = STACK_BYTES // (bytes_each + 1) + 1
+    return (items[at : at + step] for at in range(0, len(items), step))
 
 
 def _stacked(group: list[tuple[int, Tensor]]) -> Stack:

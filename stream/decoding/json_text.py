@@ -8,9 +8,11 @@ import msgspec
 import numpy as np
 
 from stream.decoding.faults import MAX_NESTING, Unreadable
-from stream.decoding.json_arrays import LONG_BYTES, long_array_span, parse_array
+from stream.decoding.json_arrays import cut_middle_array, flattened
 
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
+SHALLOW_BYTES = 2 * MAX_NESTING - 2  # a message this short cannot be nested too deeply
+_LONG_BYTES = 1024
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _lenient = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
 
@@ -20,7 +22,7 @@ def read_json(message: bytes) -> Any:
 
     A long array of numbers may come back as a NumPy array.
     """
-    if len(message) > 4 * LONG_BYTES and (document := _around_long_array(message)) is not None:
+    if len(message) > _LONG_BYTES and (document := _around_long_array(message)) is not None:
         return document
     if may_nest_deeply(message) and _nesting(message) > MAX_NESTING:
         raise Unreadable("too_large", f"the JSON is nested more than {MAX_NESTING} deep")
@@ -35,9 +37,8 @@ def read_json(message: bytes) -> Any:
 
 
 def may_nest_deeply(message: bytes) -> bool:
-    # The margin is for the two levels of an array that was lifted out.
-    limit = MAX_NESTING - 2
-    return len(message) > 2 * limit and message.count(b"[") + message.count(b"{") > limit
+    # The margin of one is for an array that was cut out.
+    return len(message) > SHALLOW_BYTES and message.count(b"[") + message.count(b"{") >= MAX_NESTING
 
 
 def _nesting(message: bytes) -> int:
@@ -48,15 +49,12 @@ def _nesting(message: bytes) -> int:
 
 def _around_long_array(message: bytes) -> Any:
     """Parse the array apart, and the rest with a NaN in its place."""
-    if (span := long_array_span(message)) is None:
+    rest, array = cut_middle_array(message, b"NaN")
+    if 2 * len(array) < _LONG_BYTES or rest.count(b"NaN") > 1 or b"Infinity" in rest or may_nest_deeply(rest):
         return None
-    start, end = span
-    rest = b"%bNaN%b" % (message[:start], message[end:])
-    if rest.count(b"NaN") > 1 or b"Infinity" in rest or may_nest_deeply(rest):
+    if not (packed := flattened(array)):
         return None
-    unplaced = [parse_array(message[start:end])]
-    if unplaced[0] is None:
-        return None
+    unplaced = [np.frombuffer(packed)]
     try:
         document = json.loads(rest.decode(), parse_constant=lambda _: unplaced.pop())
     except ValueError:

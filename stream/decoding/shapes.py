@@ -95,6 +95,8 @@ def _from_list(items: list[Any]) -> Tensor:
         return _from_labelled([items] if entry_keys(first) else items)
     if isinstance(first, list) and first and isinstance(first[0], dict):
         return _from_labelled(items)
+    if isinstance(first, np.ndarray) and len(items) == 1:
+        return tensor_of(first[None])
     shape = [len(items)]
     while items and isinstance(items[0], list | np.ndarray):
         shape.append(len(items[0]))

@@ -1,6 +1,8 @@
 """Field values as text: for segments, versions, ids and `where`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -32,24 +34,15 @@ def text_of(value: Any) -> str:
 
 
 def labels_of(values: list[Any]) -> Labels:
-    if values and isinstance(values[0], str) and values[-1] == values[0] and _all_are(values, values[0]):
-        return Labels(np.zeros(len(values), np.int32), [text_of(values[0])])
+    """`text_of` each, called only for the distinct ones."""
+    code: dict[Any, int] = defaultdict(count().__next__)
     try:
-        distinct = Labels.of(values)
-        # Python takes 1 and True for one key.
-        exact = not {0, 1}.intersection(distinct.names) or bool not in set(map(type, values))
-    except TypeError:
-        exact = False
-    if not exact:
+        codes = np.fromiter(map(code.__getitem__, values), np.int32, len(values))
+    except TypeError:  # a list or an object
         return Labels.of(list(map(text_of, values)))
-    return Labels.of(list(map(text_of, distinct.names)))[distinct.codes]
-
-
-def _all_are(values: list[Any], text: str) -> bool:
-    try:
-        return values.count(text) == len(values)
-    except ValueError:  # one is an array
-        return False
+    if (0 in code or 1 in code) and bool in set(map(type, values)):  # Python takes 1 and True for one key
+        return Labels.of(list(map(text_of, values)))
+    return Labels.of(list(map(text_of, code)))[codes]
 
 
 def ids_of(values: Sequence[Any]) -> NDArray[np.bytes_]:

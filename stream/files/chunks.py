@@ -17,7 +17,7 @@ import numpy as np
 
 from stream.decoding.faults import MAX_MESSAGE_BYTES
 from stream.errors import BadUsage, Failure
-from stream.files.arrays import archive_columns, array_columns, array_tables
+from stream.files.arrays import array_tables
 from stream.files.delimited import delimited_tables
 from stream.files.json_files import (
     BOM,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from monitors.events import NO_TIME
 from stream.decoding.decoded import Decoded, Stack, Wanted
 from stream.decoding.faults import Fault, Faults, brief, each
-from stream.decoding.json_arrays import parse_array
+from stream.decoding.json_arrays import flattened
 from stream.decoding.paths import Path, Step, follow, is_plural
 from stream.decoding.shapes import as_floats, squeezed
 from stream.messages import Messages
@@ -24,6 +25,7 @@ class Table:
     offsets: NDArray[np.int64]  # each row's number in the file, from 1
     columns: dict[str, Column]
     faults: Faults = field(default_factory=dict)
+    bare: str | None = None  # the name given to an array that is known to be the outputs
 
     def messages(self) -> Messages:
         """Stand-ins for records, which carry only the offsets."""
@@ -31,7 +33,8 @@ class Table:
 
     def documents(self, count: int) -> list[dict[str, Any]]:
         """The first rows as objects."""
-        cells = {name: list(map(_typed, _listed(column[:count]))) for name, column in self.columns.items()}
+        columns = {self.bare: self.columns[self.bare]} if self.bare else self.columns
+        cells = {name: list(map(_typed, _listed(column[:count]))) for name, column in columns.items()}
         rows = enumerate(zip(*cells.values(), strict=True))
         return [dict(zip(cells, row, strict=True)) for at, row in rows if at not in self.faults]
 
@@ -51,12 +54,18 @@ class Table:
                 _add_column(decoded, path, self._column(path), sound)
         return decoded
 
+    def _named(self, name: str) -> Column | None:
+        """The case of a column's name does not matter."""
+        return self.columns.get(name if name in self.columns else self._spellings.get(name.casefold(), name))
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {name.casefold(): name for name in self.columns}
+
     def _locate(self, path: Path) -> tuple[Column, Path] | None:
-        """The column that a path starts in, and the rest of the path. A name's case does not matter."""
-        folded = {name.casefold(): column for name, column in self.columns.items()}
+        """The column that a path starts in, and the rest of the path."""
         for depth in range(len(path), 0, -1):
-            name = ".".join(map(str, path[:depth]))
-            if (column := self.columns.get(name, folded.get(name.casefold()))) is not None:
+            if (column := self._named(".".join(map(str, path[:depth])))) is not None:
                 return column, path[depth:]
         return None
 
@@ -67,9 +76,8 @@ class Table:
     def _classes(self, step: Step) -> dict[str, Column]:
         """One column for each class, by the class's name."""
         if isinstance(step, tuple):
-            folded = {name.casefold(): column for name, column in self.columns.items()}
-            found = {name: self.columns.get(name, folded.get(name.casefold())) for name in step}
-            return {} if any(column is None for column in found.values()) else found  # type: ignore[return-value]
+            found = {name: column for name in step if (column := self._named(name)) is not None}
+            return found if len(found) == len(step) else {}
         stem = step[:-1].casefold()
         return {n[len(stem) :]: column for n, column in self.columns.items() if n.casefold().startswith(stem)}
 
@@ -110,8 +118,8 @@ def _add_column(decoded: Decoded, path: Path, column: Column, sound: NDArray[np.
 
 
 def _array_or_cell(cell: Any) -> Any:
-    if isinstance(cell, str) and cell[:1] == "[" and (array := parse_array(cell.encode())) is not None:
-        return array
+    if isinstance(cell, str) and cell.rfind("[") == 0 and (packed := flattened(cell.encode())):
+        return np.frombuffer(packed)
     return None if isinstance(cell, str) and not cell else cell
 
 

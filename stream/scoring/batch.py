@@ -53,12 +53,7 @@ class Batch:
 
     def times(self, field: str | None) -> NDArray[np.int64]:
         """Each message's event time, or NO_TIME where it has none that can be used."""
-
-        def usable() -> NDArray[np.int64]:
-            times = parse_times(self.values(parse_path(field))) if field else self.messages.times
-            return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
-
-        return self._once(("times", field), usable)
+        return self._once(("times", field), lambda: self._usable_times(field))
 
     def select(self, monitor: MonitorConfig, reading: Reading) -> Selection:
         fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
@@ -91,6 +86,10 @@ class Batch:
             self._shared[key] = work()
         shared: Shared = self._shared[key]
         return shared
+
+    def _usable_times(self, field: str | None) -> NDArray[np.int64]:
+        times = parse_times(self.values(parse_path(field))) if field else self.messages.times
+        return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
 
     def _ids(self, field: str) -> NDArray[np.bytes_]:
         return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))
