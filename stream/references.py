@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import ValidationError
 
-from monitors.events import Events, Labels
+from monitors.events import Events, Labels, Rows
 from monitors.monitor import Monitor
 from monitors.reference import Reference
 from monitors.scoring.settings import Score
@@ -107,18 +107,22 @@ def is_reference_file(path: Path) -> bool:
 
 
 def references_of(events: Events, monitor: MonitorConfig) -> dict[str, Reference]:
-    """One for each segment with enough of these valid events, which have one K. The largest come first."""
+    """One for each segment with enough of these valid events, which have one K."""
     segments = events.segment or Labels(np.zeros(len(events), np.int32), [""])
     counts = np.bincount(segments.codes)
     scores = np.split(events.score[segments.codes.argsort(kind="stable")], counts.cumsum())
     width = 0 if events.width is None else int(events.width[0])
-    return {
-        segments.names[code]: Reference.of(scores[code], width=width)
-        for code in sorted(range(len(counts)), key=lambda code: (-counts[code], segments.names[code]))[
-            : monitor.max_segments
-        ]
-        if counts[code] >= enough_events(monitor)
-    }
+    enough = np.flatnonzero(counts >= enough_events(monitor)).tolist()
+    largest = sorted(enough, key=lambda code: (-counts[code], segments.names[code]))[: monitor.max_segments]
+    return {segments.names[code]: Reference.of(scores[code], width=width) for code in largest}
+
+
+def newest_version(events: Events) -> Rows:
+    """The rows of the last event's model version. Versions may differ in scale, so a reference is for one."""
+    if events.version is None:
+        return slice(None)
+    last = len(events) - 1 - events.time[::-1].argmax()
+    return np.flatnonzero(events.version.codes == events.version.codes[last])
 
 
 def enough_events(monitor: MonitorConfig) -> int:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from monitors.calibration.curve import Array, Curve, Scores, precision_at
+from monitors.calibration.curve import Array, Curve, Scores, Separation, precision_at
 
 FOLDS = 5
 ROUNDING = 1e-12  # 9 of 10 must meet a required 0.9
@@ -86,6 +86,25 @@ class Point:
         recall, rate = outlier_flags.mean(), normal_flags.mean()
         precision = precision_at(recall, rate, outlier_share)
         return cls(float(precision), float(recall), float(f_score(precision, recall)), float(rate))
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The cut that meets a goal best, on all the events."""
+
+    goal: Goal
+    curve: Curve
+    separation: Separation
+    gap: Gap
+    in_sample: Point
+    held_out: Point
+
+    @classmethod
+    def choose(cls, normal: Scores, outliers: Scores, goal: Goal, outlier_share: float | None = None) -> Self:
+        curve = Curve.of(normal, outliers, outlier_share)
+        gap, share = Gap.best(curve, goal), curve.outlier_share
+        in_sample = Point.of(normal <= gap.low, outliers <= gap.low, share)
+        return cls(goal, curve, curve.separation(), gap, in_sample, held_out(normal, outliers, goal, share))
 
 
 def f_score(precision: Array, recall: Array, *, beta: float = 1) -> Array:

@@ -14,7 +14,7 @@ from stream.references import ReferenceFile
 from stream.replay.backtest import Backtest
 from stream.replay.baseline import names_reference_file
 from stream.replay.inputs import Inputs
-from stream.replay.options import from_option, monitor_option, to_option
+from stream.replay.options import Between, from_option, monitor_option, report_option, to_option
 from stream.replay.span import Span
 from stream.replay.targets import check_report
 
@@ -28,15 +28,19 @@ SHARE = 0.2
 @from_option
 @to_option
 @click.option("--json", "as_json", is_flag=True, help="One alert a line, exactly as a worker publishes it.")
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@report_option
 @click.option(
     "--reference",
     metavar="FILE|FROM..TO|live",
-    help="Take normal from a reference file or a file of events, from a span, or from the running deployment.",
+    help="Take normal from a reference file, a file of events, a span or the running deployment.",
 )
 @click.option("--inject", metavar="FILE", help="A fire drill: mix these outliers into the history.")
 @click.option("--at", metavar="T", help="Where the drill starts, in the forms of --from.")
-@click.option("--share", type=float, help=f"The share of events that the drill replaces.  [default: {SHARE}]")
+@click.option(
+    "--share",
+    type=Between(0, 1, min_open=True),
+    help=f"The share of events that the drill replaces.  [default: {SHARE}]",
+)
 @click.option("--publish", metavar="TOPIC", help="Also send the alerts to this topic.")
 def command(
     source: str | None, config_path: Path, monitor: str | None, start: str | None, end: str | None,
@@ -79,8 +83,6 @@ def _drill(file: str | None, at: str | None, share: float | None) -> tuple[str, 
         return None
     if file is None or at is None:
         raise BadUsage("a drill needs both --inject FILE and --at, where its outliers start")
-    if share is not None and not 0 < share <= 1:
-        raise BadUsage(f"--share must be above 0 and at most 1, such as 0.2, and is {share:g}")
     return file, at, share or SHARE
 
 

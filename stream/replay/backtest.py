@@ -66,7 +66,6 @@ class Backtest:
             for name, summary in summaries.items():
                 report.add(name, windows=summary.monitor.finish())
             write(self.report_path, report.html(notes=notes))
-            click.echo(f"Wrote {self.report_path}", err=True)
         for summary in summaries.values():
             if failure := summary.failure():
                 raise failure

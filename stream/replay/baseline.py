@@ -11,7 +11,7 @@ from monitors.reference import Reference
 from stream.config.deployment import Source
 from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage, Failure
-from stream.references import enough_events, file_references, is_reference_file, references_of
+from stream.references import enough_events, file_references, is_reference_file, newest_version, references_of
 from stream.replay.feed import Feed
 from stream.replay.inputs import Inputs
 from stream.replay.span import Span
@@ -77,8 +77,7 @@ def _live(monitor: MonitorConfig, inputs: Inputs) -> Baseline:
 
 def _learned(feed: Feed, monitor: MonitorConfig, origin: str) -> Baseline:
     events = sample_of(feed, monitor)
-    if events.version:  # versions may differ in scale, and a reference is for one
-        events = events[events.version.codes == events.version.codes[-1]]
+    events = events[newest_version(events)]
     if not (references := references_of(events, monitor)):
         each = " in one segment" if monitor.segment_by else ""
         raise Failure(

@@ -10,7 +10,6 @@ from stream.errors import BadUsage
 from stream.judging.judge import Judge
 from stream.replay.feed import Feed
 from stream.scoring.block import Block
-from stream.scoring.scorer import Reject
 
 
 def replay(judge: Judge, blocks: Iterable[Block]) -> Iterator[dict[str, Verdict]]:
@@ -28,7 +27,8 @@ def replay_feed(feed: Feed, monitors: dict[str, Monitor]) -> Iterator[dict[str, 
     judge = Judge(monitors, feed.lanes)
     for verdicts in replay(judge, _of_the_given_width(feed.blocks(judge), monitors)):
         for name, verdict in verdicts.items():
-            _count_other_widths(feed, name, verdict)
+            if (reason := verdict.events.reason) and OTHER_WIDTH in reason.names:
+                feed.count_other_widths(name, verdict.events[reason.codes == reason.names.index(OTHER_WIDTH)])
         yield verdicts
 
 
@@ -45,16 +45,3 @@ def _of_the_given_width(blocks: Iterable[Block], monitors: Mapping[str, Monitor]
                         f"have K = {found[0]}; use one that was made from this model's outputs"
                     )
         yield block
-
-
-def _count_other_widths(feed: Feed, monitor: str, verdict: Verdict) -> None:
-    events = verdict.events
-    if events.reason and OTHER_WIDTH in events.reason.names and events.width is not None:
-        other = events[events.reason.codes == events.reason.names.index(OTHER_WIDTH)]
-        for lane in np.unique(other.partition).tolist():
-            rows = other[other.partition == lane]
-            widths = zip(rows.offset.tolist(), np.asarray(rows.width).tolist(), strict=True)
-            rejects = [
-                Reject(monitor, 0, at, OTHER_WIDTH, f"K = {k}, unlike its reference") for at, k in widths
-            ]
-            feed.count_bad(lane, rejects)

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from monitors.events import NO_TIME, Events
+from monitors.learning.normal import OTHER_WIDTH
 from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage, Failure
 from stream.files.source import EventFile
@@ -42,11 +45,12 @@ class Feed:
     def place(self, lane: int, offset: int) -> str:
         raise NotImplementedError
 
-    def count_bad(self, lane: int, rejects: list[Reject]) -> None:
-        self.bad.update(reject.reason for reject in rejects)
-        for reject in rejects[: EXAMPLES - len(self._examples)]:
-            whose = f" ({reject.monitor})" if len(self.monitors) > 1 else ""
-            self._examples.append(f"{self.place(lane, reject.offset)}{whose}: {reject.detail}")
+    def count_other_widths(self, monitor: str, events: Events) -> None:
+        """Events that were scored, but whose K is not that of the rest."""
+        self.bad += Counter({OTHER_WIDTH: len(events)})
+        first = events[:EXAMPLES]
+        for lane, offset, k in zip(first.partition, first.offset, np.asarray(first.width), strict=True):
+            self._quote(monitor, lane, offset, f"K = {k}, unlike the rest")
 
     def remarks(self) -> list[str]:
         """What the user should know of how it was read."""
@@ -64,17 +68,27 @@ class Feed:
         filtered = " that pass `where`" if any(monitor.where for monitor in self.monitors) else ""
         return Failure(f"{where} holds no events{filtered}")
 
+    def _count_bad(self, lane: int, rejects: list[Reject]) -> None:
+        self.bad.update(reject.reason for reject in rejects)
+        for reject in rejects[:EXAMPLES]:
+            self._quote(reject.monitor, lane, reject.offset, reject.detail)
+
+    def _quote(self, monitor: str, lane: int, offset: int, detail: str) -> None:
+        if len(self._examples) < EXAMPLES:
+            whose = f" ({monitor})" if len(self.monitors) > 1 else ""
+            self._examples.append(f"{self.place(lane, offset)}{whose}: {detail}")
+
     def _block_within(self, scored: Scored) -> Block:
         block, lane = scored.block, scored.block.partition
         events = {name: whole[self.span.rows(lane, whole)] for name, whole in block.events.items()}
-        self.count_bad(lane, _among(scored.rejects, events.values()))
+        self._count_bad(lane, _among(scored.rejects, events.values()))
         self.span.move(lane, block.stamp, block.next)
         return replace(block, events=events)
 
     def _rows_within(self, lane: int, raw: RawRows) -> RawRows:
         rows = self.span.rows(lane, raw.events)
         events = raw.events[rows]
-        self.count_bad(lane, _among(raw.rejects, [events]) if self.span else raw.rejects)
+        self._count_bad(lane, _among(raw.rejects, [events]) if self.span else raw.rejects)
         if len(raw.events):
             self.span.move(lane, int(raw.events.time[-1]), int(raw.events.offset[-1]))
         return RawRows(

@@ -1,9 +1,28 @@
 """Options of the commands that read history."""
 
+import math
+from pathlib import Path
+
 import click
+
+
+class Between(click.FloatRange):
+    """click's own range lets NaN through."""
+
+    name = "number"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
 
 monitor_option = click.option("--monitor", metavar="NAME", help="Use only this monitor of the config.")
 from_option = click.option(
     "--from", "start", metavar="T", help="Inclusive: a time, an age such as 7d, an offset or a line number."
+)
+report_option = click.option(
+    "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report."
 )
 to_option = click.option("--to", "end", metavar="T", help="Exclusive, in the same forms.")

@@ -1,5 +1,6 @@
 """Files that a command writes. Each may replace only one of its own kind, so that a slip costs no data."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,9 +21,11 @@ def check_report(path: Path) -> None:
     check_target(path, "an HTML page", _is_html)
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, text: str, remark: str = "") -> None:
     with _explained(path, Failure):
-        path.write_text(text, encoding="utf-8")
+        verb = "Replaced" if path.exists() else "Wrote"
+        path.write_text(text, encoding="utf-8", errors="replace")
+    print(f"{verb} {path}{remark}", file=sys.stderr)
 
 
 def _is_html(path: Path) -> bool:

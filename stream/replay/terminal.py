@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
@@ -65,12 +65,11 @@ class Bar:
             yield item
 
 
-def print_facts(console: Console, title: str, facts: Iterable[tuple[str, str | Text]]) -> None:
+def print_facts(console: Console, title: str, facts: Collection[tuple[str, str]]) -> None:
     """Labelled lines under a title. They wrap at a terminal, and stay whole in a pipe."""
     console.print(Text(printable(title), "bold"), soft_wrap=True)
-    rows = [
-        (Text(f"  {label:<11}", "dim"), Text(printable(f)) if isinstance(f, str) else f) for label, f in facts
-    ]
+    width = max(len(label) for label, _ in facts) + 2
+    rows = [(Text(f"  {label:<{width}}", "dim"), Text(printable(fact))) for label, fact in facts]
     if console.is_terminal:
         grid = Table.grid()
         grid.add_column(no_wrap=True)

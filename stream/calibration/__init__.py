@@ -1,0 +1,1 @@
+"""`driftwire calibrate`: from a development set to settings and a reference file."""

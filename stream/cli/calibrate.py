@@ -1,0 +1,149 @@
+"""`driftwire calibrate`."""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from monitors.calibration.boundary import Goal
+from monitors.scoring.settings import LogitScore
+from stream.alerts.text import printable
+from stream.calibration.choices import Calibration, Request, calibrate
+from stream.calibration.dataset import read_dataset
+from stream.calibration.display import page, show
+from stream.calibration.findings import FLIPPED, Findings
+from stream.cli.options import config_option
+from stream.config.monitor import MonitorConfig
+from stream.errors import BadUsage, Failure
+from stream.references import ReferenceFile, is_reference_file
+from stream.replay.inputs import Inputs
+from stream.replay.options import Between, from_option, monitor_option, report_option, to_option
+from stream.replay.span import Span
+from stream.replay.targets import check_report, check_target, write
+from stream.web.words import counted
+
+KINDS = get_args(LogitScore.model_fields["kind"].annotation)
+SHARE = Between(0, 1, min_open=True)
+
+
+@click.command("calibrate")
+@click.argument("source", required=False)
+@click.option("--normal", metavar="FILE", help="Normal events; the same as SOURCE.")
+@click.option("--outliers", metavar="FILE", help="Events that should be flagged.")
+@click.option("--label", metavar="FIELD", help="The field of SOURCE that marks outliers, as 1, true or ood.")
+@click.option("--outlier-label", metavar="VALUE", multiple=True, help="Another value that marks them.")
+@click.option("--beta", type=Between(0.01, 100), help="Seek the best F-beta, in place of the best F1.")
+@click.option("--accuracy", is_flag=True, help="Seek the best accuracy.")
+@click.option("--precision", type=SHARE, help="Require this precision.")
+@click.option("--recall", type=SHARE, help="Require this recall.")
+@click.option(
+    "--outlier-share",
+    type=Between(0, 1, min_open=True, max_open=True),
+    help="The share of outliers expected in production, for which precision is stated.",
+)
+@click.option(
+    "--score", type=click.Choice(["best", *KINDS]), help="[default: the monitor's; with no config, best]"
+)
+@click.option("--top-n", type=click.IntRange(2), metavar="N", help="Take the logit gap over the top N.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The reference file.  [default: reference.json, or MONITOR.reference.json beside the config]",
+)
+@report_option
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
+@config_option
+@monitor_option
+@from_option
+@to_option
+def command(
+    source: str | None, normal: str | None, outliers: str | None, label: str | None,
+    outlier_label: tuple[str, ...], beta: float | None, accuracy: bool, precision: float | None,
+    recall: float | None, outlier_share: float | None, score: str | None, top_n: int | None,
+    output: Path | None, report: Path | None, as_json: bool, config_path: Path, monitor: str | None,
+    start: str | None, end: str | None,
+) -> None:  # fmt: skip
+    """Choose a score and a threshold from a development set, and write a reference file.
+
+    Give --normal and --outliers, or one SOURCE with --label, or only normal events: a file, or with none
+    the monitor's topic from --from to --to.
+    """
+    _check_sources(source, normal, outliers, label, outlier_label)
+    goal, span = _goal(beta, accuracy, precision, recall), Span.parse(start, end)
+    inputs = Inputs.of(source or normal, config_path, monitor)
+    settings = inputs.only_monitor()
+    output = output or config_path.parent / (
+        f"{settings.name}.reference.json" if settings else "reference.json"
+    )
+    check_target(output, "a reference file", is_reference_file)
+    if report:
+        check_report(report)
+    request = Request(_score(score, top_n, settings), goal, outlier_share, searching=bool(outliers or label))
+    data = read_dataset(
+        inputs, span, request.scores, outliers=outliers, label=label, outlier_labels=outlier_label
+    )
+    result = calibrate(data, request)
+    findings = Findings(result, _named_from(config_path.parent, output) if _save(result, output) else None)
+    if report:
+        write(report, page(findings))
+    if as_json:
+        click.echo(json.dumps(findings.document()))
+        for warning in findings.warnings():
+            click.echo(printable(warning), err=True)
+    else:
+        show(findings)
+    if result.flipped:
+        raise Failure(FLIPPED)
+
+
+def _check_sources(
+    source: str | None, normal: str | None, outliers: str | None, label: str | None, values: tuple[str, ...]
+) -> None:
+    if source and normal:
+        raise BadUsage("give the normal events as SOURCE or with --normal, not both")
+    if label and (outliers or not (source or normal)):
+        raise BadUsage(
+            "--label is for one file that holds both classes: driftwire calibrate FILE --label FIELD"
+        )
+    if values and not label:
+        raise BadUsage("--outlier-label needs --label, the field that holds it")
+    if outliers == (source or normal) and outliers:
+        raise BadUsage("the normal events and the outliers are the same file; to split one, use --label")
+
+
+def _goal(beta: float | None, accuracy: bool, precision: float | None, recall: float | None) -> Goal | None:
+    goals = [
+        Goal("f", beta or 0),
+        Goal("accuracy", accuracy),
+        Goal("precision", precision or 0),
+        Goal("recall", recall or 0),
+    ]
+    if len(given := [goal for goal in goals if goal.value]) > 1:
+        raise BadUsage("give only one of --beta, --accuracy, --precision and --recall")
+    return given[0] if given else None
+
+
+def _score(kind: str | None, top_n: int | None, monitor: MonitorConfig | None) -> LogitScore | None:
+    if top_n and kind not in (None, "logit_gap"):
+        raise BadUsage(f"--top-n is for logit_gap, and --score is {kind}")
+    if top_n or kind in KINDS:
+        return LogitScore.model_validate({"kind": kind or "logit_gap", "top_n": top_n})
+    return monitor.score if not kind and monitor and isinstance(monitor.score, LogitScore) else None
+
+
+def _save(result: Calibration, path: Path) -> bool:
+    if result.flipped or not (references := result.references()):
+        return False
+    segments = "" if "" in references else f" in {counted(len(references), 'segment')}"
+    events = sum(reference.count for reference in references.values())
+    file = ReferenceFile.of(references, score=result.score, source=result.data.source)
+    write(path, file.text(), f": {events:,} normal events{segments}")
+    return True
+
+
+def _named_from(folder: Path, path: Path) -> str:
+    """A config names files from its own folder."""
+    folder, path = folder.absolute(), path.absolute()
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
