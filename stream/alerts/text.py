@@ -22,18 +22,20 @@ def subject(alert: Alert) -> str:
     """What the alert is about, such as `captions{locale=de} drift low`."""
     segment = ", ".join(f"{field}={value}" for field, value in alert.segment.items())
     where = f"{alert.monitor}{{{segment}}}" if segment else alert.monitor
-    return " ".join(filter(None, [where, alert.kind, alert.direction]))
+    return f"{where} {_kind(alert)}"
 
 
 def line(alert: Alert) -> Text:
     """One alert for a terminal. Print it with `soft_wrap=True`, so that it stays one line in a pipe."""
     when = _utc(alert.time) if alert.time else f"event {alert.events_seen:,}"
     style = STYLES["resolved" if alert.state == "resolved" else alert.severity]
+    where, colon, what = printable(alert.summary).partition(": ")  # it opens with the monitor and segment
     return Text.assemble(
         (f"{when:<20}  ", "dim"),
         (f"{alert.state:<9} {alert.severity:<8}", style),
-        (f"  {printable(subject(alert))}: ", "bold"),
-        printable(alert.summary),
+        f"  {_kind(alert):<12}  ",
+        (where, "bold"),
+        colon + what,
     )
 
 
@@ -48,6 +50,10 @@ def details(alert: Alert) -> dict[str, str]:
         "examples": ", ".join(f"{e.topic}[{e.partition}]@{e.offset}" for e in alert.examples),
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def _kind(alert: Alert) -> str:
+    return f"{alert.kind} {alert.direction}" if alert.direction else alert.kind
 
 
 def _utc(time: datetime) -> str:

@@ -13,6 +13,7 @@ from stream.cluster.failures import Unavailable, explained
 from stream.cluster.history import History
 from stream.config.kafka import KafkaConfig
 
+POLL_MS = 500
 PROBE_S = 5
 
 
@@ -53,7 +54,7 @@ class Tail:
     def poll(self) -> list[Record]:
         self.probe()
         with explained(self._consumer):
-            fetched = self._consumer.poll(timeout_ms=500)
+            fetched = self._consumer.poll(timeout_ms=POLL_MS)
             positions = {p: self._consumer.position(p, timeout_ms=1000) for p in self._consumer.assignment()}
         self.offsets |= {p.partition: offset for p, offset in positions.items() if offset is not None}
         return [Record(r.partition, r.offset, r.timestamp, r.value) for run in fetched.values() for r in run]

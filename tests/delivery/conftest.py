@@ -1,6 +1,9 @@
+from functools import partial
+
 import pytest
 
 from stream.alerts import endpoint
+from stream.cluster import clients
 from tests.delivery.samples import AlertTopic
 from tests.delivery.servers import Inbox
 
@@ -20,3 +23,11 @@ def inbox():
 def quick_retries(monkeypatch):
     monkeypatch.setattr(endpoint, "FIRST_BACKOFF_S", 0.05)
     monkeypatch.setattr(endpoint, "LONGEST_BACKOFF_S", 0.2)
+
+
+@pytest.fixture
+def quick_clients(monkeypatch):
+    quick = {"metadata_max_age_ms": 300, "fetch_max_wait_ms": 50, "heartbeat_interval_ms": 200}
+    monkeypatch.setattr(clients, "consumer", partial(clients.consumer, **quick))
+    monkeypatch.setattr("stream.alerts.topic.POLL_MS", 50)
+    monkeypatch.setattr("stream.alerts.topic.PROBE_S", 1)

@@ -39,7 +39,7 @@ class AlertTopic:
     def publish(self, *alerts, **where):
         """Publish as this deployment, the way its judge would, and return what was published."""
         own = [a.model_copy(update={"deployment": self.deployment}).sealed() for a in alerts]
-        produce(self.broker, self.name, [alert_record(a)._asdict() | where for a in own])
+        produce(self.broker, self.name, [alert_record(a)._asdict() | where for a in own], linger_ms=0)
         return own
 
     def settings(self, *receivers):

@@ -80,6 +80,7 @@ def live(broker, tmp_path_factory):
     rows = [*data["id_logits"][:6000].tolist(), *data["near_logits"].tolist()]
     with Inbox() as inbox:
         settings = topic.settings({"name": "hook", "kind": "webhook", "url": inbox.url})
+        settings["monitors"] = settings["monitors"][:1]
         source = settings["monitors"][0]["topic"]
         create_topic(broker, source)
         config = write_config(tmp_path_factory.mktemp("live"), **settings)

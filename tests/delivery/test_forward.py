@@ -9,14 +9,13 @@ from functools import partial
 import pytest
 
 from stream.alerts import alertmanager
-from stream.alerts import topic as reading
 from stream.cluster import clients
 from stream.cluster.local import LocalBroker
 from tests.delivery.samples import AlertTopic, alert, lifetime
 from tests.delivery.servers import Inbox, RealAlertmanager, answers, forwarding, free_address, get
 from tests.live import DRIFTWIRE, create_topic, eventually, produce, write_config
 
-pytestmark = pytest.mark.usefixtures("quick_retries")
+pytestmark = pytest.mark.usefixtures("quick_retries", "quick_clients")
 
 
 def webhook(inbox, name="hook", **settings):
@@ -94,9 +93,7 @@ def test_retrying_outlasts_the_poll_interval_and_a_standby_takes_over(topic, inb
         assert inbox.ids(until=after) == ids(slow, after)
 
 
-def test_the_topic_may_come_later_and_may_grow(broker, kafka, name, inbox, monkeypatch):
-    monkeypatch.setattr(clients, "consumer", partial(clients.consumer, metadata_max_age_ms=300))
-    monkeypatch.setattr(reading, "PROBE_S", 1)
+def test_the_topic_may_come_later_and_may_grow(broker, kafka, name, inbox):
     topic = AlertTopic(broker, name, partitions=0)
     with forwarding(topic.settings(webhook(inbox)), wait=False) as running:
         eventually(lambda: "does not exist yet" in get(f"{running.url}/healthz").text)
@@ -139,9 +136,9 @@ def test_sigterm_lets_a_request_finish_and_commits_it_and_no_secret_is_logged(to
 
 def test_alertmanager_keeps_open_incidents_through_restarts_and_a_broker_outage(name, tmp_path, monkeypatch):
     monkeypatch.setattr(alertmanager, "RESEND_S", 0.3)
-    monkeypatch.setattr(reading, "PROBE_S", 1)
     pager = RealAlertmanager(tmp_path / "pager")
-    with LocalBroker() as broker:
+    monkeypatch.setattr(clients, "consumer", partial(clients.consumer, session_timeout_ms=2000))
+    with LocalBroker(properties={"group.min.session.timeout.ms": 2000}) as broker:
         topic = AlertTopic(broker.address, name)
         settings = topic.settings({"name": "pager", "kind": "alertmanager", "url": pager.url})
         topic.publish(*lifetime("over"), alert("stays"), alert("ends"))

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from datetime import timedelta
-from functools import partial
 from itertools import islice
 
 import pytest
@@ -27,10 +26,9 @@ def test_importing_the_package_loads_nothing_heavy():
 
 
 def test_a_line_holds_no_control_codes_and_no_markup():
-    odd = alert(segment={"locale": "[red]\x1b[2J"}, summary="Two\nlines\u202e.")
+    odd = alert(summary="m ([red]\x1b[2J): two\nlines\u202e.")
     assert line(odd).plain == (
-        "2026-03-01T12:00:00Z  firing    warning   "
-        r"classifier{locale=[red]\x1b[2J} drift low: Two\nlines\u202e."
+        r"2026-03-01T12:00:00Z  firing    warning   drift low     m ([red]\x1b[2J): two\nlines\u202e."
     )
     assert line(alert(time=None)).plain.startswith("event 6,000  ")
 
@@ -58,9 +56,7 @@ def test_subscribe_gives_committed_alerts_from_the_call_on_or_from_a_start(topic
     assert list(subscribe(kafka, topic.name, follow=False, deployment="other")) == []
 
 
-def test_subscribe_follows_a_topic_that_is_made_anew(topic, kafka, monkeypatch):
-    monkeypatch.setattr(clients, "consumer", partial(clients.consumer, metadata_max_age_ms=300))
-    monkeypatch.setattr("stream.alerts.topic.PROBE_S", 1)
+def test_subscribe_follows_a_topic_that_is_made_anew(topic, kafka, quick_clients):
     alerts = subscribe(kafka, topic.name)
     assert topic.publish(alert("old"), partition=0) == [next(alerts)]
     with clients.admin(kafka) as admin:
