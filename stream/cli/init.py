@@ -9,6 +9,7 @@ import click
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from monitors.strict import UNIT_MS
 from stream.cli.options import config_option
 from stream.config.kafka import KafkaConfig
 from stream.config.mistakes import explain
@@ -68,7 +69,7 @@ def command(
     _valid(MonitorConfig, names)
     if file:
         opened = EventFile(file, None, schemas, Hints(**hinted))
-        settings, trial = opened.guessed, [next(opened.scored())]
+        settings, trial = opened.head.settings, [next(opened.scored())]
     else:
         settings, trial = _from_topic(cluster, topic, schemas, Hints(**hinted))
     outcome = _outcome(trial)
@@ -91,7 +92,14 @@ def _from_topic(
     except Failure as failure:
         raise type(failure)(f"topic {topic}: {failure}") from None
     scorer = Scorer([_valid(MonitorConfig, {"name": "trial", "topic": topic, **settings})], registry)
-    return settings, [scorer.score(messages, now_ms=time.time_ns() // 10**6) for messages in batches]
+    trial = [scorer.score(messages, now_ms=time.time_ns() // 10**6) for messages in batches]
+    # The record's timestamp is better than a field that is mostly unusable, or that only gives the day.
+    untimed = sum(scored.block.untimed for scored in trial) / sum(
+        len(messages.values) for messages in batches
+    )
+    if untimed > 0.6 or all(scored.block.stamp % UNIT_MS["d"] == 0 for scored in trial):
+        settings["fields"].pop("time", None)
+    return settings, trial
 
 
 def _outcome(trial: list[Scored]) -> str:

@@ -55,7 +55,7 @@ def _classes() -> dict[str, Any]:
     return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
 
 
-_Response, _Output = map(_classes().get, ("Response", "Output"))
+_Response, _Output = map(_classes().__getitem__, ("Response", "Output"))
 
 
 def read_response(value: bytes) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def protobuf_reader(schemas: dict[str, Schema]) -> Callable[[bytes], Any]:
     known = set()
     for file in _files(schemas):
         if file.name not in known:
-            # What a registry has built in and does not list, such as confluent/meta.proto, holds only options.
+            # A registry does not list what it has built in, such as the options of confluent/meta.proto.
             file.dependency[:] = [name for name in file.dependency if name in known]
             del file.public_dependency[:]
             pool.Add(file)

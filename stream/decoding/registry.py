@@ -77,5 +77,5 @@ class Registry:
             raise Unreadable("unknown_schema", f"the schema registry has nothing at {path}")
         advice = "its credentials" if response.status_code in (401, 403) else "its url"
         raise RegistryUnavailable(
-            f"the schema registry at {self._url} answered {response.status_code} with no schema; check {advice}"
+            f"the schema registry at {self._url} answered HTTP {response.status_code}; check {advice}"
         )

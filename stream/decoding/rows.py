@@ -125,7 +125,7 @@ def _without(stack: Stack, bad: NDArray[np.bool_], fault: Fault, faults: Faults)
     """The stack without the messages that have anything bad."""
     if not bad.any():
         return stack
-    kept = ~bad.reshape(len(bad), -1).any(axis=1)
+    kept = np.bincount(np.flatnonzero(bad) // bad[0].size, minlength=len(bad)) == 0
     faults.update(dict.fromkeys(stack.messages[~kept].tolist(), fault))
     return stack.only(kept)
 

@@ -9,7 +9,7 @@ import stat
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import IO, Any, Literal
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from stream.decoding.faults import MAX_MESSAGE_BYTES
 from stream.errors import BadUsage, Failure
-from stream.files.arrays import array_tables
+from stream.files.arrays import archive_tables, array_tables
 from stream.files.delimited import delimited_tables
 from stream.files.json_files import (
     BOM,
@@ -34,7 +34,14 @@ from stream.messages import Messages
 Chunk = Messages | Table
 Kind = Literal["JSON Lines", "kcat dump", "JSON", "CSV", "Parquet", "npy", "npz", "binary"]
 _HEAD_BYTES = 2**20
-_JSON_START = re.compile(rb'^\s*(\{\s*["}]|\{\s*$|\[)', re.MULTILINE)
+_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[-\d\[\]{"NI])')
+_JSON_LINE = re.compile(rb'^[ \t]*\{ ?".*\}\s*$', re.MULTILINE)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_LINE_READERS: dict[Kind, Callable[[IO[bytes]], Iterator[Chunk]]] = {
+    "JSON Lines": line_messages,
+    "kcat dump": dump_messages,
+    "CSV": delimited_tables,
+}
 
 
 class Chunks:
@@ -46,7 +53,8 @@ class Chunks:
         """`named` are the arrays to prefer in an archive; `FILE.npz:NAME` picks one outright."""
         file, colon, member = source.rpartition(":")
         picked = colon and file.endswith(".npz") and not os.path.exists(source)
-        self._path, self._member = (file, member) if picked else (source, None)
+        self._path = file if picked else source
+        self._member = member if picked else None
         self._named = named
         self.name = "standard input" if source == "-" else source
         self.progress: float | None = None
@@ -58,7 +66,8 @@ class Chunks:
             except OSError as error:
                 raise BadUsage(f"cannot open {self._path}: {error.strerror}") from None
             try:
-                for chunk, self.progress in self._read(raw):
+                for chunk, progress in self._read(raw):
+                    self.progress = progress
                     yield chunk
             except (OSError, EOFError, ValueError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
                 raise Failure(f"cannot read {self.name}: {error}") from None
@@ -71,28 +80,25 @@ class Chunks:
         self.kind = kind = _kind(head)
         if kind in ("npy", "npz", "Parquet"):
             direct = size is not None and not zipped and self._path != "-"
-            raw.seek(0) if direct else None
             yield from self._read_columns(raw if direct else io.BytesIO(file.read()), direct)
         elif kind == "JSON":
             yield from document_messages(file.read())
         elif kind == "binary":
             yield file_messages(np.array([1]), [file.read(MAX_MESSAGE_BYTES + 1)]), 1.0
         else:
-            read = {"CSV": delimited_tables, "kcat dump": dump_messages, "JSON Lines": line_messages}[kind]
-            for chunk in read(file):
+            for chunk in _LINE_READERS[kind](file):
                 yield chunk, raw.tell() / size if size else None
 
     def _read_columns(self, file: IO[bytes], direct: bool) -> Iterator[tuple[Table, float]]:
+        file.seek(0)
         if self.kind == "Parquet":
             return parquet_tables(file)
         if self.kind == "npy":
-            return array_tables(
-                array_columns(np.load(self._path, mmap_mode="r") if direct else np.load(file))
-            )
+            return array_tables(np.load(self._path, mmap_mode="r") if direct else np.load(file))
         archive = np.load(file)
         if not all(name.endswith(".npy") for name in archive.zip.namelist()):
             raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
-        return array_tables(archive_columns(archive, member=self._member, named=self._named, file=self._path))
+        return archive_tables(archive, member=self._member, named=self._named, file=self._path)
 
 
 def _kind(head: bytes) -> Kind:
@@ -104,11 +110,10 @@ def _kind(head: bytes) -> Kind:
         raise ValueError("it is UTF-16 text; save it as UTF-8")
     if not (text := head.removeprefix(BOM)).strip():
         raise ValueError("it is empty")
-    if b"\0" in text[:64] or re.search(rb"[\x00-\x08\x0e-\x19]", text[:1024]) or 0x80 <= text[0] < 0xC0:
-        return "binary"
-    if not _JSON_START.search(text[:4096]):
-        return "CSV"
-    return "kcat dump" if is_dump(text) else "JSON Lines" if is_json_lines(text) else "JSON"
+    if _JSON_START.match(text) or _JSON_LINE.search(text):
+        return "kcat dump" if is_dump(text) else "JSON Lines" if is_json_lines(text) else "JSON"
+    # MessagePack maps and arrays start with a byte that UTF-8 text cannot start with.
+    return "binary" if _CONTROL.search(text[:1024]) or 0x80 <= text[0] < 0xC0 else "CSV"
 
 
 def _size(file: IO[bytes]) -> int | None:

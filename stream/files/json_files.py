@@ -39,7 +39,9 @@ _read_dumped = msgspec.json.Decoder(_Dumped).decode
 
 
 def is_json_lines(head: bytes) -> bool:
-    return not _SPREAD_OUT.match(head) and (bool(_TWO_VALUES.search(head)) or head.lstrip()[:1] == b"{")
+    if _TWO_VALUES.search(head):
+        return not _SPREAD_OUT.match(head)
+    return not _SPREAD_OUT.match(head) and head.lstrip()[:1] != b"["
 
 
 def is_dump(head: bytes) -> bool:
@@ -78,7 +80,7 @@ def dump_messages(file: IO[bytes]) -> Iterator[Messages]:
 
 
 def document_messages(data: bytes) -> Iterator[tuple[Messages, float]]:
-    """The items of a JSON array, or objects spread over lines, each chunk with the share that has been read."""
+    """The items of a JSON array, or objects spread over lines; each chunk with the share now read."""
     items = _items(data.removeprefix(BOM))
     step = max(CHUNK_BYTES * len(items) // len(data), 1)
     for start in range(0, len(items), step):

@@ -100,13 +100,17 @@ class EventFile:
             times = batch.times(self.monitor.fields.time)
             stamps = np.maximum(np.maximum.accumulate(times), stamp)
             late = batch.messages.offsets[(times != NO_TIME) & (times < stamps - _JITTER_MS)]
-            stamp, timed, behind = stamps[-1], timed + np.count_nonzero(times != NO_TIME), behind + len(late)
+            stamp, timed, behind = (
+                int(stamps[-1]),
+                timed + np.count_nonzero(times != NO_TIME),
+                behind + len(late),
+            )
             first = first or next(iter(late), None)
             if 4 * behind > timed:
                 way = "jq -sc 'sort_by(.ts)[]'" if self.head.kind == "kcat dump" else self.monitor.fields.time
                 raise Failure(
-                    f"{self.name} is not in time order: from {self.unit} {first} on, {behind:,} rows are over "
-                    f"a minute older than one above them. Sort it, oldest first, by {way}"
+                    f"{self.name} is not in time order: from {self.unit} {first} on, {behind:,} rows are "
+                    f"over a minute older than one above them. Sort it, oldest first, by {way}"
                 )
             yield batch
 

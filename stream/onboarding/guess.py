@@ -105,7 +105,7 @@ def _choose(documents: list[Any]) -> list[Candidate]:
         usual = [candidate for candidate in usual if candidate.role != "embedding"]
     if not usual:
         raise Failure(
-            f"found no logits, probabilities or alignment scores in {brief(documents[0] if documents else '')}; "
+            f"found no logits, probabilities or alignment scores in {brief(next(iter(documents), ''))}; "
             "name their field in a config, or with `driftwire init --field`"
         )
     best = [candidate for candidate in usual if candidate.rank == usual[0].rank]
@@ -167,8 +167,8 @@ def _binary(tensors: list[Tensor], hints: Hints) -> bool | None:
     ]
     if columns and hints.binary is None:
         raise BadUsage(
-            f"the shape {list(columns[0])} could be one row of classes or that many events of a binary classifier; "
-            "say which with `binary` in a config, or with `driftwire init --binary` or `--no-binary`"
+            f"the shape {list(columns[0])} could be one row, or events of a binary classifier; "
+            "say which with `binary` in a config, or `driftwire init --binary` or `--no-binary`"
         )
     return hints.binary
 

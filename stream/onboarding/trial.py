@@ -107,7 +107,7 @@ class Trial:
                 yield f"no message has {field}"
         segments = len(np.unique(self.events.segment.codes)) if self.events.segment else 0
         if 2 * segments > len(self.events) >= 100:
-            yield f"segment_by gives {segments:,} segments for {len(self.events):,} events; few will ever warm up"
+            yield f"segment_by gives {segments:,} segments in {len(self.events):,} events; few will warm up"
 
     def _on_where(self) -> Iterator[str]:
         for field, allowed in self.monitor.where.items():

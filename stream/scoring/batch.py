@@ -95,7 +95,7 @@ class Batch:
         return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))
 
     def _outputs(self, reading: Reading, aligned: bool, refused: Faults) -> Outputs:
-        decoded, faults = self._decoded, {}
+        decoded, faults = self._decoded, Faults()
         for path in reversed(reading.arrays):
             faults |= decoded.misfits[path]
         faults |= decoded.faults

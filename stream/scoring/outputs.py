@@ -59,8 +59,9 @@ class Outputs:
         """The logits behind some rows that have the same K."""
         alike = np.array([not s.tokens and s.numbers.shape[2] == self.width[rows[0]] for s in self.stacks])
         places = np.repeat([*alike, False], [*self._counts, len(self.faults)]).cumsum() - 1
-        logits: NDArray[np.floating] = np.concatenate(list(map(_rows, compress(self.stacks, alike))))
-        return logits[places[self._order][rows]]
+        joined = np.concatenate(list(map(_rows, compress(self.stacks, alike))))
+        logits: NDArray[np.floating] = joined[places[self._order][rows]]
+        return logits
 
     @cached_property
     def _counts(self) -> list[int]:

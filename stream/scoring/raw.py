@@ -16,15 +16,13 @@ from stream.scoring.scorer import Reject, rejects_of
 @dataclass(frozen=True, slots=True)
 class RawRows:
     events: Events  # only those that were scored; for alignment, `score` is the raw value
-    logits: (
-        NDArray[np.floating] | None
-    )  # (events, K), -inf if masked; None for alignment, completions or no events
+    logits: NDArray[np.floating] | None  # -inf where masked; None for alignment, completions or no events
     label: Labels | None  # blank where it is missing
     rejects: list[Reject]
 
 
 def raw_rows(batch: Batch, monitor: MonitorConfig, *, label: str | None = None) -> Iterator[RawRows]:
-    """A batch's events in order, as runs of one K. The scorer that decoded it must have been given the label."""
+    """A batch's events in order, as runs of one K. Its scorer must have had the label under `also`."""
     selection = batch.select(monitor, monitor.reading)
     rejects = rejects_of(selection, monitor, batch.messages)
     valid = np.flatnonzero(np.isfinite(selection.events.score))
