@@ -16,6 +16,7 @@ HINTS = {
     "ALERT": "it wants a client certificate that it trusts: check kafka.tls.cert_file",
     "Handshake failed": "it may not speak TLS: check kafka.security_protocol",
     "frame length": "it may expect TLS: check kafka.security_protocol",
+    "no answer": "check the address, the network and kafka.security_protocol",
     "hung up": "check kafka.security_protocol, and kafka.tls.cert_file if it wants a client certificate",
 }
 

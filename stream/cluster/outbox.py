@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from kafka.errors import TransactionalIdAuthorizationFailedError
+
 from stream.cluster import clients, cures
 from stream.config.kafka import KafkaConfig
 
@@ -29,7 +31,10 @@ class Outbox:
 
     def fence(self) -> None:
         """End any earlier holder of the transactional id, and abort what it left open."""
-        self._producer.init_transactions()
+        try:
+            self._producer.init_transactions()
+        except TransactionalIdAuthorizationFailedError:  # the client's own does not say which
+            raise TransactionalIdAuthorizationFailedError(self._producer.config["transactional_id"]) from None
 
     def begin(self) -> None:
         self._producer.begin_transaction()

@@ -56,23 +56,29 @@ class Config(Strict):
     name: str = Field(
         "driftwire", pattern=r"^[A-Za-z0-9_-]{1,64}$", description="Prefix of the groups and internal topics."
     )
-    kafka: KafkaConfig = KafkaConfig()
-    schema_registry: RegistryConfig | None = None
-    alerts: AlertsConfig = AlertsConfig()
-    flagged: FlaggedConfig | None = None
-    forward: ForwardConfig | None = None
-    monitors: list[MonitorConfig] = Field(min_length=1)
+    kafka: KafkaConfig = Field(KafkaConfig(), description="How to reach the cluster.")
+    schema_registry: RegistryConfig | None = Field(None, description="For `format: schema_registry`.")
+    alerts: AlertsConfig = Field(AlertsConfig(), description="Where alerts go.")
+    flagged: FlaggedConfig | None = Field(None, description="Publishes flagged events, for a review queue.")
+    forward: ForwardConfig | None = Field(None, description="Where `driftwire forward` delivers.")
+    monitors: list[MonitorConfig] = Field(min_length=1, description="What to watch.")
 
     @model_validator(mode="after")
     def _monitors_agree(self) -> Self:
         names = [monitor.name for monitor in self.monitors]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"monitors need distinct names, and {min(repeated)!r} is used twice")
+        if not self.schema_registry and any(monitor.format == "schema_registry" for monitor in self.monitors):
+            raise ValueError("format schema_registry needs a top-level schema_registry section with its url")
         outputs = [self.alerts_topic, self.windows_topic, self.dead_letters_topic]
         outputs += [self.flagged.topic] if self.flagged else []
         for source in self.sources:
             if len({monitor.fields.time for monitor in source.monitors}) > 1:
                 raise ValueError(f"the monitors of topic {source.topic!r} must share one fields.time")
+            if source.monitors[0].fields.time and len({monitor.format for monitor in source.monitors}) > 1:
+                raise ValueError(
+                    f"with fields.time, the monitors of topic {source.topic!r} must share one format"
+                )
             outputs += [source.topic]
         if repeated := {topic for topic in outputs if outputs.count(topic) > 1}:
             raise ValueError(f"topic {min(repeated)!r} has two uses; give each its own topic")

@@ -34,7 +34,11 @@ def _explain(details: ErrorDetails, written: Any, model: type[BaseModel]) -> str
         rule = f"should be one of {details['ctx']['expected_tags']}"
     if found is None:
         return f"{where}: is empty; give it a value or remove it"
-    shown = "" if isinstance(found, dict | list) or SECRET.search(where) else f"found {found!r}; "
+    shown = (
+        ""
+        if isinstance(found, dict | list) or SECRET.search(where) or "://" in str(found)
+        else f"found {found!r}; "
+    )
     return f"{where}: {shown}{rule}" if where else rule
 
 

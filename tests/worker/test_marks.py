@@ -1,0 +1,45 @@
+from stream.worker.marks import Marks
+
+T = 1_000_000
+
+
+def marks_of(*lanes):
+    marks = Marks()
+    marks.assign(set(lanes))
+    return marks
+
+
+def test_a_lane_that_is_behind_gets_the_time_of_the_watermark_that_it_reaches():
+    marks = marks_of(0, 1)
+    assert marks.probe(T, {0: 5, 1: 9}, {0: 5, 1: 3}) == {0: T}
+    assert marks.probe(T + 200, {0: 5, 1: 20}, {0: 5, 1: 8}) == {}
+    assert marks.probe(T + 400, {0: 5, 1: 30}, {0: 5, 1: 9}) == {1: T}
+
+
+def test_a_lane_whose_stamp_moves_gets_no_mark_but_one_of_garbage_does():
+    marks = marks_of(0, 1)
+    marks.wrote(0, stamp=7, now_ms=T)
+    marks.wrote(1, stamp=-(2**62), now_ms=T)
+    assert marks.probe(T, {0: 1, 1: 1}, {0: 1, 1: 1}) == {1: T}
+
+
+def test_marks_follow_another_scorers_event_and_then_slow_to_a_heartbeat():
+    marks, sent, now = marks_of(0), [], T
+    while now < T + 20_000:
+        sent += marks.probe(now, {0: 0, 1: int(now > T + 9000)}, {0: 0}).values()
+        now += marks.wait_ms(now)
+    assert [time - T for time in sent] == [0, 1200, 2000, 7000, 11_200, 12_000, 17_000]
+
+
+def test_a_lane_stalls_after_a_minute_short_of_its_watermark():
+    marks = marks_of(0)
+    marks.probe(T, {0: 5}, {0: 4})
+    assert (marks.stalled(T + 60_000), marks.stalled(T + 60_001)) == ([], [0])
+
+
+def test_a_long_wait_between_probes_counts_as_an_outage():
+    marks = marks_of()
+    for now, resumed in [(T, True), (T + 1000, False), (T + 9000, True)]:
+        marks.resumed = False
+        marks.probe(now, {}, {})
+        assert marks.resumed == resumed
