@@ -1,8 +1,6 @@
 """One decoded batch, from which each monitor takes its events. What monitors share is worked out once."""
 
-import json
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +17,7 @@ from stream.decoding.texts import ids_of, labels_of
 from stream.decoding.times import parse_times
 from stream.messages import Headers, Messages
 from stream.scoring.outputs import Outputs
+from stream.scoring.segments import segments_of
 
 MAX_SKEW_MS = 5 * 60_000
 Shared = TypeVar("Shared")
@@ -43,7 +42,7 @@ class Batch:
         """Each message's value at a path."""
         if in_payload(path):
             return self._decoded.fields[path]
-        return self._once(path, lambda: record_values(self.messages, path))
+        return self._once(path, lambda: _record_values(self.messages, path))
 
     def is_decoded(self, position: int) -> bool:
         return self.messages.values[position] is not None and position not in self._decoded.faults
@@ -122,40 +121,23 @@ class Batch:
         """Which messages pass `where`. One that cannot be decoded passes all that asks about its fields."""
         kept = None
         for field, allowed in monitor.where.items():
-            passes = matches(self.texts(field), allowed)
+            passes = _among(self.texts(field), allowed)
             if in_payload(parse_path(field)):
                 passes[list(self._decoded.faults)] = True
             kept = passes if kept is None else kept & passes
         return kept
 
     def _segments(self, fields: list[str], message: NDArray[np.intp], predicted: Labels | None) -> Labels:
-        keys = tuple(sorted(set(fields)))
-        parts = [predicted if key == PREDICTED and predicted else self.texts(key)[message] for key in keys]
-        codes, combinations = parts[0].codes, [(name,) for name in parts[0].names]
-        for part in parts[1:]:
-            pairs, inverse = np.unique(
-                codes.astype(np.int64) * len(part.names) + part.codes, return_inverse=True
-            )
-            firsts, lasts = np.divmod(pairs, len(part.names))
-            combinations = [
-                (*combinations[a], part.names[b])
-                for a, b in zip(firsts.tolist(), lasts.tolist(), strict=True)
-            ]  # type: ignore[misc]
-            codes = inverse.astype(np.int32)
-        names = [
-            _segment_text(keys, values) if max(map(len, values)) <= MAX_TEXT_CHARS else ""
-            for values in combinations
-        ]
-        if self._decoded.faults and any(in_payload(parse_path(key)) for key in keys):
-            codes = np.where(np.isin(message, list(self._decoded.faults)), np.int32(len(names)), codes)
-            names.append("")
-        if PREDICTED in keys and predicted and "" in predicted.names:
-            codes = np.where(predicted.codes == predicted.names.index(""), np.int32(len(names)), codes)
-            names.append("")
-        return Labels.of(names)[codes] if "" in names else Labels(codes, names)
+        values = {field: self.texts(field)[message] for field in fields if field != PREDICTED}
+        unknown = None
+        if PREDICTED in fields and predicted:
+            values[PREDICTED], unknown = predicted, _among(predicted, [""])
+        elif self._decoded.faults and any(in_payload(parse_path(field)) for field in fields):
+            unknown = np.isin(message, list(self._decoded.faults), kind="table")
+        return segments_of(values, unknown=unknown)
 
 
-def record_values(messages: Messages, path: Path) -> list[Any]:
+def _record_values(messages: Messages, path: Path) -> list[Any]:
     """Each message's key or header, or a field of the JSON that it holds."""
     if path[0] == HEADER:
         name = ".".join(map(str, path[1:])).lower()
@@ -165,7 +147,7 @@ def record_values(messages: Messages, path: Path) -> list[Any]:
     return [key and follow(key.decode(errors="replace"), path[1:]) for key in messages.keys]
 
 
-def matches(texts: Labels, allowed: list[str]) -> NDArray[np.bool_]:
+def _among(texts: Labels, allowed: list[str]) -> NDArray[np.bool_]:
     passes: NDArray[np.bool_] = np.array([name in allowed for name in texts.names], np.bool_)[texts.codes]
     return passes
 
@@ -179,8 +161,3 @@ def _header(headers: Headers, name: str) -> bytes | None:
 
 def _short(texts: Labels) -> Labels:
     return Labels.of([name if len(name) <= MAX_TEXT_CHARS else "" for name in texts.names])[texts.codes]
-
-
-@lru_cache(4096)
-def _segment_text(keys: tuple[str, ...], values: tuple[str, ...]) -> str:
-    return json.dumps(dict(zip(keys, values, strict=True)), ensure_ascii=False, separators=(",", ":"))
