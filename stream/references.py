@@ -111,10 +111,14 @@ def references_of(events: Events, monitor: MonitorConfig) -> dict[str, Reference
     segments = events.segment or Labels(np.zeros(len(events), np.int32), [""])
     counts = np.bincount(segments.codes)
     scores = np.split(events.score[segments.codes.argsort(kind="stable")], counts.cumsum())
-    width = 0 if events.width is None else int(events.width[0])
     enough = np.flatnonzero(counts >= enough_events(monitor)).tolist()
     largest = sorted(enough, key=lambda code: (-counts[code], segments.names[code]))[: monitor.max_segments]
-    return {segments.names[code]: Reference.of(scores[code], width=width) for code in largest}
+    return {segments.names[code]: Reference.of(scores[code], width=classes_of(events)) for code in largest}
+
+
+def classes_of(events: Events) -> int:
+    """The first event's K; 0 for alignment scores and chat completions."""
+    return 0 if events.width is None else int(events.width[0])
 
 
 def newest_version(events: Events) -> Rows:

@@ -21,8 +21,8 @@ def fit_likelihood(curve: Curve, gap: Gap) -> AlignmentScore | None:
     slope, intercept = _log_odds(curve)
     if slope >= 0:
         return None
-    tau = float(f"{-intercept / slope:.7g}")
-    k = float(f"{min(-slope, LARGEST_LOG_ODDS / (abs(gap.middle - tau) or math.ulp(1))):.5g}")
+    tau = round(float(-intercept / slope), 3 + math.ceil(math.log10(-slope)))  # to a thousandth of 1 / k
+    k = float(f"{min(-slope, LARGEST_LOG_ODDS / (abs(gap.middle - tau) or math.ulp(1))):.4g}")
 
     def cut_of(epsilon: float) -> float:
         return tau + math.log((1 - epsilon) / epsilon) / k if epsilon < 1 else -math.inf

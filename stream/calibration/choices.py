@@ -70,7 +70,10 @@ def calibrate(data: Dataset, request: Request) -> Calibration:
 def _compared(data: Dataset, request: Request) -> tuple[list[Candidate], LogitScore | None]:
     if not data.normal.scores:
         return [], None
-    by_rule = top_n_by_rule(data.normal.classes)
+    classes = data.normal.classes
+    if request.score and (request.score.top_n or 0) > classes:
+        raise BadUsage(f"top N is {request.score.top_n}, and {data.source} has only K = {classes}")
+    by_rule = top_n_by_rule(classes)
     if data.outliers is None:
         return [], by_rule
     keep = [by_rule, *filter(None, [request.score])]

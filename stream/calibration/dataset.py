@@ -31,8 +31,7 @@ def read_dataset(
     inputs: Inputs, span: Span, wanted: Wanted, *, outliers: str | None, label: str | None,
     outlier_labels: tuple[str, ...],
 ) -> Dataset:  # fmt: skip
-    inputs.only_monitor()
-    feed = inputs.file_feed(inputs.file, span, label=label) if inputs.file else next(inputs.feeds(span))
+    feed = inputs.file_feed(inputs.file, span, label=label) if inputs.file else inputs.feeds(span)[0]
     odd_feed = inputs.file_feed(outliers) if outliers else None
     whole = read_sample(feed, wanted)
     data = Dataset(feed.name, feed.monitors[0], whole[newest_version(whole.events)])

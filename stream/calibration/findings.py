@@ -67,9 +67,8 @@ class Findings:
         if not self.file:
             fields = ", ".join(result.data.monitor.segment_by)
             each = f" with one value of {fields}" if fields else ""
-            warnings.append(
-                f"No reference file was written: it takes {enough_events(result.data.monitor)} normal events{each}."
-            )
+            enough = enough_events(result.data.monitor)
+            warnings.append(f"No reference file was written: it takes {enough} normal events{each}.")
         return warnings
 
     def config(self) -> str:
@@ -148,11 +147,9 @@ class Findings:
         if boundary := self.result.boundary:
             return [
                 f"Scores below the threshold are flagged. It was chosen for {boundary.goal} where "
-                f"{percent(boundary.curve.outlier_share)} of events are outliers. Its figures are cross-validated: "
-                "each event met a threshold that was chosen without it."
+                f"{percent(boundary.curve.outlier_share)} of events are outliers. Its figures are "
+                "cross-validated: each event met a threshold that was chosen without it."
             ]
-        if rate := getattr(self.result.rule, "rate", None):
-            return [
-                f"The threshold flags the lowest {rate * 100:g}% of normal scores. Give --outliers to learn what it catches."
-            ]
-        return ["The threshold is the config's own. Give --outliers to learn what it catches."]
+        rate = getattr(self.result.rule, "rate", None)
+        what = f"flags the lowest {rate * 100:g}% of normal scores" if rate else "is the config's own"
+        return [f"The threshold {what}. Give --outliers to learn what it catches."]

@@ -11,6 +11,7 @@ from monitors.events import Events, Labels, Rows
 from monitors.scoring.settings import LogitScore, Score
 from stream.decoding.faults import brief
 from stream.errors import BadUsage
+from stream.references import classes_of
 from stream.replay.feed import Feed
 from stream.replay.terminal import Bar
 
@@ -33,8 +34,7 @@ class Sample:
 
     @property
     def classes(self) -> int:
-        """K; 0 for alignment scores and chat completions."""
-        return 0 if self.events.width is None else int(self.events.width[0])
+        return classes_of(self.events)
 
     def scored_by(self, score: Score) -> Events:
         taken = self.scores.get(score) if isinstance(score, LogitScore) else None

@@ -32,7 +32,9 @@ SHARE = Between(0, 1, min_open=True)
 @click.option("--normal", metavar="FILE", help="Normal events; the same as SOURCE.")
 @click.option("--outliers", metavar="FILE", help="Events that should be flagged.")
 @click.option("--label", metavar="FIELD", help="The field of SOURCE that marks outliers, as 1, true or ood.")
-@click.option("--outlier-label", metavar="VALUE", multiple=True, help="Another value that marks them.")
+@click.option(
+    "--outlier-label", metavar="VALUE", multiple=True, help="The value that marks them, if it is another."
+)
 @click.option("--beta", type=Between(0.01, 100), help="Seek the best F-beta, in place of the best F1.")
 @click.option("--accuracy", is_flag=True, help="Seek the best accuracy.")
 @click.option("--precision", type=SHARE, help="Require this precision.")
@@ -72,6 +74,8 @@ def command(
     """
     _check_sources(source, normal, outliers, label, outlier_label)
     goal, span = _goal(beta, accuracy, precision, recall), Span.parse(start, end)
+    if not (source or normal or config_path.exists()):
+        raise BadUsage(f"give --normal FILE, or a config that names a topic; there is none at {config_path}")
     inputs = Inputs.of(source or normal, config_path, monitor)
     settings = inputs.only_monitor()
     output = output or config_path.parent / (
@@ -80,6 +84,8 @@ def command(
     check_target(output, "a reference file", is_reference_file)
     if report:
         check_report(report)
+        if report.resolve() == output.resolve():
+            raise BadUsage("--report and --output name the same file")
     request = Request(_score(score, top_n, settings), goal, outlier_share, searching=bool(outliers or label))
     data = read_dataset(
         inputs, span, request.scores, outliers=outliers, label=label, outlier_labels=outlier_label

@@ -30,7 +30,7 @@ def command(
     SOURCE is a file, or - for standard input. With none, the monitors' own topics are read.
     """
     inputs = Inputs.of(source, config_path, monitor)
-    feeds = list(inputs.feeds(Span.parse(start, end)))
+    feeds = inputs.feeds(Span.parse(start, end))
     if not sum(_print(feed, inputs) for feed in feeds):
         raise feeds[0].nothing_scored()
 

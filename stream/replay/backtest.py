@@ -34,7 +34,7 @@ class Backtest:
     publish: Callable[[list[Alert]], None] | None
 
     def run(self) -> None:
-        feeds = list(self.inputs.feeds(self.span))
+        feeds = self.inputs.feeds(self.span, in_order=True)
         monitors = [monitor for feed in feeds for monitor in feed.monitors]
         summaries = {m.name: self._prepare(feed, m) for feed in feeds for m in feed.monitors}
         report = None
@@ -71,7 +71,10 @@ class Backtest:
                 raise failure
 
     def _prepare(self, feed: Feed, settings: MonitorConfig) -> Summary:
-        normal, deployment = baseline(self.reference, settings, self.inputs), self.inputs.deployment
+        normal, deployment = (
+            baseline(self.reference, settings, self.inputs.narrowed(settings.name)),
+            self.inputs.deployment,
+        )
         if self.inject:
             file, at, share = self.inject
             injection = Injection(file, sample_of(self.inputs.file_feed(file), settings), bound_of(at), share)

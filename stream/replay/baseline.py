@@ -8,7 +8,7 @@ import numpy as np
 
 from monitors.events import Events
 from monitors.reference import Reference
-from stream.config.deployment import Source
+from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage, Failure
 from stream.references import enough_events, file_references, is_reference_file, newest_version, references_of
@@ -35,9 +35,9 @@ def names_reference_file(option: str | None) -> bool:
 
 
 def baseline(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> Baseline:
-    """With no option, the config's `reference.file`; and without that, no references."""
+    """`inputs` has no other monitor. With no option, those of its `reference.file`, if any."""
     if option == "live":
-        return _live(monitor, inputs)
+        return _live(monitor, inputs.needed_config("--reference live"))
     if option is None or names_reference_file(option):
         settings = monitor.reference.model_copy(update={"file": option or monitor.reference.file})
         return Baseline(
@@ -51,17 +51,14 @@ def baseline(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> Base
             "--reference FROM..TO reads the source twice, which a pipe does not allow; save it first"
         )
     span = Span.parse(start or None, end or None)
-    source = Source(inputs.deployment, monitor.topic, [monitor])
-    feed = inputs.file_feed(inputs.file, span) if inputs.file else inputs.topic_feed(source, span)
-    return _learned(feed, monitor, f"the span {option}")
+    (feed,) = inputs.feeds(span)
+    return _learned(feed, monitor, f"a span of {feed.name}" if span.timed else f"{option} of {feed.name}")
 
 
-def _live(monitor: MonitorConfig, inputs: Inputs) -> Baseline:
+def _live(monitor: MonitorConfig, config: Config) -> Baseline:
     from stream.cluster.checkpoints import live_monitors  # loads the Kafka client
 
-    config = inputs.needed_config("--reference live")
-    deployed = [settings for settings in config.monitors if settings.name == monitor.name]
-    live = live_monitors(config, Source(config.name, monitor.topic, deployed)).get(monitor.name)
+    live = live_monitors(config, config.sources[0]).get(monitor.name)
     if live is None:
         raise Failure(
             f"deployment {config.name} runs no monitor {monitor.name} with this score and these fields"

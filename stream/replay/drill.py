@@ -19,6 +19,8 @@ from monitors.monitor import Monitor, Verdict
 from monitors.reference import Reference
 from monitors.settings import Rules
 from stream.errors import BadUsage
+from stream.references import classes_of
+from stream.replay.span import rows_before
 from stream.web.words import counted, duration, moment
 
 if TYPE_CHECKING:
@@ -57,8 +59,9 @@ class Drill(Monitor):
                 self._real[alert.incident] = onset, position if alert.state == "resolved" else np.inf
         verdict = super().judge(self._mixed(real.events))
         for alert, (position, _) in zip(verdict.alerts, verdict.positions, strict=True):
-            if alert.kind in CATCHING and self._start is not None and position >= self._start:
-                self._alerts += [(position, alert)] if alert.state != "resolved" else []
+            started = self._start is not None and position >= self._start
+            if started and alert.kind in CATCHING and alert.state != "resolved":
+                self._alerts.append((position, alert))
         return verdict
 
     def facts(self) -> list[tuple[str, str]]:
@@ -71,19 +74,21 @@ class Drill(Monitor):
                 else "--at is past the last event, so nothing was injected; choose an earlier point"
             )
         when = f"event {self._start + 1:,}" if self._start_ms == NO_TIME else f"{moment(self._start_ms)} UTC"
-        mixed = f"{counted(self._injected, 'outlier')} of {injection.name}, {injection.share * 100:g}% of events from {when}"
-        return [("injected", mixed), ("drill", self._outcome(self._start))]
+        mixed = (
+            f"{counted(self._injected, 'outlier')} of {injection.name}, {injection.share * 100:g}% of events"
+        )
+        return [("injected", f"{mixed} from {when}"), ("drill", self._outcome(self._start))]
 
     def _outcome(self, start: int) -> str:
-        firing = [(position, alert) for position, alert in self._alerts if alert.state == "firing"]
-        until = firing[0][0] if firing else self.seen
-        if any(onset <= until and end >= start for onset, end in self._real.values()):
-            return "inconclusive: the history has an incident of its own there; choose another --at"
-        if not firing:
-            return f"missed: no alert in the {counted(self.seen - start, 'event')} that followed"
-        critical = [(position, alert) for position, alert in self._alerts if alert.severity == "critical"]
-        paged = f"critical after {self._delay(start, *critical[0])}" if critical else "never critical"
-        return f"caught after {self._delay(start, *firing[0])}; {paged}"
+        until = min((onset for onset, end in self._real.values() if end >= start), default=self.seen)
+        if alerts := [(position, alert) for position, alert in self._alerts if position < until]:
+            critical = [(position, alert) for position, alert in alerts if alert.severity == "critical"]
+            paged = f"critical after {self._delay(start, *critical[0])}" if critical else "a warning only"
+            return f"caught after {self._delay(start, *alerts[0])}; {paged}"
+        if until == self.seen:
+            return f"missed: no alert in the {counted(until - start, 'event')} that followed"
+        when = f"{counted(until - start, 'event')} later" if until > start else "there"
+        return f"inconclusive: the history has an incident of its own {when}; choose another --at"
 
     def _delay(self, start: int, position: int, alert: Alert) -> str:
         events = counted(position - start + 1, "event")
@@ -97,11 +102,8 @@ class Drill(Monitor):
         rows = first + np.flatnonzero(self._random.random(len(events) - first) < self._injection.share)
         rows = rows[np.isfinite(events.score[rows])]
         outliers = self._outliers[(self._injected + np.arange(len(rows))) % len(self._outliers)]
-        if events.width is not None and outliers.width is not None:
-            if (other := events.width[rows] != outliers.width).any():
-                raise BadUsage(
-                    f"{self._injection.name} has K = {outliers.width[0]}, and the history K = {events.width[rows][other][0]}"
-                )
+        if len(rows) and (found := classes_of(outliers)) != (own := classes_of(events[rows])):
+            raise BadUsage(f"{self._injection.name} has K = {found}, and the history has K = {own}")
         self._injected += len(rows)
         taken = np.arange(len(events))
         taken[rows] = len(events) + np.arange(len(rows))
@@ -116,15 +118,12 @@ class Drill(Monitor):
         """The first of these events that the drill covers; their count if it covers none."""
         if self._start is not None:
             return 0
-        at = self._injection.at
-        reached = events.offset >= at.offset if at.offset is not None else events.time >= (at.time_ms or 0)
-        if not reached.any():
-            return len(events)
-        first = int(reached.argmax())
+        if (first := rows_before(self._injection.at, events)) == len(events):
+            return first
         self._start, self._start_ms = self.seen + first, int(events.time[first])
         if self._start < self._earliest:
             raise BadUsage(
-                f"--at is event {self._start + 1:,}, so the outliers would go into the reference, which is the "
-                f"first {self._earliest:,}; choose a later point, or give --reference"
+                f"--at is event {self._start + 1:,}, so the outliers would go into the reference, "
+                f"which is the first {self._earliest:,}; choose a later point, or give --reference"
             )
         return first

@@ -12,7 +12,7 @@ from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage, Failure
 from stream.files.source import EventFile
 from stream.judging.judge import Judge
-from stream.replay.span import Span
+from stream.replay.span import WHOLE, Span, reaches, rows_before
 from stream.scoring.block import Block
 from stream.scoring.raw import RawRows
 from stream.scoring.scorer import Reject, Scored
@@ -28,6 +28,8 @@ class Feed:
         self.name, self.monitors, self.lanes, self.span = name, monitors, lanes, span
         self.bad: Counter[str] = Counter()  # by reason
         self._examples: list[str] = []
+        self._begun: set[int] = set()  # the lanes that have reached the span's start
+        self._ended: set[int] = set()
 
     @property
     def progress(self) -> float | None:
@@ -62,7 +64,7 @@ class Feed:
         return [head, *(f"  {example}" for example in self._examples + more)]
 
     def nothing_scored(self) -> Failure:
-        where = f"{'that span of ' if self.span else ''}{self.name}"
+        where = f"{'that span of ' if self.span != WHOLE else ''}{self.name}"
         if self._examples:
             return Failure(f"no row of {where} can be scored; {self._examples[0]}")
         filtered = " that pass `where`" if any(monitor.where for monitor in self.monitors) else ""
@@ -78,19 +80,30 @@ class Feed:
             whose = f" ({monitor})" if len(self.monitors) > 1 else ""
             self._examples.append(f"{self.place(lane, offset)}{whose}: {detail}")
 
+    def _inside(self, lane: int, events: Events) -> slice:
+        start, end = self.span.start, self.span.end
+        first = rows_before(start, events) if start and lane not in self._begun else 0
+        return slice(first, rows_before(end, events) if end else None)
+
+    def _move(self, lane: int, time_ms: int, offset: int) -> None:
+        """The lane has been read up to here."""
+        for bound, lanes in (self.span.start, self._begun), (self.span.end, self._ended):
+            if reaches(bound, time_ms, offset):
+                lanes.add(lane)
+
     def _block_within(self, scored: Scored) -> Block:
         block, lane = scored.block, scored.block.partition
-        events = {name: whole[self.span.rows(lane, whole)] for name, whole in block.events.items()}
+        events = {name: whole[self._inside(lane, whole)] for name, whole in block.events.items()}
         self._count_bad(lane, _among(scored.rejects, events.values()))
-        self.span.move(lane, block.stamp, block.next)
+        self._move(lane, block.stamp, block.next)
         return replace(block, events=events)
 
     def _rows_within(self, lane: int, raw: RawRows) -> RawRows:
-        rows = self.span.rows(lane, raw.events)
+        rows = self._inside(lane, raw.events)
         events = raw.events[rows]
-        self._count_bad(lane, _among(raw.rejects, [events]) if self.span else raw.rejects)
+        self._count_bad(lane, _among(raw.rejects, [events]) if self.span != WHOLE else raw.rejects)
         if len(raw.events):
-            self.span.move(lane, int(raw.events.time[-1]), int(raw.events.offset[-1]))
+            self._move(lane, int(raw.events.time[-1]), int(raw.events.offset[-1]))
         return RawRows(
             events, None if raw.logits is None else raw.logits[rows], raw.label and raw.label[rows], []
         )
@@ -103,19 +116,20 @@ def _among(rejects: list[Reject], runs: Iterable[Events]) -> list[Reject]:
 
 
 class FileFeed(Feed):
-    def __init__(self, file: EventFile, span: Span | None = None) -> None:
-        super().__init__(file.name, [file.monitor], [0], span or Span())
-        self._file, self._timed = file, False
+    def __init__(self, file: EventFile, span: Span, *, in_order: bool) -> None:
+        """`in_order` refuses a file that is far from the order of its times."""
+        super().__init__(file.name, [file.monitor], [0], span)
+        self._file, self._in_order, self._timed = file, in_order or span.timed, False
 
     @property
     def progress(self) -> float | None:
         return self._file.progress
 
     def blocks(self, judge: Judge | None = None) -> Iterator[Block]:
-        for scored in self._file.scored():
+        for scored in self._file.scored(in_order=self._in_order):
             self._need_times(scored.block.stamp)
             yield self._block_within(scored)
-            if self.span.ended:
+            if self._ended:
                 return
 
     def raw_rows(self) -> Iterator[RawRows]:
@@ -123,14 +137,15 @@ class FileFeed(Feed):
             if len(raw.events):
                 self._need_times(int(raw.events.time[-1]))
             yield self._rows_within(0, raw)
-            if self.span.ended:
+            if self._ended:
                 return
 
     def place(self, lane: int, offset: int) -> str:
         return f"{self._file.unit} {offset}"
 
     def remarks(self) -> list[str]:
-        return self._file.notes + super().remarks()
+        notes = [note if self.name in note else f"{self.name}: {note}" for note in self._file.notes]
+        return notes + super().remarks()
 
     def _need_times(self, stamp: int) -> None:
         self._timed |= stamp != NO_TIME

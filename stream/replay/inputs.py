@@ -1,6 +1,5 @@
 """From a command's arguments to the feeds that it reads."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,13 +7,13 @@ from typing import Self
 import click
 
 from monitors.scoring.settings import Score
-from stream.config.deployment import Config, Source
+from stream.config.deployment import Config
 from stream.config.load import load_config
 from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage
 from stream.files.source import open_file
 from stream.replay.feed import Feed, FileFeed
-from stream.replay.span import Span
+from stream.replay.span import WHOLE, Span
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,15 @@ class Inputs:
         origin = click.get_current_context().get_parameter_source("config_path")
         if file and not monitor and origin is click.core.ParameterSource.DEFAULT and not config_path.exists():
             return cls(file, None)
-        config = load_config(config_path)
-        chosen = [settings for settings in config.monitors if monitor in (None, settings.name)]
-        if not chosen:
-            raise BadUsage(f"{config_path} has no monitor {monitor!r}; it has {_names(config)}")
-        return cls(file, config.model_copy(update={"monitors": chosen}))
+        inputs = cls(file, load_config(config_path))
+        return inputs.narrowed(monitor) if monitor else inputs
+
+    def narrowed(self, monitor: str) -> Self:
+        if not self.config:
+            return self
+        if not (chosen := [settings for settings in self.config.monitors if settings.name == monitor]):
+            raise BadUsage(f"the config has no monitor {monitor!r}; it has {_names(self.config)}")
+        return replace(self, config=self.config.model_copy(update={"monitors": chosen}))
 
     @property
     def deployment(self) -> str:
@@ -52,25 +55,21 @@ class Inputs:
             raise BadUsage(f"{option} needs a config that names the cluster; give one with --config")
         return self.config
 
-    def feeds(self, span: Span) -> Iterator[Feed]:
+    def feeds(self, span: Span, *, in_order: bool = False) -> list[Feed]:
         """The file, or each of the topics."""
         if self.file:
-            yield self.file_feed(self.file, span)
-        else:
-            yield from (self.topic_feed(source, span) for source in self.needed_config("a topic").sources)
-
-    def file_feed(self, file: str, span: Span | None = None, *, label: str | None = None) -> FileFeed:
-        registry = self.config.schema_registry if self.config else None
-        return FileFeed(open_file(file, self.only_monitor(), registry, label=label), span and _unread(span))
-
-    def topic_feed(self, source: Source, span: Span) -> Feed:
+            return [self.file_feed(self.file, span, in_order=in_order)]
         from stream.replay.topic import TopicFeed  # loads the Kafka client
 
-        return TopicFeed(self.needed_config("a topic"), source, _unread(span))
+        config = self.needed_config("a topic")
+        return [TopicFeed(config, source, span) for source in config.sources]
 
-
-def _unread(span: Span) -> Span:
-    return replace(span, begun=set(), ended=set())
+    def file_feed(
+        self, file: str, span: Span = WHOLE, *, label: str | None = None, in_order: bool = False
+    ) -> Feed:
+        registry = self.config.schema_registry if self.config else None
+        opened = open_file(file, self.only_monitor(), registry, label=label, score=self.score)
+        return FileFeed(opened, span, in_order=in_order)
 
 
 def _names(config: Config) -> str:

@@ -68,9 +68,9 @@ class Summary:
         if self.monitor.progress().judged:
             return None
         return Failure(
-            f"monitor {rules.name} judged nothing: all {self._valid:,} events went into the reference, which "
-            f"takes {rules.reference.events:,}. Replay more history, lower reference.events in the config, or "
-            "take normal from elsewhere with --reference FILE or --reference FROM..TO"
+            f"monitor {rules.name} judged nothing: all {self._valid:,} events went into the reference, "
+            f"which takes {rules.reference.events:,}. Replay more history, lower reference.events in the "
+            "config, or take normal from elsewhere with --reference FILE or --reference FROM..TO"
         )
 
     def _reference(self) -> str:

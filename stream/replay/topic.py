@@ -50,7 +50,7 @@ class TopicFeed(Feed):
         return f"partition {lane}, offset {offset}"
 
     def _unread(self) -> set[int]:
-        return self._history.unread.keys() - self.span.ended
+        return self._history.unread.keys() - self._ended
 
     def _messages(self, judge: Judge | None) -> Iterator[Messages]:
         with self._history:

@@ -13,9 +13,7 @@ from monitors.calibration.curve import Curve
 from monitors.calibration.likelihood import fit_likelihood
 from monitors.scoring.logits import score_rows
 from monitors.scoring.settings import LogitScore
-from tests.backtest.samples import ALIGNMENT, FASHION
-
-MATCHED, WRONG = ALIGNMENT["id_scores"], ALIGNMENT["near_scores"]
+from tests.backtest.samples import FASHION, MATCHED, MISMATCHED
 
 
 def sample(seed, normal=400, outliers=150, shift=1.5, decimals=6):
@@ -122,17 +120,17 @@ def fitted(normal, outliers, goal=None, share=None):
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-4, 0), (1000, -5000)])
 def test_tau_and_k_are_the_logistic_regression_on_any_scale(scale, shift):
-    odd, scores = pooled(MATCHED, WRONG)
+    odd, scores = pooled(MATCHED, MISMATCHED)
     model = LogisticRegression(C=np.inf, tol=1e-10).fit(scores[:, None] * 100, odd)
     slope, intercept = model.coef_[0, 0] * 100, model.intercept_[0]
-    score, gap = fitted(MATCHED * scale + shift, WRONG * scale + shift)
+    score, gap = fitted(MATCHED * scale + shift, MISMATCHED * scale + shift)
     assert [(score.tau - shift) / scale, score.k * scale] == pytest.approx([-intercept / slope, -slope], 1e-3)
     assert gap.holds(score.cut)
 
 
 def test_the_likelihood_is_a_probability_at_the_share_expected_in_production():
-    score, _ = fitted(MATCHED, WRONG, share=0.05)
-    matched, wrong = (alignment_likelihood(s, tau=score.tau, k=score.k).mean() for s in (MATCHED, WRONG))
+    score, _ = fitted(MATCHED, MISMATCHED, share=0.05)
+    matched, wrong = (alignment_likelihood(s, tau=score.tau, k=score.k).mean() for s in (MATCHED, MISMATCHED))
     assert 0.95 * matched + 0.05 * wrong == pytest.approx(0.05, abs=0.005)
 
 
@@ -154,7 +152,7 @@ def test_epsilon_places_a_cut_far_out_in_a_tail(goal):
 
 
 def test_flipped_or_constant_scores_give_no_likelihood():
-    assert fitted(WRONG, MATCHED)[0] is None
+    assert fitted(MISMATCHED, MATCHED)[0] is None
     assert fitted(np.ones(9, "f4"), np.ones(9, "f4"))[0] is None
 
 
