@@ -64,8 +64,8 @@ class OverTime:
 
     def flag_rate(self) -> Chart:
         label = "expected" if self._last.step == self._last.size else "expected of one window"
-        rates, highs = self._means("flag_rate"), self._means("high")
-        band = Series(label, "band", "normal", self._means("low"), highs)
+        rates, highs = self._rates("flag_rate"), self._rates("high")
+        band = Series(label, "band", "normal", self._rates("low"), highs)
         chart = self._chart("Flag rate", "percent", band, Series("flagged", "line", "data", rates))
         # The band of one nearly empty window would flatten all the rest.
         usual = median([high for high in highs if high] or [0])
@@ -95,7 +95,7 @@ class OverTime:
                 "Flag rate",
                 "percent",
                 Series("this segment", "line", "data", rounded(t.flag_rate for t in tallies)),
-                Series("whole monitor", "dashed", "muted", self._means("flag_rate")),
+                Series("whole monitor", "dashed", "muted", self._rates("flag_rate")),
             ),
             self._chart(
                 "Scores",
@@ -107,6 +107,13 @@ class OverTime:
 
     def _means(self, name: str) -> Values:
         return rounded(point.mean(name) if point else None for point in self._points)
+
+    def _rates(self, name: str) -> Values:
+        """Without the point in which the warm-up ended, if it judged only a handful of its events."""
+        telling = (
+            p if p and p.count("judged") >= min(30, p.count("events") / 2) else None for p in self._points
+        )
+        return rounded(point.mean(name) if point else None for point in telling)
 
     def _counts(self, name: str) -> Values:
         return [point.count(name) if point else None for point in self._points]

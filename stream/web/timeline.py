@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from monitors.window import QUANTILES, Window
 from stream.web.segments import SegmentIndex, add_tables
 
-COUNTS = ("events", "invalid", "late")
+COUNTS = ("events", "judged", "invalid", "late")
 MEANS = ("flag_rate", "expected", "low", "high", "threshold", *(f"p{q * 100:.0f}" for q in QUANTILES))
 # Windows to a point. Each divides the next, and with windows of 1m they give 1h, 4h, 12h and 1d.
 STEPS = (1, 2, 4, 12, 60, 120, 240, 720, 1440)
@@ -62,7 +62,7 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> Point:
         end=end,
         size=max(end - start, 1),
         step=max(end - start, 1),
-        counts=np.array([window.count, window.invalid, window.late]) / steps,
+        counts=np.array([window.count, window.judged, window.invalid, window.late]) / steps,
         sums=np.where(weights, means, 0) * weights,
         weights=weights,
         histogram=Histogram(window.histogram_edges, window.reference_histogram, np.array(window.histogram)),

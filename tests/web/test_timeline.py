@@ -38,6 +38,11 @@ def test_a_line_breaks_where_no_window_was_published():
     assert chart.series[1].values == [0.05, 0.1, 0.1, None, 0.05, 0.05, None]
 
 
+def test_the_last_few_events_of_a_warm_up_are_not_drawn_as_a_rate():
+    windows = [window(0, judged=2, flags=1, flag_rate=0.5), window(1, count=2, flags=1)]
+    assert OverTime(points(windows), []).flag_rate().series[1].values == [None, 0.5, 0.5, None]
+
+
 def test_a_segment_in_its_warm_up_has_no_flag_rate():
     warming = msgspec.structs.replace(segments({"de": 0, "fr": 7}), threshold=[None, 2.0])
     de, fr = (tally(SegmentIndex().table(warming), column) for column in (0, 1))
