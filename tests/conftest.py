@@ -6,6 +6,8 @@ import pytest
 from stream.config.kafka import KafkaConfig
 from tests.live import local_broker
 
+pytest.register_assert_rewrite("tests.worker.deployment")
+
 
 @pytest.fixture(scope="session")
 def broker():

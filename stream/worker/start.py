@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition, errors
 from kafka.protocol.consumer import OffsetSpec
 
 from stream.cluster import clients
@@ -34,12 +34,18 @@ class Preparation:
             topic_id = str(admin.describe_topics([source.topic])[0].get("topic_id") or "")
             layout = Layout(topic_id, lanes, ensure_scores_topic(admin, source, lanes=lanes))
             if self._from_end and self._is_new(admin, layout):
-                ends = _ends(admin, source.topic, lanes)
-                offsets = {partition: OffsetAndMetadata(end, topic_id, -1) for partition, end in ends.items()}
-                admin.alter_group_offsets(
-                    source.scorers_group, offsets
-                )  # refused if another worker was first
+                self._start_at_end(admin, layout)
             return layout
+
+    def _start_at_end(self, admin: KafkaAdminClient, layout: Layout) -> None:
+        ends = _ends(admin, self._source.topic, layout.lanes)
+        offsets = {partition: OffsetAndMetadata(end, layout.topic_id, -1) for partition, end in ends.items()}
+        for error in admin.alter_group_offsets(self._source.scorers_group, offsets).values():
+            if error not in (
+                errors.NoError,
+                errors.UnknownMemberIdError,
+            ):  # the latter: another worker was first
+                raise error(self._source.scorers_group)
 
     def _is_new(self, admin: KafkaAdminClient, layout: Layout) -> bool:
         """Offsets vanish when they expire or their topic is deleted, but blocks show an earlier start."""

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 STUCK_S = 120.0  # well past every timeout that the clients are given
 STOP_S = 10.0
+BRIEF_S = 4.0  # trouble that passes sooner, such as an election, is not logged
 
 
 class Worker:
@@ -35,7 +36,7 @@ class Worker:
             for source in config.sources
             for role, work in (("scorer", scoring), ("judge", judging))
         ]
-        self._ready, self._reported = False, set[str]()
+        self._ready, self._reported, self._troubled_for = False, set[str](), 0.0
 
     def connect(self) -> None:
         """Fail at once on a wrong address, password or ACL. From here on, an outage is waited out."""
@@ -48,9 +49,9 @@ class Worker:
         for shift in self._shifts:
             shift.start()
         try:
-            while not self.stop.wait(1 if self._ready else 0.05):
+            while not self.stop.wait(pause_s := 1 if self._ready else 0.05):
                 self._watch()
-                self._report()
+                self._report(pause_s)
         finally:
             self.stop.set()
             deadline = time.monotonic() + STOP_S
@@ -67,15 +68,18 @@ class Worker:
                 if time.monotonic() - shift.alive_at > STUCK_S:
                     raise Failure(f"the {shift.name} has hung for {STUCK_S:.0f} s; exiting to be restarted")
 
-    def _report(self) -> None:
+    def _report(self, waited_s: float) -> None:
         """An outage is logged once, however many threads meet it and however its symptoms change."""
         problems = dict(self.vitals.problems)
+        self._troubled_for = self._troubled_for + waited_s if problems else 0
         kinds = {"Kafka" if "Kafka" in problem else problem: problem for problem in problems.values()}
-        for kind in kinds.keys() - self._reported:
-            log.warning("%s; waiting", kinds[kind])
+        if self._troubled_for >= BRIEF_S:
+            for kind in kinds.keys() - self._reported:
+                log.warning("%s; waiting", kinds[kind])
+                self._reported.add(kind)
         if self._reported and not problems:
             log.info("working again")
-        self._reported = self._reported | kinds.keys() if problems else set()
+            self._reported.clear()
         if not self._ready and not self.vitals.starting:
             self._ready = True
             log.info("ready: alerts go to %s", self._config.alerts_topic)

@@ -64,7 +64,7 @@ def test_a_frozen_judge_cannot_commit_after_its_successor_took_over(deployment):
             deployment.feed(INCIDENT)
             deployment.catch_up()
             frozen.send_signal(signal.SIGCONT)
-            frozen.wait_for("working again")
+            deployment.feed(INCIDENT)
             successor.stop()
         deployment.feed(INCIDENT)
         deployment.assert_same_as_replay()

@@ -47,7 +47,7 @@ def test_bad_messages_become_dead_letters_and_flags_reach_their_topic(broker, na
     with worker(deployment.path) as process:
         deployment.feed(WARM_UP, extra=[b"x" * 100_000, *[b'{"logits": [1, NaN]}'] * 20])
         deployment.catch_up()
-    assert process.log.count("could not be scored") == 1
+    assert process.log.count("could not be scored and went") == 1
     letters = [
         (v, dict(h))
         for m in History(deployment.kafka, f"{name}.dead-letters")
