@@ -141,7 +141,8 @@ class Courier:
                 self._group.commit(self._committed, note)
             records = held(history)
         self._tail.seek(self._committed)
-        incidents, owed = Incidents(keep_resolved=REMEMBERED), {}
+        incidents = Incidents(keep_resolved=REMEMBERED)
+        owed: dict[str, Published] = {}  # by incident
         for published in filter(self._recalls, self._sieve.alerts(records)):
             alert, _, record = published
             incidents.add(alert)  # the undelivered too, or one that has ended would be re-sent as open

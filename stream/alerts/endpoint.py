@@ -14,6 +14,8 @@ from typing import Literal
 import httpx
 from pydantic import SecretStr
 
+from stream.errors import BadUsage
+
 log = logging.getLogger(__name__)
 
 Outcome = Literal["delivered", "refused", "later"]
@@ -38,7 +40,10 @@ class Endpoint:
         self._gap_s = gap_s
         self._backoff_s = FIRST_BACKOFF_S
         self._ready_s = 0.0
-        self._client = httpx.Client(timeout=TIMEOUT_S, headers={"Content-Type": "application/json"})
+        try:
+            self._client = httpx.Client(timeout=TIMEOUT_S, headers={"Content-Type": "application/json"})
+        except OSError as error:
+            raise BadUsage(f"cannot load the trusted CAs ({error.strerror}); check SSL_CERT_FILE") from None
         self._client.headers.update({key: value.get_secret_value() for key, value in headers.items()})
 
     def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> Outcome:

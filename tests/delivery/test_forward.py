@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import threading
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -9,11 +10,13 @@ from functools import partial
 import pytest
 
 from stream.alerts import alertmanager
+from stream.alerts.forwarder import forward
 from stream.cluster import clients
-from stream.cluster.local import LocalBroker
+from stream.config.deployment import Config
+from stream.errors import Failure
 from tests.delivery.samples import AlertTopic, alert, lifetime
 from tests.delivery.servers import Inbox, RealAlertmanager, answers, forwarding, free_address, get
-from tests.live import DRIFTWIRE, create_topic, eventually, produce, write_config
+from tests.live import DRIFTWIRE, create_topic, eventually, local_broker, produce, write_config
 
 pytestmark = pytest.mark.usefixtures("quick_retries", "quick_clients")
 
@@ -106,6 +109,16 @@ def test_the_topic_may_come_later_and_may_grow(broker, kafka, name, inbox):
         assert inbox.ids(until=last) == ids(first, last)
 
 
+def test_a_hung_delivery_ends_the_forwarder(topic, inbox, monkeypatch):
+    monkeypatch.setattr("stream.alerts.forwarder.STUCK_S", 1)
+    topic.publish(alert())
+    inbox.open.clear()
+    stop = threading.Event()
+    with pytest.raises(Failure, match="delivery to hook has hung"):
+        forward(Config.model_validate(topic.settings(webhook(inbox))), "127.0.0.1:0", stop)
+    stop.set()
+
+
 def test_sigterm_lets_a_request_finish_and_commits_it_and_no_secret_is_logged(topic, inbox, kafka, tmp_path):
     receiver = webhook(inbox, url=f"{inbox.url}/s3cret", headers={"Authorization": "Bearer s3cret"})
     nobody = {"name": "nobody", "kind": "slack", "url": f"http://user:s3cret@{free_address()}/s3cret"}
@@ -138,7 +151,7 @@ def test_alertmanager_keeps_open_incidents_through_restarts_and_a_broker_outage(
     monkeypatch.setattr(alertmanager, "RESEND_S", 0.3)
     pager = RealAlertmanager(tmp_path / "pager")
     monkeypatch.setattr(clients, "consumer", partial(clients.consumer, session_timeout_ms=2000))
-    with LocalBroker(properties={"group.min.session.timeout.ms": 2000}) as broker:
+    with local_broker(properties={"group.min.session.timeout.ms": 2000}) as broker:
         topic = AlertTopic(broker.address, name)
         settings = topic.settings({"name": "pager", "kind": "alertmanager", "url": pager.url})
         topic.publish(*lifetime("over"), alert("stays"), alert("ends"))

@@ -14,6 +14,7 @@ from stream.alerts import endpoint
 from stream.alerts.courier import RECEIVERS
 from stream.alerts.published import Published
 from stream.config.forward import ReceiverConfig
+from stream.errors import BadUsage
 from tests.delivery.samples import alert, lifetime
 from tests.delivery.servers import RealAlertmanager
 from tests.live import eventually
@@ -107,6 +108,12 @@ def test_a_receiver_that_never_answers_is_tried_again(inbox, monkeypatch):
     inbox.open.clear()
     hook = receiver("webhook", inbox.url)
     assert (send(hook, alert()), hook.endpoints[0].problem) == ("later", "no reply: ReadTimeout")
+
+
+def test_a_missing_ca_file_is_named(inbox, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    with pytest.raises(BadUsage, match="SSL_CERT_FILE"):
+        receiver("webhook", inbox.url)
 
 
 def test_an_incident_is_one_alertmanager_alert_at_every_step(pager):
