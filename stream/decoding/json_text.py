@@ -32,8 +32,10 @@ def read_json(message: bytes) -> Any:
         pass
     try:
         return _lenient.decode(message.decode(errors="replace").removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
-        raise Unreadable("undecodable", f"not JSON: {error}") from None
+    except json.JSONDecodeError as error:
+        raise Unreadable("undecodable", f"not JSON at character {error.pos + 1}: {error.msg}") from None
+    except RecursionError:
+        raise Unreadable("undecodable", "not JSON: brackets are left open") from None
 
 
 def may_nest_deeply(message: bytes) -> bool:

@@ -65,7 +65,7 @@ def tensor_of(value: Any) -> Tensor:
     [['cat', 'dog']]
     """
     if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
-        value = _spelled_out(value)
+        value = spelled_out(value)
     if isinstance(value, list):
         return _from_list(value)
     if isinstance(value, dict):
@@ -75,7 +75,8 @@ def tensor_of(value: Any) -> Tensor:
     return Tensor(_packed([value]), "<f8", ())
 
 
-def _spelled_out(text: str) -> Any:
+def spelled_out(text: str) -> Any:
+    """The array or object that a string holds, or else the string."""
     if (value := embedded_json(text)) is not None:
         return value
     if (inner := text.strip())[0] + inner[-1] == "[]":  # as Python and NumPy print one: [ 1.  -inf]

@@ -3,7 +3,8 @@
 import re
 import struct
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from monitors.events import NO_TIME
 from stream.decoding.faults import brief, each
 
-_EPOCH, _NAIVE_EPOCH, _MS = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1), timedelta(milliseconds=1)
+_EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 # A count since 1970 has one unit that puts it between 1973 and 5138: s, ms, us or ns.
 _UNIT_STARTS = (10**11, 10**14, 10**17)
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]+(\d\d?)(:.*?))? ?(?:UTC|GMT)?")
@@ -29,16 +30,17 @@ def parse_time(value: Any) -> int:
     >>> parse_time("2026-01-01T01:00:00+01:00"), parse_time(1767225600.25), parse_time("1767225600000000")
     (1767225600000, 1767225600250, 1767225600000)
     """
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
     if isinstance(value, str):
         value = _from_text(value.strip())
+    elif isinstance(value, bytes):
+        value = _from_text(value.decode(errors="replace").strip())
     if isinstance(value, datetime):
-        return (value - (_EPOCH if value.tzinfo else _NAIVE_EPOCH)) // _MS
-    if isinstance(value, int | float) and 0 <= value < 2**63:
+        since = value - (_EPOCH if value.tzinfo else _NAIVE_EPOCH)
+        return since.days * 86_400_000 + since.seconds * 1000 + since.microseconds // 1000
+    if isinstance(value, (int, float)) and 0 <= value < 2**63:
         return _from_count(value)
     if isinstance(value, date):
-        return (value - _EPOCH.date()) // _MS
+        return (value - _EPOCH.date()).days * 86_400_000
     raise ValueError("the time is missing" if value is None else f"{brief(value)} is not a time")
 
 
@@ -76,8 +78,7 @@ def _from_text(text: str) -> datetime | float | None:
 
 def parse_times(values: Sequence[Any]) -> NDArray[np.int64]:
     """`parse_time` of each, with NO_TIME where it fails."""
-    counts = _integers(values)
-    if counts is None:
+    if (counts := _integers(values)) is None:
         return np.array(each(parse_time, values, (ValueError,), NO_TIME)[0], np.int64)
     if not len(counts) or _UNIT_STARTS[0] <= counts.min() <= counts.max() < _UNIT_STARTS[1]:
         return counts
@@ -86,12 +87,12 @@ def parse_times(values: Sequence[Any]) -> NDArray[np.int64]:
 
 
 def _integers(values: Sequence[Any]) -> NDArray[np.int64] | None:
-    layout = struct.Struct(f"{len(values)}q")
-    try:
-        return np.frombuffer(layout.pack(*values), np.int64)
-    except (struct.error, TypeError):
-        pass
-    try:
-        return np.frombuffer(layout.pack(*[-1 if value is None else value for value in values]), np.int64)
-    except (struct.error, TypeError):
-        return None
+    """The values as they are, if each is an integer or missing."""
+    pack = struct.Struct(f"{len(values)}q").pack
+    with suppress(struct.error, TypeError):
+        return np.frombuffer(pack(*values), np.int64)
+    with suppress(struct.error, TypeError):
+        return np.frombuffer(pack(*[-1 if value is None else value for value in values]), np.int64)
+    with suppress(struct.error, TypeError, ValueError):  # digits as text, from a CSV file
+        return np.frombuffer(pack(*map(int, map(str.strip, values))), np.int64)
+    return None

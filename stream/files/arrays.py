@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,17 @@ def array_tables(array: NDArray[Any], beside: Arrays | None = None) -> Tables:
         return _tables({name: array[name] for name in array.dtype.names})
     name = "alignment" if array.ndim == 1 else "logits"
     return _tables({**(beside or {}), name: array}, bare=name)
+
+
+def archive_arrays(file: IO[bytes]) -> Arrays:
+    """All but those of Python objects, which would have to be unpickled."""
+    archive, arrays = np.load(file), {}
+    if not all(name.endswith(".npy") for name in archive.zip.namelist()):
+        raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
+    for name in archive:
+        with suppress(ValueError):
+            arrays[name] = np.asarray(archive[name])
+    return arrays
 
 
 def archive_tables(archive: Arrays, *, member: str | None, named: list[str], file: str) -> Tables:

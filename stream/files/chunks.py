@@ -7,7 +7,6 @@ import os
 import re
 import stat
 import sys
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ import numpy as np
 
 from stream.decoding.faults import MAX_MESSAGE_BYTES
 from stream.errors import BadUsage, Failure
-from stream.files.arrays import archive_tables, array_tables
+from stream.files.arrays import archive_arrays, archive_tables, array_tables
 from stream.files.delimited import delimited_tables
 from stream.files.json_files import (
     BOM,
@@ -69,7 +68,7 @@ class Chunks:
                 for chunk, progress in self._read(raw):
                     self.progress = progress
                     yield chunk
-            except (OSError, EOFError, ValueError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
+            except (OSError, EOFError, ValueError, csv.Error, zlib.error) as error:
                 raise Failure(f"cannot read {self.name}: {error}") from None
 
     def _read(self, raw: IO[bytes]) -> Iterator[tuple[Chunk, float | None]]:
@@ -93,12 +92,13 @@ class Chunks:
         file.seek(0)
         if self.kind == "Parquet":
             return parquet_tables(file)
-        if self.kind == "npy":
-            return array_tables(np.load(self._path, mmap_mode="r") if direct else np.load(file))
-        archive = np.load(file)
-        if not all(name.endswith(".npy") for name in archive.zip.namelist()):
-            raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
-        return archive_tables(archive, member=self._member, named=self._named, file=self._path)
+        try:
+            if self.kind == "npy":
+                return array_tables(np.load(self._path, mmap_mode="r") if direct else np.load(file))
+            arrays = archive_arrays(file)
+        except Exception as error:  # NumPy and zipfile have no one error for a damaged file
+            raise ValueError(str(error)) from None
+        return archive_tables(arrays, member=self._member, named=self._named, file=self._path)
 
 
 def _kind(head: bytes) -> Kind:
@@ -113,7 +113,8 @@ def _kind(head: bytes) -> Kind:
     if _JSON_START.match(text) or _JSON_LINE.search(text):
         return "kcat dump" if is_dump(text) else "JSON Lines" if is_json_lines(text) else "JSON"
     # MessagePack maps and arrays start with a byte that UTF-8 text cannot start with.
-    return "binary" if _CONTROL.search(text[:1024]) or 0x80 <= text[0] < 0xC0 else "CSV"
+    controls = len(_CONTROL.findall(text[:1024]))
+    return "binary" if 50 * controls > len(text[:1024]) or 0x80 <= text[0] < 0xC0 else "CSV"
 
 
 def _size(file: IO[bytes]) -> int | None:

@@ -6,17 +6,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault
-from stream.files.table import CHUNK_NUMBERS, Column, Table
+from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, brief
+from stream.files.table import Table
 
 Row = list[str]
 _SAMPLE_BYTES = 2**20
 _SAMPLE_LINES = 200
+_CHUNK_CHARS = 2**18
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _NUMBER = re.compile(
     r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*|\s*[\[{].*", re.I | re.S
 )
@@ -40,56 +43,59 @@ def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
     reader = csv.reader(chain(head, text), delimiter=layout.delimiter, skipinitialspace=True)
     numbered = islice(((reader.line_num, row) for row in reader), layout.skipped, None)
     filled = (pair for pair in numbered if any(pair[1]) and (len(pair[1]) > 1 or pair[1][0].strip()))
-    step = max(4 * CHUNK_NUMBERS // (len(head[-1]) + 100), 16)
+    step = max(_CHUNK_CHARS * len(head) // sum(map(len, head)), 16)
     while chunk := list(islice(filled, step)):
         lines, rows = zip(*chunk, strict=True)
         yield _table(np.array(lines), list(rows), layout)
 
 
-def _table(lines: "np.ndarray[tuple[int], np.dtype[np.int64]]", rows: list[Row], layout: Layout) -> Table:
+def _table(lines: NDArray[np.int64], rows: list[Row], layout: Layout) -> Table:
     width, faults = len(layout.names), {}
-    for at, row in enumerate(rows):
-        if len(row) != width:
-            if any(row[width:]) or any(layout.names[len(row) :]):
-                faults[at] = Fault(
-                    "bad_shape", f"the row has {len(row)} cells, and the table has {width} columns"
-                )
-            rows[at] = [""] * width if at in faults else (row + [""] * width)[:width]
-    columns: dict[str, Column] = {}
-    for name, cells in zip(layout.names, zip(*rows, strict=True), strict=True):
-        if name and layout.decimal_comma:
-            columns[name] = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c.strip() for c in cells]
-        elif name:
-            columns[name] = list(map(str.strip, cells))
-    return Table(lines, columns, faults)
+    if rows[-1][0].strip(" :").lower() in _SUMMARIES:
+        faults[len(rows) - 1] = Fault("bad_shape", "a summary of the rows above is no event")
+    for at in np.flatnonzero(np.fromiter(map(len, rows), np.intp) != width).tolist():
+        row, rows[at] = rows[at], (rows[at] + [""] * width)[:width]
+        if any(row[width:]) or any(layout.names[len(row) :]):
+            faults[at] = Fault("bad_shape", f"the table has {width} columns, and the row has {len(row)}")
+    columns = {name: cells for name, cells in zip(layout.names, zip(*rows, strict=True), strict=True) if name}
+    if layout.decimal_comma:
+        columns = {name: tuple(map(_with_decimal_point, cells)) for name, cells in columns.items()}
+    return Table(lines, dict(columns), faults)
+
+
+def _with_decimal_point(cell: str) -> str:
+    return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
 def _layout(lines: list[str]) -> Layout:
     delimiter = _delimiter(lines)
     rows = _rows(lines, delimiter)
     width = _usual_width(rows)[0]
-    full = [(row + [""] * width)[:width] for row in rows if len(row) >= width and any(row)]
-    numeric = [at for at, cells in enumerate(zip(*full, strict=True)) if _mostly_numbers(cells)]
-    if not numeric:
-        raise ValueError("no column holds numbers")
-    used = [any(cells) for cells in zip(*full, strict=True)]
+    columns = list(zip(*(row[:width] for row in rows if len(row) >= width and any(row)), strict=True))
+    if not (numeric := [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]):
+        raise ValueError("it is not JSON, nor a table with a column of numbers")
     first = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), 0)
-    above = [at for at in range(first) if len(rows[at]) > numeric[-1] and rows[at][numeric[-1]].strip()]
-    if _counts_columns(rows[first], rows[first + 1 :]):
-        above = [first]
-    if above:
-        header = max(reversed(above), key=lambda at: sum(map(bool, rows[at])))
-        names, skipped = [name.lstrip("# ").strip() for name in rows[header]], header + 1
-        names += [""] * (width - len(names))
+    if (header := _header(rows, first, numeric)) is None:
+        numbers = count()
+        names = [str(next(numbers)) if any(cells) else "" for cells in columns]
     else:
-        names, skipped = [str(sum(used[:at])) if used[at] else "" for at in range(width)], first
-    if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-        raise ValueError(f"two columns are named {repeated[0]!r}")
-    cells = [row[at] for row in rows[first:] for at in numeric[:50] if at < len(row)]
-    commas, points = (
-        sum(1 for cell in cells if form.fullmatch(cell)) for form in (_DECIMAL_COMMA, _DECIMAL_POINT)
-    )
-    return Layout(delimiter, names, skipped, decimal_comma=commas > points)
+        names = [name.lstrip("# ").strip() for name in rows[header]] + [""] * (width - len(rows[header]))
+    if repeated := [name for name, times in Counter(filter(None, names)).items() if times > 1]:
+        raise ValueError(f"two columns are named {brief(repeated[0])}")
+    cells = [cell for at in numeric[:50] for cell in columns[at]]
+    commas, points = (len(list(filter(form.fullmatch, cells))) for form in (_DECIMAL_COMMA, _DECIMAL_POINT))
+    return Layout(delimiter, names, first if header is None else header + 1, decimal_comma=commas > points)
+
+
+def _header(rows: list[Row], first: int, numeric: list[int]) -> int | None:
+    """The fullest row in the last paragraph above the first row of data; what lies above that is a title."""
+    above = [at for at in range(first) if any(rows[at][numeric[-1] :][:1])]
+    if not above:
+        return first if _counts_columns(rows[first], rows[first + 1 :]) else None
+    if len(rows[first]) == 1:
+        return above[-1]
+    gap = max((at for at in range(above[-1]) if not any(rows[at])), default=-1)
+    return max((at for at in above if at > gap), key=lambda at: sum(map(bool, rows[at])))
 
 
 def _delimiter(lines: list[str]) -> str:

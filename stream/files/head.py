@@ -104,5 +104,5 @@ class Head:
     def _sample(self, format: Format | None) -> Sample:
         if isinstance(self.chunk, Table):
             documents = self.chunk.documents(SAMPLE_SIZE)
-            return Sample("json", documents, [[]] * len(documents))
+            return Sample("json", documents, [[]] * len(documents), tabular=True)
         return sample_of([self.chunk], format or (None if self.kind == "binary" else "json"), self.registry)

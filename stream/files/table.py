@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from stream.decoding.paths import Path, Step, follow, is_plural
 from stream.decoding.shapes import as_floats, squeezed
 from stream.messages import Messages
 
-Column = NDArray[Any] | list[Any]
+Column = NDArray[Any] | list[Any] | tuple[str, ...]  # the last for cells as they were typed
 CHUNK_NUMBERS = 2**18
 
 
@@ -34,6 +35,7 @@ class Table:
     def documents(self, count: int) -> list[dict[str, Any]]:
         """The first rows as objects."""
         columns = {self.bare: self.columns[self.bare]} if self.bare else self.columns
+        count = min(count, max(50_000 // len(columns), 4))
         cells = {name: list(map(_typed, _listed(column[:count]))) for name, column in columns.items()}
         rows = enumerate(zip(*cells.values(), strict=True))
         return [dict(zip(cells, row, strict=True)) for at, row in rows if at not in self.faults]
@@ -89,7 +91,9 @@ def file_messages(offsets: NDArray[np.int64], values: list[bytes | None]) -> Mes
 
 
 def _listed(column: Column) -> list[Any]:
-    if not isinstance(column, np.ndarray):
+    if isinstance(column, tuple):
+        return list(map(str.strip, column))
+    if isinstance(column, list):
         return column
     cells: list[Any] = (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).tolist()
     return cells
@@ -124,18 +128,18 @@ def _array_or_cell(cell: Any) -> Any:
 
 
 def _add_classes(decoded: Decoded, path: Path, classes: dict[str, Column], sound: NDArray[np.intp]) -> None:
-    numbers = np.empty((len(classes), len(next(iter(classes.values())))))
-    misfits = decoded.misfits[path]
-    for row, (name, column) in zip(numbers, classes.items(), strict=True):
-        if _is_numeric(column) and np.ndim(column) == 1:
-            row[:] = column
-            continue
-        row[:], failed = each(float, column, (ValueError, TypeError), math.nan)
-        for at in set(failed) - misfits.keys() - decoded.faults.keys():
-            misfits[at] = _fault(name, column[at])
-    sound = np.setdiff1d(sound, list(misfits), assume_unique=True) if misfits else sound
+    names, misfits = list(classes), decoded.misfits[path]
+    if all(_is_numeric(column) and np.ndim(column) == 1 for column in classes.values()):
+        numbers = np.stack(list(classes.values()), axis=1, dtype=np.float64)
+    else:
+        cells = list(chain.from_iterable(zip(*classes.values(), strict=True)))
+        floats, failed = each(float, cells, (ValueError, TypeError), math.nan)
+        numbers = np.fromiter(floats, np.float64, len(floats)).reshape(-1, len(names))
+        for at in reversed(failed):
+            misfits[at // len(names)] = _fault(names[at % len(names)], cells[at])
+        sound = np.setdiff1d(sound, list(misfits), assume_unique=True)
     if len(sound):
-        decoded.stacks[path].append(Stack(sound, np.ascontiguousarray(numbers.T[sound]), [list(classes)]))
+        decoded.stacks[path].append(Stack(sound, numbers[sound], [names]))
 
 
 def _fault(name: str, cell: Any) -> Fault:

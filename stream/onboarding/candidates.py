@@ -7,17 +7,20 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from stream.decoding.paths import Path, embedded_json, follow
-from stream.decoding.shapes import entry_keys
+from stream.decoding.paths import Path, follow
+from stream.decoding.shapes import entry_keys, spelled_out
 
 Role = Literal["logits", "alignment", "embedding"]
 _MAX_DEPTH = 8
-_ARRAY_NAMES = ("logit", "prob|softmax|confidence", "score|predict|output|result|ndarray|tensor|similarit")
+_MANY_CLASSES = 20  # among more, one may well be named "box" or "time"
+_RANKS = {"logit": 0, "prob|softmax|confidence": 2, "score|predict|output|result|ndarray|tensor|similarit": 4}
+_UNNAMED = 6
+_MEMBER = re.compile(r"((?:logit|prob|score)[a-z]*[_ .-]|p_).+|(.*?)\d+\]?", re.IGNORECASE)
 _ALIGNMENT = re.compile(r"align|similarit|cosine|clip_?score|^sim$|^s$")
 _NO_OUTPUT = re.compile(
-    r"(^|_)(inputs?|instances|features?|ids?|shape|bytes|tokens?|box(es)?|bbox|labels?|schema|usage|parameters"
+    r"(^|_)(inputs?|instances|features?|ids?|shape|bytes|tokens?|box(es)?|bbox|schema|usage|parameters"
     r"|index|idx|ts|time|timestamp|date|created|version|latency|duration|ms|target|offset|partition|row|count)($|_)"
-    r"|^(y|y_true|y_pred|pred|predicted|prediction|class|is_.*|unnamed.*|_.*)$"
+    r"|labels?$|^(y|y_true|y_pred|pred|predicted|prediction|class|is_.*|unnamed.*|_.*)$"
 )
 
 
@@ -37,36 +40,34 @@ def plain_name(step: object) -> str:
 
 def candidates(value: Any, path: Path = ()) -> Iterator[Candidate]:
     name = next((plain_name(step) for step in reversed(path) if step not in ("*", "0")), "")
-    named = next((rank for rank, words in enumerate(_ARRAY_NAMES) if re.search(words, name)), None)
-    if len(path) > _MAX_DEPTH or (named is None and _NO_OUTPUT.search(name)):
+    rank = _rank(name, otherwise=_UNNAMED)
+    if len(path) > _MAX_DEPTH or (rank == _UNNAMED and _NO_OUTPUT.search(name)):
         return
     if isinstance(value, str) and value[:1] in ("[", "{"):
-        value = (
-            embedded_json(value)
-            if embedded_json(value) is not None
-            else value[1:-1].replace(",", " ").split()
-        )
+        value = spelled_out(value)
     if isinstance(value, np.ndarray):
         value = value.ravel()[:2].tolist()
     if _is_number(value):
         yield from _scalar(name, path)
     elif _holds_scores(value):
-        whole = isinstance(value, dict) and "INT" in str(value.get("datatype"))
-        role: Role = "embedding" if re.search("emb|vector", name) else "logits"
-        role = (
-            "alignment" if _ALIGNMENT.search(name) and isinstance(value, list) and len(value) == 1 else role
-        )
-        yield Candidate(
-            9 if whole else 4 if role == "embedding" else 6 if named is None else 2 * named, role, path
-        )
+        yield _array(value, name, rank, path)
     elif isinstance(value, dict):
-        yield from _in_object(value, path)
+        yield from candidates_in_object(value, path)
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         if all(isinstance(item, dict) and "shape" in item and "name" in item for item in value):
             for item in value:
                 yield from candidates(item, (*path, str(item["name"])))
         else:
             yield from candidates(value[0], (*path, "0" if name == "choices" else "*"))
+
+
+def _array(value: Any, name: str, rank: int, path: Path) -> Candidate:
+    if re.search("emb|vector", name):
+        return Candidate(4, "embedding", path)
+    if _ALIGNMENT.search(name) and isinstance(value, list) and len(value) == 1:
+        return Candidate(3, "alignment", path)
+    is_class_number = isinstance(value, dict) and "INT" in str(value.get("datatype"))
+    return Candidate(9 if is_class_number else rank, "logits", path)
 
 
 def _scalar(name: str, path: Path) -> Iterator[Candidate]:
@@ -78,25 +79,39 @@ def _scalar(name: str, path: Path) -> Iterator[Candidate]:
         yield Candidate(7, "alignment", path)
 
 
-def _in_object(fields: dict[Any, Any], path: Path) -> Iterator[Candidate]:
+def candidates_in_object(fields: dict[Any, Any], path: Path = ()) -> Iterator[Candidate]:
+    """Those in its fields, and groups of its fields that could be one for each class."""
     keys = [key for key in fields if isinstance(key, str) and key]
     numbers = [key for key in keys if _is_number(fields[key])]
-    families = defaultdict(list)
-    for key in numbers:
-        if match := re.fullmatch(r"((?:logit|prob|score)[a-z]*[_ .-]|p_)(?=.).*|(.*?)\d+\]?", key, re.I):
-            families[match[1] or match[2]].append(key)
+    families = _families(numbers)
     for stem, members in families.items():
-        if len(members) > 1 and not _NO_OUTPUT.search(plain_name(stem)):
-            exact = stem and sum(key.lower().startswith(stem.lower()) for key in keys) == len(members)
-            rank = next(
-                (2 * rank for rank, words in enumerate(_ARRAY_NAMES) if re.search(words, stem.lower())), 5
-            )
-            yield Candidate(rank, "logits", (*path, f"{stem}*" if exact else tuple(members)))
-    classes = [key for key in numbers if not _NO_OUTPUT.search(plain_name(key))]
-    if len(classes) > 1 and not path:
-        yield Candidate(8, "logits", (tuple(classes),))
-    for key in [*keys, *(["data"] if "data_base64" in fields else [])]:
+        exact = stem and sum(key.lower().startswith(stem.lower()) for key in keys) == len(members)
+        step = f"{stem}*" if exact else tuple(members)
+        yield Candidate(_rank(stem.lower(), otherwise=5), "logits", (*path, step))
+    many = len(numbers) > _MANY_CLASSES
+    if not path and not families:
+        classes = [
+            key for key in numbers if not _NO_OUTPUT.search(plain_name(key)) or (many and fields[key] % 1)
+        ]
+        if len(classes) > 1:
+            yield Candidate(8, "logits", (tuple(classes),))
+    for key in {*keys, *(["data"] if "data_base64" in fields else [])}.difference(*families.values()):
         yield from candidates(follow(fields, (key,)), (*path, key))
+
+
+def _families(keys: list[str]) -> dict[str, list[str]]:
+    """Keys by their shared start, such as logit_0 and logit_1, or p_cat and p_dog."""
+    families = defaultdict(list)
+    for key in keys:
+        if match := _MEMBER.fullmatch(key):
+            families[match[1] or match[2]].append(key)
+    return {
+        stem: keys for stem, keys in families.items() if keys[1:] and not _NO_OUTPUT.search(plain_name(stem))
+    }
+
+
+def _rank(name: str, *, otherwise: int) -> int:
+    return next((rank for words, rank in _RANKS.items() if re.search(words, name)), otherwise)
 
 
 def _is_number(value: Any) -> bool:
@@ -124,6 +139,6 @@ def _holds_scores(value: Any) -> bool:
 def _is_label_map(fields: dict[Any, Any]) -> bool:
     if len(fields) < 2 or not all(map(_is_number, fields.values())):
         return False
-    if all(0 <= value <= 1 for value in fields.values()) and len(fields) > 20:
-        return True  # among so many labels, one may well be "box" or "row"
+    if len(fields) > _MANY_CLASSES and all(0 <= value <= 1 for value in fields.values()):
+        return True
     return not any(_NO_OUTPUT.search(name) or _ALIGNMENT.search(name) for name in map(plain_name, fields))

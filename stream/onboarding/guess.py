@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +17,14 @@ from stream.decoding.shapes import Tensor, tensor_of, unpack
 from stream.decoding.texts import text_of
 from stream.decoding.times import DayOrMonthFirst, parse_time
 from stream.errors import BadUsage, Failure
-from stream.onboarding.candidates import Candidate, candidates, plain_name
+from stream.onboarding.candidates import Candidate, candidates, candidates_in_object, plain_name
 from stream.onboarding.sample import Sample
 
 _FIELD_NAMES = {
-    "time": "event_time|timestamp(_[mun]?s)?|ts(_[mun]?s)?|time(_[mun]?s)?|date_?time|created(_at)?|date",
-    "id": "id|request_id|event_id|prediction_id|uuid",
+    "time": "event_time timestamp timestamp_ms ts ts_ms time time_ms datetime date_time created_at created date",
+    "id": "id request_id event_id prediction_id uuid",
     "version": "model_version",
-    "model": "model|model_name",
+    "model": "model model_name",
 }
 
 
@@ -41,7 +42,9 @@ def guess(sample: Sample, hints: Hints) -> dict[str, Any]:
     """The settings of a monitor, but for its name and topic."""
     where, documents = _responses(sample)
     documents = [_without(document, hints.ignored) for document in documents]
-    chosen = [_named(documents, hints.field)] if hints.field else _choose(documents)
+    # A row of a table, or one with a label beside its classes, is never read whole.
+    look = candidates_in_object if sample.tabular or hints.ignored else candidates
+    chosen = [_named(documents, hints.field)] if hints.field else _choose(documents, look)
     settings: dict[str, Any] = {"format": sample.format, "where": where}
     texts = [path[0] if path and isinstance(path[0], tuple) else spell(path) for _, _, path in chosen]
     if chosen[0].role == "logits":
@@ -51,7 +54,7 @@ def guess(sample: Sample, hints: Hints) -> dict[str, Any]:
     else:
         fields = {"embeddings": texts} if len(texts) == 2 else {"alignment": texts[0]}
         settings |= {"score": {"kind": "alignment_likelihood"}, "fields": fields}
-    found = {role: field for role in _FIELD_NAMES if (field := _field(documents, chosen[0].path, role))}
+    found = _plain_fields(documents, chosen[0].path)
     if model := found.pop("model", None):
         models = {text_of(follow(document, parse_path(model))) for document in documents} - {""}
         settings["segment_by"] = [model] if len(models) > 1 else []
@@ -95,9 +98,13 @@ def _named(documents: list[Any], field: str) -> Candidate:
     return Candidate(0, "alignment" if found and found[0].role == "alignment" else "logits", path)
 
 
-def _choose(documents: list[Any]) -> list[Candidate]:
+def _choose(documents: list[Any], look: Callable[[Any], Iterator[Candidate]]) -> list[Candidate]:
     """One place, or those of two embeddings."""
-    seen = Counter(candidate for document in documents[:50] for candidate in set(candidates(document)))
+    seen = Counter(
+        candidate
+        for document in documents[:50]
+        for candidate in set((look if isinstance(document, dict) else candidates)(document))
+    )
     usual = sorted(
         (c for c, count in seen.items() if 3 * count >= max(seen.values())), key=lambda c: (c.rank, str(c))
     )
@@ -173,26 +180,31 @@ def _binary(tensors: list[Tensor], hints: Hints) -> bool | None:
     return hints.binary
 
 
-def _field(documents: list[Any], outputs: Path, role: str) -> str | None:
-    """A field with one of the role's usual names, beside the outputs or further out."""
-    for depth in reversed(range(len(outputs))):
-        if any(map(is_plural, parent := outputs[:depth])):
-            continue
-        objects = [fields for document in documents if isinstance(fields := follow(document, parent), dict)]
-        for pattern in _FIELD_NAMES[role].split("|"):
-            for fields in objects[:20]:
-                for key, value in fields.items():
-                    if (
-                        re.fullmatch(pattern, plain_name(key))
-                        and text_of(value)
-                        and (role != "time" or _is_time(value))
-                    ):
-                        return spell((*parent, key))
-    return None
+def _plain_fields(documents: list[Any], outputs: Path) -> dict[str, str]:
+    """By role, a field with one of its usual names: beside the outputs, or else further out."""
+    found: dict[str, str] = {}
+    parents = [
+        outputs[:depth] for depth in reversed(range(len(outputs))) if not any(map(is_plural, outputs[:depth]))
+    ]
+    for parent in parents:
+        objects = [
+            fields for document in documents[:20] if isinstance(fields := follow(document, parent), dict)
+        ]
+        values = {key: value for fields in objects[::-1] for key, value in fields.items() if _is_plain(value)}
+        keys = {plain_name(key): key for key in values if isinstance(key, str)}
+        for role, names in _FIELD_NAMES.items():
+            for key in (keys[name] for name in names.split() if name in keys):
+                if role != "time" or _is_time(values[key]):
+                    found.setdefault(role, spell((*parent, key)))
+    return found
+
+
+def _is_plain(value: Any) -> bool:
+    return not isinstance(value, dict | list | np.ndarray | None) and value != ""
 
 
 def _is_time(value: Any) -> bool:
     try:
         return parse_time(value) > 10**11  # a small number is more likely a duration or a step
-    except ValueError as error:
-        return isinstance(error, DayOrMonthFirst)
+    except ValueError as error:  # still meant as one, so let reading it say what is wrong
+        return isinstance(error, DayOrMonthFirst) or bool(re.search(r"\b20\d\d\b", text_of(value)))

@@ -27,6 +27,7 @@ class Sample:
     format: Format
     documents: list[Any] = field(default_factory=list)
     headers: list[Headers] = field(default_factory=list)  # of each document
+    tabular: bool = False
 
     def holds(self, path: Path) -> bool:
         return any(follow(document, path) is not None for document in self.documents)
