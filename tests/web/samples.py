@@ -57,6 +57,7 @@ def segments(flags, *, count=100):
         segment=[json.dumps({"locale": locale}) for locale in flags],
         version=[""] * size,
         count=[count] * size,
+        judged=[count] * size,
         flags=list(flags.values()),
         threshold=[2.0] * size,
         mean_score=[6 - flagged / 7 for flagged in flags.values()],
