@@ -2,7 +2,7 @@
 
     python benchmarks/detection.py --data DIR
 
-DIR holds one .npz of outputs for each model: `id_logits` or `id_scores`, and the same for each kind of shifted
+DIR holds one .npz for each model: `id_logits` or `id_scores`, and the same for each kind of shifted
 input, one of which is `near`. Every stream is seeded, and every detector sees the same ones.
 """
 

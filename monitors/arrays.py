@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from monitors.alert import Kind, State
 from monitors.columns import Scores
 from monitors.events import NO_TIME, Events
-from monitors.monitor import Monitor
 from monitors.settings import Rules
 
 FEWEST, MOST = 100, 500_000  # scores in a reference
@@ -38,8 +37,10 @@ def detect(
     >>> normal = np.random.default_rng(0).normal(size=20_000)
     >>> live = np.concatenate([normal[5000:6000], normal[6000:7000] - 2, normal[7000:]])
     >>> [(alert.kind, alert.state, alert.index // 1000) for alert in detect(normal[:5000], live)]
-    [('drift', 'firing', 1), ('drift', 'resolved', 2)]
+    [('drift', 'firing', 1), ('drift', 'resolved', 3)]
     """
+    from monitors.monitor import Monitor  # here, since it loads scipy and every command imports this module
+
     normal = _scores(reference, "reference")
     normal = normal[~np.isnan(normal)][-MOST:]
     if len(normal) < FEWEST:

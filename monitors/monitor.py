@@ -31,7 +31,7 @@ from monitors.settings import Rules
 from monitors.window import Window
 from monitors.windowing.windows import Windows
 
-SHORTEST_EPOCH, LONGEST_EPOCH = 250, 65_536  # between these, an epoch is a quarter of all events so far
+SHORTEST_EPOCH, LONGEST_EPOCH = 125, 65_536  # between these, an epoch is a quarter of all events so far
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ class Monitor(Saved):
     def judge(self, events: Events) -> Verdict:
         if not len(events):
             return Verdict(events, np.zeros(0, bool), np.zeros(0, bool), [], [])
-        raised, windows, parts, runs, start = self._follow_edits(), [], [], [], 0
-        changed = False
+        windows: list[Window] = []
+        raised, parts, runs, start, changed = self._follow_edits(), [], [], 0, False
         while start < len(events):
             given = self._next_part(events, start)
             part, slot, new = self.normal.place(given)
@@ -90,7 +90,7 @@ class Monitor(Saved):
             changed |= part is not given
             start += len(part)
             while len(slot):
-                size = self.normal.references.until_complete(slot)
+                size = self.normal.until_reference(slot)
                 runs.append(
                     self._run(part[:size] if size < len(slot) else part, slot[:size], raised, windows)
                 )
@@ -126,7 +126,7 @@ class Monitor(Saved):
         if not segment:
             raised += self.notices.rebaseline(self._now(WHOLE))
             self.watches.river.reset()
-            self.watches.cycles.since, self.normal.given_version, self.normal.span = NO_TIME, [], []
+            self.normal.cycles.since, self.normal.given_version, self.normal.span = NO_TIME, [], []
             slots.append(WHOLE)
         self.normal.unlearn(np.array(slots))
         self.watches.forget(np.array(slots))
@@ -154,9 +154,9 @@ class Monitor(Saved):
     def _next_part(self, events: Events, start: int) -> Events:
         """The events from `start` up to the end of the epoch, or of an hour that matters."""
         times = events.time[start : start + min(self.epoch_end - self.seen, LONGEST_SCAN)]
-        if self.watches.cycles.tick(int(times[0])):
+        if self.normal.cycles.tick(int(times[0])):
             self.watches.tune()
-        size = self.watches.cycles.until_tick(times)
+        size = self.normal.cycles.until_tick(times)
         return events if size == len(events) else events[start : start + size]
 
     def _run(
@@ -167,7 +167,7 @@ class Monitor(Saved):
         alerts, troubled = self.watches.judge(ranked)
         raised += sorted(found + alerts, key=lambda each: each.position)
         windows += self.windows.add(ranked.rows, events.late)
-        self.normal.gather(ranked.rows, troubled=troubled)
+        self.normal.observe(ranked, troubled=troubled)
         self.seen, self.time = self.seen + len(events), int(events.time[-1])
         raised += self._learn()
         return ranked.rows.flagged, ranked.rows.judged
@@ -190,8 +190,6 @@ class Monitor(Saved):
         normal.end_epoch(self.seen, self.time, troubled=watches.troubled)
         watches.troubled = False
         watches.segmented |= len(normal.roster) > 2
-        if normal.references.count.any():
-            watches.cycles.begin(self.time)
         if normal.roster.crowded:
             busy = watches.busy_slots() + self.windows.slots()
             self.forget(

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from monitors.scoring.settings import AlignmentScore, LogitScore, Score
 from monitors.strict import UNIT_MS, Duration, Strict, duration_ms
 
-TOLERANCES = {"low": 0.4, "normal": 0.2, "high": 0.08}
+TOLERANCES = {"low": (0.25, 0.4), "normal": (0.05, 0.18), "high": (0.01, 0.06)}
 MOST_STEPS = 60  # in one sliding window
 
 
@@ -144,7 +144,7 @@ class Rules(Strict):
         30 * UNIT_MS["s"], description="How long a large incident lasts before it turns critical."
     )
     critical_share: float = Field(
-        0.2, gt=0.05, le=1, description="Drift is large with this share in the reference's lowest twentieth."
+        0.2, gt=0.05, lt=1, description="Drift is large with this share in the reference's lowest twentieth."
     )
     max_flag_rate: float | None = Field(None, gt=0, lt=1, description="A higher rate raises `flag_rate`.")
     max_invalid_rate: float | None = Field(
@@ -177,5 +177,6 @@ class Rules(Strict):
         return QuantileThreshold() if fixed is None else fixed
 
     @property
-    def tolerance(self) -> float:
-        return TOLERANCES[self.sensitivity] if isinstance(self.sensitivity, str) else self.sensitivity
+    def tolerances(self) -> tuple[float, float]:
+        """The harmless shift in traffic that has always been steady, and in any traffic."""
+        return TOLERANCES[self.sensitivity] if isinstance(self.sensitivity, str) else (self.sensitivity,) * 2

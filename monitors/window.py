@@ -11,6 +11,7 @@ class Segments(msgspec.Struct, frozen=True, kw_only=True):
     segment: list[str]  # the text of a JSON object
     version: list[str]
     count: list[int]
+    judged: list[int]
     flags: list[int]
     threshold: list[float | None]  # None during warm-up
     mean_score: list[float]

@@ -48,9 +48,17 @@ class Gravity(Saved):
             counts[WHOLE] += len(slots)
 
     def _check(self, share: float, fewest: int, dispersion: float) -> bool:
+        """A check that looks large, but not yet surely so, goes on."""
         due = np.flatnonzero(self.events >= fewest)
         events = self.events[due]
-        large = self.bad[due] >= share * events + SURE * np.sqrt(share * (1 - share) * events * dispersion)
-        self.streak[due] = (self.streak[due] + 1) * large
-        self.events[due] = self.bad[due] = 0
+        margin = (self.bad[due] - share * events) / np.sqrt(share * (1 - share) * events * dispersion)
+        large, ended = due[margin >= SURE], due[(margin >= SURE) | (margin < 0)]
+        self.streak[due[margin < 0]] = 0
+        self.streak[large] += 1
+        self.events[ended] = self.bad[ended] = 0
         return bool(self.streak.max() >= 2)
+
+    @property
+    def grave_slot(self) -> int:
+        """The segment that made the incident critical, or WHOLE."""
+        return int((self.streak >= 2).argmax())

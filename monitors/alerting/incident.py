@@ -29,29 +29,28 @@ class Concern:
 
     def suspects(self, rows: Rows) -> Bools:
         """The events that an alert should describe and give examples of."""
-        match self.kind:
-            case "invalid_rate":
-                return rows.slot == WHOLE
-            case "stuck":
-                return rows.slot != WHOLE
-            case "drift" if self.rising:
-                return (rows.bin >= BINS - TWENTIETH) & (rows.bin != NO_BIN)
-            case "drift":  # a fixed threshold may flag next to nothing
-                return rows.flagged | (rows.bin < TWENTIETH)
-        return rows.flagged
+        found: Bools = rows.flagged
+        if self.kind in ("invalid_rate", "stuck"):
+            found = (rows.slot == WHOLE) == (self.kind == "invalid_rate")
+        elif self.rising:
+            found = (rows.bin >= BINS - TWENTIETH) & (rows.bin != NO_BIN)
+        elif self.kind == "drift":  # a fixed threshold may flag next to nothing
+            found |= rows.bin < TWENTIETH
+        return found
 
 
 class Incident(Saved):
     saved = (
         *("id", "slot", "version", "onset_position", "onset_time", "critical"),
-        *("hold", "recovery", "tally", "gravity"),
+        *("hold", "lenient", "recovery", "tally", "gravity"),
     )
 
-    def __init__(self, hit: Hit, *, hold: int = 1, charts: int = 0) -> None:
+    def __init__(self, hit: Hit, *, hold: int = 1, lenient: bool = False, charts: int = 0) -> None:
         self.id = self.version = ""  # given by its first alert
         self.slot, self.onset_position, self.onset_time = hit.slot, hit.onset_position, hit.onset_time
         self.critical = False
         self.hold = hold  # how many times its limit each chart must run back
+        self.lenient = lenient  # it began in the hours of a daily cycle, and so may end at that level
         self.recovery: Ints = np.zeros(charts, np.int64)
         self.tally, self.gravity = Tally(), Gravity(hit.onset_time)
 
@@ -60,6 +59,11 @@ class Incident(Saved):
         incident = cls(Hit(0, WHOLE, 0, NO_TIME))
         incident.restore(tree)
         return incident
+
+    def main_slots(self) -> list[int]:
+        """Its own, and any that holds a tenth of its suspects."""
+        suspects = self.tally.suspects
+        return [self.slot, *np.flatnonzero(10 * suspects > suspects.sum()).tolist()]
 
     def see(self, rows: Rows, concern: Concern, normal: Normal) -> None:
         if not len(rows):

@@ -13,8 +13,7 @@ from monitors.columns import Ints
 from monitors.counts import rounded
 from monitors.detecting.silence import Gap, Silence
 from monitors.events import NO_TIME
-from monitors.learning.fit import share_below
-from monitors.learning.normal import HIGH, LOW, MEDIAN
+from monitors.learning.fit import HIGH, LOW, MEDIAN, share_below
 from monitors.learning.ranks import CUTS, TWENTIETH
 from monitors.learning.roster import UNKNOWN
 from monitors.saved import Saved
@@ -133,18 +132,19 @@ class Notices(Saved):
             pairs = [pair for pair in pairs if pair[0] != UNKNOWN and references.count[pair[0]]]
             if pairs and sum(references.count[slot] for _, slot in pairs) >= references.events / 2:
                 self.compared.append(new)
-                raised += self._compare(old, new, *np.array(pairs).T, at)
+                raised += self._compare(old, new, np.array(pairs), at)
         return raised
 
-    def _compare(self, old: str, new: str, before: Ints, after: Ints, at: Moment) -> list[Raised]:
+    def _compare(self, old: str, new: str, pairs: Ints, at: Moment) -> list[Raised]:
         """Warn where the new version's scores would have been a drift of the old one's."""
         references, independent = self.normal.references, self.normal.independent_events()
+        before, after = pairs.T
         weights, cuts = references.count[after] / references.count[after].sum(), references.cuts
-        shares = [np.interp(cuts[b], cuts[a], CUTS) for b, a in zip(before, after, strict=True)]
+        shares = [np.interp(cuts[b], cuts[a], CUTS) for b, a in pairs]
         below = np.average(shares, axis=0, weights=weights)
         inner = slice(TWENTIETH - 1, len(CUTS) - TWENTIETH + 1)
         error = 2.1 * np.sqrt((weights**2 * (1 / independent[before] + 1 / independent[after])).sum())
-        if np.abs(ndtri(below) - ndtri(CUTS))[inner].max() < self.writer.rules.tolerance + 3 * error:
+        if np.abs(ndtri(below) - ndtri(CUTS))[inner].max() < self.writer.rules.tolerances[1] + 3 * error:
             return []
         was, now = (
             np.average(references.quantiles[slots, MEDIAN], weights=weights) for slots in (before, after)

@@ -1,11 +1,12 @@
 """What an incident has seen since its onset, from which its alerts explain themselves."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.columns import WHOLE, Floats, Ints, Rows
 from monitors.counts import Counts
-from monitors.learning.ranks import BINS, CUTS, NO_BIN
-from monitors.saved import Saved, Tree, padded
+from monitors.learning.ranks import BINS, CUTS, NO_BIN, TWENTIETH
+from monitors.saved import Saved, Tree
 
 EXAMPLES = 5
 RECENT = 4096  # events that are kept, to look back from a firing alert to its onset
@@ -38,7 +39,7 @@ class Recent(Saved):
 
 
 class Tally(Saved):
-    saved = ("counts", "bins", "labels", "suspects", "badness", "block", "worst_low", "worst_high")
+    saved = ("counts", "bins", "labels", "suspects", "badness", "latest", "worst_low", "worst_high")
 
     def __init__(self) -> None:
         self.counts = Counts()
@@ -47,7 +48,7 @@ class Tally(Saved):
         self.suspects = np.zeros(1, np.int64)  # by slot
         self.examples = Rows.none()
         self.badness = np.zeros(0)  # of the examples
-        self.block = np.zeros(0, np.uint8)  # the bins of an unfinished block
+        self.latest = np.zeros(0, np.uint8)  # the last block's length of bins
         self.worst_low, self.worst_high = np.zeros(len(CUTS)), np.zeros(len(CUTS))
 
     def state(self) -> Tree:
@@ -78,6 +79,10 @@ class Tally(Saved):
     def worst_tails(self, *, rising: bool) -> Floats:
         return np.maximum(self.worst_high if rising else self.worst_low, self.tails(rising=rising))
 
+    def ended_normal(self, *, rising: bool) -> bool:
+        counts = np.bincount(self.latest, minlength=BINS)
+        return bool(_tails(counts[::-1] if rising else counts)[TWENTIETH - 1] < 0.07)
+
     def affected_share(self, *, rising: bool) -> float:
         """The least share of the traffic that must have changed to give these tails."""
         shares = (self.tails(rising=rising) - CUTS) / (1 - CUTS)
@@ -88,10 +93,11 @@ class Tally(Saved):
 
     def _add_bins(self, rows: Rows) -> None:
         bins = rows.bin[rows.bin != NO_BIN]
+        unfinished = self.latest[len(self.latest) - int(self.bins.sum()) % BLOCK :]
         self.bins += np.bincount(bins, minlength=BINS)
-        bins = np.concatenate((self.block, bins))
+        self.latest = np.concatenate((self.latest, bins))[-BLOCK:].copy()
+        bins = np.concatenate((unfinished, bins))
         whole = len(bins) // BLOCK * BLOCK
-        self.block = bins[whole:].copy()
         if whole:
             counts = np.array(
                 [np.bincount(block, minlength=BINS) for block in bins[:whole].reshape(-1, BLOCK)]
@@ -107,6 +113,7 @@ def _tails(counts: Ints) -> Floats:
     return tails
 
 
-def _added(counts: Ints, codes: np.ndarray) -> Ints:
+def _added(counts: Ints, codes: NDArray[np.integer]) -> Ints:
     more = np.bincount(codes, minlength=len(counts))
-    return padded(counts, len(more)) + more
+    more[: len(counts)] += counts
+    return more

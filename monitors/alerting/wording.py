@@ -74,6 +74,8 @@ def _pairs(segment: dict[str, str], version: str | None) -> str:
 
 
 def _where(facts: Facts) -> str:
+    if facts.incident.gravity.grave_slot and facts.details["segments"]:
+        return f", and far more in {facts.details['segments'][0].name}"
     for name, lead in ("segments", "in"), ("classes", "predicted as"):
         if (ranked := facts.details.get(name)) and ranked[0].share >= 0.3:
             return f", {percent(ranked[0].share)} of them {lead} {ranked[0].name}"

@@ -128,16 +128,18 @@ class Writer:
         if incident.slot != WHOLE or not events[1:].any():
             return []
         names = [wording.place(*key) for key in zip(roster.segments, roster.versions, strict=True)]
-        return _excesses(padded(incident.tally.suspects, len(events)), events / events[1:].sum(), names)
+        suspects = padded(incident.tally.suspects, len(events))
+        return _excesses(suspects, events / events[1:].sum(), names, first=incident.gravity.grave_slot)
 
 
-def _excesses(counts: Ints, usual: Floats, names: list[str]) -> list[Excess]:
-    """Those that hold the most beyond their usual share, and more than chance would give them."""
+def _excesses(counts: Ints, usual: Floats, names: list[str], *, first: int = 0) -> list[Excess]:
+    """Those that hold the most beyond their usual share, and more than chance would; and `first`."""
     total = max(int(counts.sum()), 1)
     extra = counts - usual * total
     clear = (
         (counts >= 3) & (extra > 3 * np.sqrt(usual * (1 - usual).clip(0) * total)) & (extra > 0.03 * total)
     )
+    clear[first], extra[first] = True, np.inf
     ranked = sorted((-extra[code], names[code], code) for code in np.flatnonzero(clear) if names[code])
     return [
         Excess(name=name, share=round(counts[code] / total, 3), expected_share=round(usual[code], 3))

@@ -16,16 +16,19 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from monitors.columns import Bins, Floats, Ints
 from monitors.detecting.cusum import FULL, aging
+from monitors.learning.ranks import CUTS
 
 # Each chart looks for one change: this share of the events moves this many standard deviations.
 FALLS = ((0.06, 1.3), (0.3, 1.3), (1.0, 1.6))
 RISES = ((0.4, 1.0), (0.8, 2.5))
+RECOVERY_PATIENCE = 1e6  # events of the faintest such change, before it is taken to have ended
 
 
 @dataclass(frozen=True)
 class Table:
     forward: Ints  # toward an incident
     back: Ints  # toward its end
+    home: Ints | None = None  # the same without the allowance of a daily cycle, where there is one
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Charts:
     forward: Ints
     aging: Ints  # the same, as a scan takes them
     back: Ints
+    home: Ints
     first_column: Ints  # by slot
     blank: int  # the symbol that is no evidence
 
@@ -44,8 +48,9 @@ class Charts:
         _, examples, places = np.unique(kinds, return_index=True, return_inverse=True)
         tables = [table(slot) for slot in examples.tolist()]
         forward, back = np.hstack([t.forward for t in tables]), np.hstack([t.back for t in tables])
+        home = np.hstack([t.back if t.home is None else t.home for t in tables])
         symbols = tables[0].forward.shape[1]
-        return cls(forward, aging(forward), back, places * symbols, symbols - 1)
+        return cls(forward, aging(forward), back, home, places * symbols, symbols - 1)
 
     def columns(self, slot: Ints, symbols: Bins) -> Ints | Bins:
         return symbols if self.forward.shape[1] == self.blank + 1 else self.first_column.take(slot) + symbols
@@ -68,18 +73,20 @@ def drift_table(
     upper bound for a reference of so many `events`, moved further by the tolerance. Recovery is measured
     against half the tolerance, so that traffic on the border does not flap.
     """
-    beyond = np.array(tails) * events
-    bound = ndtri(betaincinv(beyond + 1, events - beyond + 0.5, ndtr(confidence)).clip(0, 1 - 1e-9))
     changes = np.array(RISES if rising else FALLS)
     share, shift = changes[:, :1], changes[:, 1:]
 
-    def steps(edges: Floats, *, back: bool) -> Ints:
+    def steps(tails: Floats, tolerance: float, *, back: bool) -> Ints:
+        bounds = betaincinv(tails * events + 1, (1 - tails) * events + 0.5, ndtr(confidence))
+        edges = ndtri(bounds.clip(0, 1 - 1e-9)) + tolerance
         harmless = _masses(edges[None])
         changed = (1 - share) * harmless + share * _masses(edges + shift)
         scaled = _steps(harmless, changed, patience, dispersion, back=back)
         return _with_blank(scaled[:, ::-1] if rising else scaled)
 
-    return Table(steps(bound + tolerance, back=False), steps(bound + tolerance / 2, back=True))
+    allowed = np.array(tails)
+    home = steps(CUTS, tolerance / 2, back=True) if (allowed > CUTS).any() else None
+    return Table(steps(allowed, tolerance, back=False), steps(allowed, tolerance / 2, back=True), home)
 
 
 @lru_cache(maxsize=256)
@@ -107,6 +114,7 @@ def _masses(edges: Floats) -> Floats:
 
 
 def _steps(harmless: Floats, changed: Floats, patience: float, dispersion: float, *, back: bool) -> Floats:
+    patience = min(patience, RECOVERY_PATIENCE) if back else patience
     ratios = np.log(changed / harmless)
     weight = _weight(harmless, ratios, dispersion)
     # A chart that moves slowly tries less often to reach its limit, so it can have a lower one.

@@ -38,10 +38,10 @@ class RiverDetector(Saved):
         if not isinstance(self.settings, Cusum):
             super().restore(tree)
 
-    def alarms(self, rows: Rows) -> dict[bool, list[Hit]] | None:
-        """The changes in these rows, by whether scores rose; None if no river detector is in use."""
+    def alarms(self, rows: Rows) -> dict[bool, list[Hit]]:
+        """The changes in these rows, by whether scores rose; empty if no river detector is in use."""
         if isinstance(self.settings, Cusum):
-            return None
+            return {}
         alarms: dict[bool, list[Hit]] = {False: [], True: []}
         at = np.flatnonzero(rows.bin != NO_BIN)
         if len(at) and not self.primed:

@@ -93,16 +93,26 @@ class Silence(Saved):
         if outage:
             self.ignored += _spent(start, end)
         else:
-            self.lengths += (end - start) // SECOND * _spent(start, end)
+            self._learn_long(start, end)
         return gap
+
+    def _learn_long(self, start: int, end: int) -> None:
+        """The edges of a night must not dull the busy hours that they reach into."""
+        lengths, spent = np.full(HOURS, end - start), _spent(start, end)
+        if 2 * HOUR < end - start < WEEK - HOUR:
+            first, last = start // HOUR % HOURS, end // HOUR % HOURS
+            lengths[first], lengths[last] = HOUR, 0
+            self.ignored[last] += spent[last]
+        self.lengths += lengths // SECOND * spent
 
     def _learn_short(self, starts: Ints, lengths: Ints) -> None:
         if len(at := np.flatnonzero(lengths > NEGLIGIBLE)):
             np.add.at(self.lengths, starts[at] // HOUR % HOURS, lengths[at] // SECOND * lengths[at])
 
     def _learned_limit(self, position: int, now: int) -> Gap | None:
-        watched = _spent(self.since, self.last) - self.ignored
-        known = watched >= HOUR
+        passed = _spent(self.since, self.last)
+        watched = passed - self.ignored
+        known = (passed >= HOUR) & (watched > 0)
         overall = self.lengths.sum(dtype=float) / max(watched.sum(), 1)
         usual = np.where(known, self.lengths / np.maximum(watched, 1), overall) * SECOND
         usual = np.maximum(usual, SHORTEST / PATIENCE).tolist()

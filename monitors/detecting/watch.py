@@ -21,9 +21,11 @@ from monitors.columns import WHOLE, Bins, Bools, Groups, Ints, Rows
 from monitors.detecting.charts import Charts
 from monitors.detecting.cusum import FULL, RESET, Cusums, Hit, Scan, running_sums
 from monitors.saved import Saved, Tree
+from monitors.strict import UNIT_MS
 
 MOST_SEGMENT_INCIDENTS = 10  # at once; the next is one of the whole monitor
-RELAPSE_EVENTS, MOST_HOLD = 50_000, 64
+RELAPSE_EVENTS, RELAPSE_MS = 100_000, 3 * UNIT_MS["h"]
+FAINT_EVENTS = 400  # a change is faint if it took so many to find
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Round:
 
 class Watch(Saved):
     saved = ("whole_sums", "own_sums")
-    by_slot = ("hold", "calm_from")
+    by_slot = ("hold", "ended_seen", "ended_time")
 
     def __init__(self, concern: Concern, charts: int, writer: Writer, recent: Recent) -> None:
         self.concern, self.writer, self.recent = concern, writer, recent
@@ -50,9 +52,8 @@ class Watch(Saved):
         self.whole_sums, self.own_sums = Cusums(charts), Cusums(charts)
         self.whole_sums.grow(1)
         self.hold = np.zeros(0, np.int64)  # of the slot's last incident
-        self.calm_from = np.zeros(
-            0, np.int64
-        )  # the slot's count of events from which a new one is no relapse
+        self.ended_seen = np.zeros(0, np.int64)  # the slot's count of events at the end of that...
+        self.ended_time = np.zeros(0, np.int64)  # ...and the time
         self.open: list[Incident] = []
         self.on_recovery: Callable[[Incident, Concern, int], None] = lambda incident, concern, time: None
 
@@ -124,18 +125,24 @@ class Watch(Saved):
             hit = replace(hit, slot=WHOLE)
         elif hit.slot == WHOLE and self.own and self.concern.kind == "drift":
             hit = replace(hit, slot=self._culprit(past, int(work.rows.slot[hit.row])))
-        at = self._moment(work, hit.row, hit.slot)
-        relapse = at.seen < self.calm_from[hit.slot]
-        self.hold[hit.slot] = hold = min(4 * int(self.hold[hit.slot]), MOST_HOLD) if relapse else 1
-        incident = Incident(hit, hold=hold, charts=self.whole_sums.sums.shape[1])
-        incident.see(
-            past if hit.slot == WHOLE else past[past.slot == hit.slot], self.concern, self.writer.normal
-        )
+        past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
+        hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)
+        lenient = self.writer.normal.cycles.allows(hit.slot, rising=self.concern.rising)
+        incident = Incident(hit, hold=hold, lenient=lenient, charts=self.whole_sums.sums.shape[1])
+        incident.see(past, self.concern, self.writer.normal)
         self.open.append(incident)
         work.openings.append(hit.row)
         work.claimed[hit.row] = True
         self._raise(incident, "firing", work, hit.row)
         self._follow(incident, work, hit.row + 1)
+
+    def _hold(self, slot: int, at: Moment, *, faint: bool) -> int:
+        """A faint change is the kind that flaps, so its relapses raise the bar the most."""
+        calm = (at.seen - self.ended_seen[slot]) / self.writer.normal.traffic.inflation
+        relapse = calm < RELAPSE_EVENTS and at.time - self.ended_time[slot] < RELAPSE_MS
+        factor, most = (4, 64) if faint else (2, 4)
+        self.hold[slot] = max(min(factor * self.hold[slot], most), 1) if relapse else 1
+        return int(self.hold[slot])
 
     def _culprit(self, past: Rows, slot: int) -> int:
         """The slot, if its events make the whole monitor's case and the others' speak against it."""
@@ -166,7 +173,8 @@ class Watch(Saved):
     def _recovery(self, incident: Incident, work: Round, at: Ints) -> int | None:
         charts = self.whole if incident.slot == WHOLE or not self.own else self.own
         assert charts
-        steps = charts.back.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
+        table = charts.back if incident.lenient else charts.home
+        steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
         sums = running_sums(steps, Groups.one(len(at)), incident.recovery[:, None])
         incident.recovery = sums[:, -1].copy()
         recovered = sums.min(axis=0) >= incident.hold * FULL
@@ -190,7 +198,7 @@ class Watch(Saved):
         at = self._moment(work, row, incident.slot)
         self.open.remove(incident)
         work.endings.append(row)
-        self.calm_from[incident.slot] = at.seen + RELAPSE_EVENTS * self.writer.normal.traffic.inflation
+        self.ended_seen[incident.slot], self.ended_time[incident.slot] = at.seen, at.time
         self._raise(incident, "resolved", work, row)
         self.on_recovery(incident, self.concern, at.time)
 

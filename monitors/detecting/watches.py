@@ -13,14 +13,13 @@ from monitors.detecting.charts import FALLS, RISES, Charts, Table, drift_table, 
 from monitors.detecting.rivers import RiverDetector
 from monitors.detecting.watch import Watch
 from monitors.learning.copies import Repeat
-from monitors.learning.cycles import Cycles, Spell, excess
+from monitors.learning.cycles import Spell, excess
 from monitors.learning.normal import Ranked
 from monitors.learning.ranks import BINS, NO_BIN, TWENTIETH
 from monitors.saved import Saved
 from monitors.settings import Cusum
 
-# Standard errors that are allowed for a reference's own error. Among many segments, some are far out.
-WHOLE_CONFIDENCE, SEGMENT_CONFIDENCE = 1.0, 2.5
+SEGMENT_CONFIDENCE = 2.5  # standard errors allowed for a reference; among many segments, some are far out
 SEGMENT_PATIENCE = 30  # times the whole monitor's
 FLAG_ODDS, INVALID_ODDS = (1.3, 4.0), (3.0, 30.0)
 YES, BLANK = range(1, 2), np.uint8(2)  # symbols of a rate's charts
@@ -29,12 +28,12 @@ YES, BLANK = range(1, 2), np.uint8(2)  # symbols of a rate's charts
 class Watches(Saved):
     saved = (
         *("low", "high", "stuck", "flag_rate", "invalid_rate"),
-        *("recent", "cycles", "river", "segmented", "troubled", "last_message"),
+        *("recent", "river", "segmented", "troubled", "last_message"),
     )
 
     def __init__(self, writer: Writer) -> None:
         self.rules, self.normal = rules, normal = writer.rules, writer.normal
-        self.recent, self.cycles = Recent(), Cycles(rules.reference.matures_for)
+        self.recent = Recent()
         self.river = RiverDetector(rules.detector, normal)
         watch = partial(Watch, writer=writer, recent=self.recent)
         self.low = watch(Concern("drift", "low", range(TWENTIETH), rules.critical_share), len(FALLS))
@@ -54,20 +53,18 @@ class Watches(Saved):
         """The alerts that the rows raise, and which rows are part of a drift or of a stuck model."""
         rows, groups, alarms = ranked.rows, ranked.groups, self.river.alarms(ranked.rows)
         rounds, troubled = [], np.zeros(len(rows), bool)
-        if ranked.count or self.busy_slots():
+        if ranked.count or self.low.open or self.high.open or self.stuck.open:
             rounds = [
-                self.low.judge(rows, groups, rows.bin, alarms and alarms[False]),
-                self.high.judge(rows, groups, rows.bin, alarms and alarms[True]),
+                self.low.judge(rows, groups, rows.bin, alarms.get(False)),
+                self.high.judge(rows, groups, rows.bin, alarms.get(True)),
                 self.stuck.judge(rows, groups, ranked.repeat),
             ]
             troubled = rounds[0].claimed | rounds[1].claimed | rounds[2].claimed
-            troubled &= ranked.repeat != Repeat.UNKNOWN.value
             self.troubled |= bool(troubled.any())
         if self.flag_rate.whole:
             rounds.append(self.flag_rate.judge(rows, groups, _flags(ranked)))
         if self.invalid_rate.whole:
             rounds.append(self.invalid_rate.judge(rows, groups, self._invalid(rows)))
-        self.cycles.watch(rows)
         self.recent.add(rows)
         return [raised for work in rounds for raised in work.raised], troubled
 
@@ -80,11 +77,13 @@ class Watches(Saved):
         for watch in self.low, self.high:
             rising = watch.concern.rising
             charts = partial(self._drift_charts, rising=rising, dispersion=dispersion)
-            earned = _earned(rules.tolerance, traffic.wander[rising])
-            watch.whole = charts(alike + normal.certainty, earned, WHOLE_CONFIDENCE, patience)
+            earned = _earned(*rules.tolerances, traffic.wander[rising])
+            watch.whole = charts(alike + normal.certainty, earned, _confidence(normal.certainty), patience)
             if self.segmented:
                 events = normal.independent_events()
-                watch.own = charts(events, rules.tolerance, SEGMENT_CONFIDENCE, SEGMENT_PATIENCE * patience)
+                watch.own = charts(
+                    events, rules.tolerances[1], SEGMENT_CONFIDENCE, SEGMENT_PATIENCE * patience
+                )
         self.stuck.whole = self._stuck_charts(patience)
         if self.segmented:
             self.stuck.own = self._stuck_charts(SEGMENT_PATIENCE * patience)
@@ -99,7 +98,7 @@ class Watches(Saved):
             )
 
     def busy_slots(self) -> list[int]:
-        return [incident.slot for watch in self.all for incident in watch.open]
+        return [slot for watch in self.all for incident in watch.open for slot in incident.main_slots()]
 
     def _drift_charts(
         self,
@@ -111,7 +110,7 @@ class Watches(Saved):
         rising: bool,
         dispersion: float,
     ) -> Charts:
-        places, allowed = self.cycles.allowed(len(events), rising=rising)
+        places, allowed = self.normal.cycles.allowed(len(events), rising=rising)
         sizes = np.floor(4 * np.log2(events))  # in steps of a fifth, so that tables are shared
 
         def table(slot: int) -> Table:
@@ -134,7 +133,7 @@ class Watches(Saved):
 
     def _invalid(self, rows: Rows) -> Bins:
         """One message counts once, however many invalid events it holds."""
-        symbols = (rows.slot == WHOLE).view(np.uint8)
+        symbols: Bins = (rows.slot == WHOLE).view(np.uint8)
         at = np.flatnonzero(symbols)
         if len(at):
             messages = np.stack((rows.partition[at], rows.offset[at]), axis=1)
@@ -144,9 +143,10 @@ class Watches(Saved):
 
     def _remember(self, incident: Incident, concern: Concern, time: int) -> None:
         tails, start = incident.tally.worst_tails(rising=concern.rising), incident.onset_time
-        if not incident.critical and tails[TWENTIETH - 1] < concern.large:
+        ended = not incident.lenient or incident.tally.ended_normal(rising=concern.rising)
+        if ended and not incident.critical and tails[TWENTIETH - 1] < concern.large:
             size = excess(incident.tally.bins, rising=concern.rising)
-            self.cycles.remember(
+            self.normal.cycles.remember(
                 Spell(incident.slot, concern.rising, start, time - start, tails.tolist(), size)
             )
 
@@ -154,7 +154,7 @@ class Watches(Saved):
 def _flags(ranked: Ranked) -> Bins:
     rows = ranked.rows
     counts = rows.judged & ((rows.bin != NO_BIN) | (ranked.repeat == Repeat.UNKNOWN.value))
-    return np.where(counts, rows.flagged.view(np.uint8), BLANK)
+    return np.where(counts, rows.flagged, BLANK).astype(np.uint8)
 
 
 def _large(limit: float | None, least: float) -> float:
@@ -162,12 +162,17 @@ def _large(limit: float | None, least: float) -> float:
     return max(least, min(2 * (limit or 0), (1 + (limit or 0)) / 2))
 
 
-def _earned(tolerance: float, wander: float) -> float:
-    """Steady traffic is held to a quarter of the tolerance, and gains the rest as it is seen to wander.
+def _earned(least: float, most: float, wander: float) -> float:
+    """Steady traffic is held to the least tolerance, and gains more as it is seen to wander.
 
     A harmless wobble is slow, and earns what it needs on the way up. A ramp can earn no more than a wobble.
     """
-    return min(tolerance / 4 + round(1.5 * wander, 2), tolerance)
+    return min(least + round(1.5 * wander, 2), most)
+
+
+def _confidence(events: float) -> float:
+    """Standard errors allowed for the reference: from 1, where the tolerance covers the rest, to 2."""
+    return round(min(max(1 + math.log2(4000 / events) / 4, 1), 2), 1)
 
 
 def _coarse(factor: float) -> float:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 IDLE_MS = 1000  # a repeat is idle traffic after this long, and after IDLE_GAPS of the segment's usual gaps
 IDLE_GAPS = 3
+COMMON_TIES = 0.1
 
 
 class Repeat(IntEnum):
@@ -61,7 +62,7 @@ class Copies(Saved):
         self.streak = np.zeros(0, np.int64)
 
     def sift(
-        self, scores: Scores, times: Ints, groups: Groups, references: "References", stride: int
+        self, scores: Scores, times: Ints, groups: Groups, references: "References", stride: int, reach: int
     ) -> Novelty:
         ranked = references.count > 0
         evidence = groups.scatter(groups.each(ranked))
@@ -72,7 +73,7 @@ class Copies(Saved):
         own = groups.gather(scores)
         with np.errstate(over="ignore"):
             steps = np.abs(own - groups.before(own, self.score))
-        at = np.flatnonzero(steps <= groups.each(np.where(ranked, references.radius, -1)))
+        at = np.flatnonzero(steps <= groups.each(np.where(ranked, reach * references.radius, -1)))
         group = groups.lasts.searchsorted(at)
         rows, slot, first = groups.order[at], groups.slots[group], at == groups.starts[group]
         lengths = streaks(at, np.where(first, self.streak[slot], -1))
@@ -83,6 +84,8 @@ class Copies(Saved):
             idle = gaps >= np.maximum(IDLE_GAPS * references.gap_ms[slot], IDLE_MS)
             repeat[rows[exact]] = np.where(idle[exact], Repeat.IDLE.value, Repeat.YES.value)
         evidence[rows] = counted
+        if (again := repeat == Repeat.YES.value).any():  # of another segment's score, too
+            evidence &= ~again | groups.scatter(groups.each(references.tie_share >= COMMON_TIES))
 
         self.latest, self.time[groups.slots] = scores[-1:].copy(), times[groups.order[groups.lasts]]
         self.streak[groups.slots], last = 0, at == groups.lasts[group]

@@ -108,6 +108,13 @@ class Cycles(Saved):
         places[list(tails)] = range(len(tails))
         return places, list(tails.values())
 
+    def allows(self, slot: int, *, rising: bool) -> bool:
+        return any(spell.slot in (WHOLE, slot) and spell.rising == rising for spell in self._expected())
+
+    @property
+    def in_spell(self) -> bool:
+        return any(spell.slot == WHOLE for spell in self._expected())
+
     def _expected(self) -> list[Spell]:
         return [spell for spell in self.spells if spell.days is not None]
 

@@ -11,7 +11,9 @@ from monitors.learning.ranks import CUTS, noise, untied
 
 _TAIL = np.array([0, 0.001, 0.002, 0.005])
 LEVELS = np.concatenate((_TAIL, np.arange(1, 100) / 100, 1 - _TAIL[::-1]))  # of a reference's quantiles
-NEAR_SHARE = 0.06  # of pairs of independent scores are near enough to pass for copies
+LOW, MEDIAN, HIGH = np.searchsorted(LEVELS, [0.05, 0.5, 0.95])
+NEAR = 0.1  # standard deviations, within which scores pass for copies...
+NEAR_SHARES = np.array([0.04, 0.14])  # ...as long as that holds for such a share of all pairs
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,25 @@ def fit(samples: Scores) -> Fit:
     """Samples are in order of arrival, and have at least two events."""
     count, size = samples.shape
     bits = noise(0, size)
-    radius, tie_share = _radius(samples[:, np.argsort(bits, kind="stable")]), _tie_share(samples)
+    quantiles = _quantiles(np.sort(samples, axis=1).astype(np.float64), LEVELS, np.full(count, size))
     steps = _steps(samples)
+    # One long session must not pass for the usual distance between scores.
+    apart = np.where(steps <= NEAR * spread(quantiles)[:, None], np.nan, samples)
+    radius, tie_share = (
+        _radius(apart[:, np.argsort(bits, kind="stable")], spread(quantiles)),
+        _tie_share(samples),
+    )
     copies = _streaks(steps <= radius[:, None])
     distinct = counts_as_evidence(copies, steps == 0, usual_run(tie_share)[:, None], stride=size)
     ordered = np.sort(np.where(distinct, untied(samples, bits), np.inf), axis=1)
     cuts = _quantiles(ordered, CUTS, distinct.sum(axis=1))
-    quantiles = _quantiles(np.sort(samples, axis=1).astype(np.float64), LEVELS, np.full(count, size))
     return Fit(quantiles.astype(np.float32), cuts, radius, tie_share, distinct, copies * ~distinct)
+
+
+def spread(quantiles: Floats | Scores) -> Floats:
+    """Each reference's standard deviation, were it normal."""
+    widths: Floats = np.subtract(quantiles[:, HIGH], quantiles[:, LOW], dtype=np.float64)
+    return widths / 3.29
 
 
 def share_below(quantiles: Scores, scores: Scores) -> Floats:
@@ -76,13 +89,14 @@ def _streaks(holds: Bools) -> Ints:
     return lengths
 
 
-def _radius(shuffled: Scores) -> Scores:
-    steps = _steps(shuffled)
+def _radius(shuffled: Scores, spreads: Floats) -> Scores:
+    steps = _steps(np.take_along_axis(shuffled, np.isnan(shuffled).argsort(axis=1, kind="stable"), axis=1))
     differ = steps > 0
     ordered = np.sort(np.where(differ, steps, np.inf), axis=1)
-    radius = ordered[np.arange(len(steps)), (NEAR_SHARE * differ.sum(axis=1)).astype(int)]
-    # Just under the step found, so that neighbouring levels of rounded scores are not copies.
-    return np.where(radius < np.finfo(np.float32).max, 0.99 * radius, 0).astype(np.float32)
+    places = (NEAR_SHARES * differ.sum(axis=1, keepdims=True)).astype(int)
+    # Just under the steps found, so that neighbouring levels of rounded scores are not copies.
+    radius = np.clip(NEAR * spreads, *(0.99 * np.take_along_axis(ordered, places, axis=1).T))
+    return np.where(radius < np.finfo(np.float32).max, radius, 0).astype(np.float32)
 
 
 def _tie_share(samples: Scores) -> NDArray[np.float64]:

@@ -10,7 +10,8 @@ from monitors.alert import digest
 from monitors.columns import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
 from monitors.events import NO_TIME, Events, Labels
 from monitors.learning.copies import Copies
-from monitors.learning.fit import LEVELS
+from monitors.learning.cycles import Cycles
+from monitors.learning.fit import MEDIAN, spread
 from monitors.learning.ranks import NO_BIN, noise, rank
 from monitors.learning.references import SHORTEST, References
 from monitors.learning.roster import Roster, Vocabulary
@@ -22,7 +23,6 @@ from monitors.settings import Rules
 
 OTHER_WIDTH = "width_changed"  # the reason given for an event whose K is not its segment's
 MOST_VERSIONS = 64
-MEDIAN, LOW, HIGH = np.searchsorted(LEVELS, [0.5, 0.05, 0.95])
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,13 @@ class Ranked:
     rows: Rows
     groups: Groups
     repeat: Bins
+    streaks: Ints
     count: int  # of rows that had a reference
 
 
 class Normal(Saved):
     saved = (
-        *("roster", "vocabulary", "references", "thresholds", "copies", "traffic"),
+        *("roster", "vocabulary", "references", "thresholds", "copies", "traffic", "cycles"),
         *(
             "versions",
             "given_version",
@@ -43,6 +44,8 @@ class Normal(Saved):
             "certainty",
             "learned",
             "span",
+            "serving",
+            "paused",
             "compared",
             "classes",
             "new_classes",
@@ -55,12 +58,15 @@ class Normal(Saved):
         self.references = References(rules.reference.events)
         self.thresholds = thresholds_for(rules, self.references)
         self.copies, self.traffic = Copies(), Traffic()
+        self.cycles = Cycles(rules.reference.matures_for)
         self.versions: list[str] = []  # oldest first
         self.given_version: list[str] | None = None  # the given references are for this version, or for none
         self.given_digest = digest("".join(name + given[name].model_dump_json() for name in sorted(given)))
         self.certainty = 1.0  # how many independent events the references are worth to the whole monitor
         self.learned = 0  # events that have gone into references
         self.span: list[int] = []  # the first and last time of those
+        self.serving: list[str] = []  # versions that had events ranked, in the last epoch
+        self.paused = False  # their segments with no reference gather no more scores in this epoch
         self.compared = 0  # events that had a reference to be ranked in
         self.classes = np.zeros(1, np.int64)  # by code, in epochs with no incident
         self.new_classes = np.zeros(1, np.int64)  # in this epoch
@@ -88,12 +94,13 @@ class Normal(Saved):
 
     def rank(self, events: Events, slot: Ints, start: int) -> Ranked:
         references, groups, size = self.references, Groups.of(slot), len(events)
-        novelty = self.copies.sift(events.score, events.time, groups, references, self.traffic.stride)
+        novelty = self.copies.sift(
+            events.score, events.time, groups, references, self.traffic.stride, self.traffic.reach
+        )
         bins = rank(events.score, noise(start, size), slot, references.cuts, references.distinct)
         bins = np.maximum(bins, (~novelty.evidence).view(np.uint8) * NO_BIN)
         count = int(groups.sizes[references.count[groups.slots] > 0].sum())
         self.compared += count
-        self.traffic.add(bins, novelty.streaks, count)
         self.roster.count(groups, start, events.time)
         rows = Rows(
             position=np.arange(start, start + size),
@@ -107,18 +114,45 @@ class Normal(Saved):
             threshold=self.thresholds.apply(events.score, slot, groups),
             bin=bins,
         )
-        return Ranked(rows, groups, novelty.repeat, count)
+        return Ranked(rows, groups, novelty.repeat, novelty.streaks, count)
 
-    def gather(self, rows: Rows, *, troubled: Bools) -> None:
-        """Keep the scores that references still need, but for those of an incident."""
+    def observe(self, ranked: Ranked, *, troubled: Bools) -> None:
+        """Take note of judged rows, of which the `troubled` ones were part of an incident."""
+        if not self.cycles.in_spell:
+            self.traffic.add(ranked.rows.bin, troubled, ranked.streaks, ranked.count)
+        self.cycles.watch(ranked.rows)
+        self._gather(ranked.rows, troubled)
+
+    def _gather(self, rows: Rows, troubled: Bools) -> None:
         if self.references.complete[1:].all():
             return
-        wanted = np.flatnonzero(~(troubled | self.references.complete.take(rows.slot)) & (rows.slot != WHOLE))
+        unranked = self.references.count.take(rows.slot) == 0
+        passed_over = troubled & ~unranked
+        if self.paused or (troubled & unranked).any():
+            # An incident of the whole monitor is likely to be in these too. A new version is another matter.
+            pausable = self._pausable().take(rows.slot)
+            paused = np.logical_or.accumulate(troubled & pausable) | self.paused
+            passed_over, self.paused = passed_over | (paused & pausable), bool(paused[-1])
+        wanted = np.flatnonzero(
+            ~(passed_over | self.references.complete.take(rows.slot)) & (rows.slot != WHOLE)
+        )
         times = rows.time[wanted]
         self.references.gather(rows.slot[wanted], rows.score[wanted], times, rows.position[wanted])
         self.learned += len(wanted)
         if len(times := times[times != NO_TIME]):
             self.span = [self.span[0] if self.span else int(times[0]), int(times[-1])]
+
+    def _pausable(self) -> Bools:
+        pausable: Bools = np.isin(self.roster.versions, self.serving) & (self.references.count == 0)
+        pausable[WHOLE] = False
+        return pausable
+
+    def until_reference(self, slot: Ints) -> int:
+        """How many of these rows it takes to give a slot with no reference a whole one; all, if none do."""
+        gathering = self.references.count == 0
+        return self.references.until_complete(
+            slot, gathering & ~self._pausable() if self.paused else gathering
+        )
 
     def learn(self, position: int, *, provisional: bool) -> bool:
         """Fit the references that are due, and say whether there were any."""
@@ -126,20 +160,29 @@ class Normal(Saved):
         if due := bool(sizes.any()):
             self.traffic.begin_with(*self.references.learn(sizes, self.roster.last_time))
             self._weigh()
+            self.serving = sorted({*self.serving, *(self.roster.versions[s] for s in np.flatnonzero(sizes))})
         return due
 
     def end_epoch(self, position: int, time: int, *, troubled: bool) -> None:
+        start = self.traffic.mark[0]
         self.traffic.end_epoch(position, time, troubled=troubled)
         self.thresholds.end_epoch(troubled=troubled)
         if not troubled:
             self.classes = padded(self.classes, len(self.new_classes))
             self.classes[: len(self.new_classes)] += self.new_classes
         self.new_classes[:] = 0
+        active = (self.references.count > 0) & (self.roster.last_position >= start)
+        self.serving, self.paused = (
+            sorted({self.roster.versions[slot] for slot in np.flatnonzero(active)}),
+            False,
+        )
+        if self.references.count.any():
+            self.cycles.begin(time)
         self._weigh()
         self.roster.volume -= self.roster.volume // 2
 
     def unlearn(self, slots: Ints) -> None:
-        for part in self.references, self.thresholds, self.copies:
+        for part in self.references, self.thresholds, self.copies, self.cycles:
             part.forget(slots)
 
     def export(self) -> dict[str, Reference]:
@@ -157,9 +200,13 @@ class Normal(Saved):
 
     def standardised(self, rows: Rows) -> Floats:
         """Scores in standard deviations of their reference, were it normal, from its median."""
-        low, median, high = self.references.quantiles[:, [LOW, MEDIAN, HIGH]].astype(np.float64).T
-        spread = np.where(high > low, (high - low) / 3.29, 1)
-        values: Floats = (rows.score - median.take(rows.slot)) / spread.take(rows.slot)
+        median, spreads = (
+            self.references.quantiles[:, MEDIAN].astype(np.float64),
+            spread(self.references.quantiles),
+        )
+        values: Floats = (rows.score - median.take(rows.slot)) / np.where(spreads > 0, spreads, 1).take(
+            rows.slot
+        )
         return values
 
     def _independent(self, distinct: Ints, given: Bools) -> Floats:

@@ -82,9 +82,9 @@ class References(Saved):
         other: Bools = differs
         return other
 
-    def until_complete(self, slot: Ints) -> int:
-        """How many of these rows it takes to give a slot with no reference a whole one; all, if none do."""
-        missing = np.where(self.count > 0, len(slot) + 1, np.maximum(self.events - self.waiting, 1))
+    def until_complete(self, slot: Ints, gathering: Bools) -> int:
+        """How many of these rows it takes for one of the `gathering` slots to have all its scores."""
+        missing = np.where(gathering, np.maximum(self.events - self.waiting, 1), len(slot) + 1)
         missing[WHOLE] = len(slot) + 1
         if missing.min() > len(slot):
             return len(slot)
@@ -117,7 +117,7 @@ class References(Saved):
         return np.where(self.waiting >= full, full, doubled * early)
 
     def _full_size(self) -> int:
-        return min(self.events, max(MOST_WAITING // max(np.count_nonzero(self.waiting), 1), SHORTEST))
+        return min(self.events, max(MOST_WAITING // max(int(np.count_nonzero(self.waiting)), 1), SHORTEST))
 
     def learn(self, sizes: Ints, last_time: Ints) -> tuple[Fit, Scores]:
         """Fit each slot's first `sizes[slot]` scores. Returns the fit and samples of the largest."""

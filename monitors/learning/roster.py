@@ -12,7 +12,7 @@ from monitors.events import NO_TIME, Events, Labels
 from monitors.saved import Saved, Tree
 from monitors.strict import UNIT_MS
 
-SPARE_SLOTS = 16  # past the cap, for the `other` segment of each version
+MOST_POOLS = 16  # each version has its own `other`, up to so many
 IDLE_MS, IDLE_EVENTS = UNIT_MS["d"], 100_000
 MOST_LABELS = 4096
 UNKNOWN = -1
@@ -67,13 +67,14 @@ class Vocabulary(Saved):
 
 
 class Roster(Saved):
-    saved = ("versions", "segments", "free", "crowded")
+    saved = ("versions", "segments", "free", "pools", "crowded")
     by_slot = ("seen", "volume", "last_position", "last_time")
 
     def __init__(self, cap: int) -> None:
         self.cap = cap
         self.versions, self.segments = [""], [""]  # by slot
         self.free: list[int] = []
+        self.pools: list[int] = []  # the slots of `other`, which do not count toward the cap
         self.crowded = False  # a segment has been turned away since the last expiry
         self.seen = np.zeros(0, np.int64)
         self.volume = np.zeros(0, np.int64)  # like `seen`, but halved every epoch
@@ -127,10 +128,9 @@ class Roster(Saved):
         self.last_position[groups.slots], self.last_time[groups.slots] = start + lasts, times[lasts]
 
     def _admit(self, version: str, segment: str, new: list[int]) -> int:
-        if len(self._slots) >= self.cap:
-            self.crowded = True
-            segment = self._other(segment)
-            if (version, segment) not in self._slots and len(self._slots) >= self.cap + SPARE_SLOTS:
+        if full := len(self._slots) - len(self.pools) >= self.cap:
+            self.crowded, segment = True, self._other(segment)
+            if (version, segment) not in self._slots and len(self.pools) >= MOST_POOLS:
                 version = "other"
         if (version, segment) not in self._slots:
             if not self.free:
@@ -138,6 +138,7 @@ class Roster(Saved):
                 self.versions.append("")
                 self.segments.append("")
             new.append(slot := self.free.pop())
+            self.pools += [slot] * full
             self._slots[version, segment] = slot
             self.versions[slot], self.segments[slot] = version, segment
         return self._slots[version, segment]
@@ -160,6 +161,7 @@ class Roster(Saved):
         for slot in slots.tolist():
             del self._slots[self.versions[slot], self.segments[slot]]
             self.free.append(slot)
+        self.pools = [slot for slot in self.pools if slot not in self.free]
         return np.asarray(slots)
 
 

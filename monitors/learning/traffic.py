@@ -6,37 +6,49 @@ from statistics import median_high
 import numpy as np
 from scipy.special import ndtri
 
-from monitors.columns import Bins, Ints, Scores
+from monitors.columns import Bins, Bools, Ints, Scores
 from monitors.events import NO_TIME
 from monitors.learning.fit import Fit
 from monitors.learning.ranks import BINS, CUTS, NO_BIN, TWENTIETH, noise, rank
 from monitors.saved import Saved, Tree
 
 MEMORY = 5  # epochs
-FEWEST, MOST = 200, 16_000  # events, to measure dispersion
-UNTIMED_PATIENCE = 1e7
-CAUTIOUS_BURST, CAUTIOUS_DISPERSION = 8.0, 8.0  # until measured
+FEWEST, MOST = 100, 16_000  # events, to measure dispersion on
+BLOCKS = (25, 100, 400, 1600)  # their sizes, in events
+TROUBLED = 32  # added to the bin of an event that was part of an incident
+CAUTIOUS, TRUSTED = 8.0, 3000  # the dispersion assumed at first, and the events by which that has worn off
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
+WANDER_PACE = 0.007 / 1000  # standard deviations an event; any faster and a sudden change would pass for it
+UNTIMED_PATIENCE = 1e7
 
 
 def dispersion(bins: Bins) -> float:
     """How many events it takes to tell as much as one independent event; 1 unless the evidence is clear.
 
-    Both measures work within or between neighbouring blocks, so that a drift is not taken for dependence.
+    Sessions, interleaved or not, make neighbouring blocks differ more than chance would. A drift does that
+    only where it starts and ends, so the most different pairs are left out, and so are large blocks that an
+    incident touches.
     """
-    size = min(max(len(bins) // 8, 50), 500)
-    blocks = bins[: len(bins) // size * size].reshape(-1, size)
-    centred = blocks - blocks.mean(axis=1, keepdims=True, dtype=np.float32)
-    correlation = (centred[:, 1:] * centred[:, :-1]).sum() / max((centred * centred).sum(), 1)
-    runs = (1 + correlation) / (1 - correlation) if correlation > 4.5 / math.sqrt(blocks.size) else 1
+    bins = bins[len(bins) % BLOCKS[0] :]
+    cells = bins % TROUBLED + BINS * (np.arange(len(bins)) // BLOCKS[0])
+    counts = np.bincount(cells, minlength=BINS * len(bins) // BLOCKS[0]).reshape(-1, BINS)
+    found, largest = 1.0, BLOCKS[0]
+    for size in BLOCKS:
+        calm = (bins[len(bins) % size :].reshape(-1, size).max(axis=1) < TROUBLED) | (size <= BLOCKS[1])
+        if len(pairs := np.flatnonzero(calm[1:] & calm[:-1])) >= 4:
+            found, largest = max(found, _unevenness(counts[pairs], counts[pairs + 1])), size
+        counts = counts[len(counts) % 4 :].reshape(-1, 4, BINS).sum(axis=1)
+    # Small blocks see only the beginning of a long dependence.
+    return min(found * math.sqrt(BLOCKS[-1] / largest), 200) if found > 1 else 1.0
 
-    # Interleaved sessions barely show between neighbouring events, but do in the counts of blocks.
-    cells = blocks + BINS * np.arange(len(blocks))[:, None]
-    counts = np.bincount(cells.reshape(-1), minlength=BINS * len(blocks)).reshape(-1, BINS)
-    both = counts[1:] + counts[:-1]
-    freedom = np.maximum((both > 0).sum(axis=1) - 1, 1)
-    ratio = np.median((np.diff(counts, axis=0) ** 2 / np.maximum(both, 1)).sum(axis=1) / freedom)
-    return float(min(max(runs, ratio if ratio > 1 + 2.5 / math.sqrt(len(both)) else 1), 200))
+
+def _unevenness(first: Ints, second: Ints) -> float:
+    """Chi-square for each degree of freedom, between pairs of blocks."""
+    both = first + second
+    squares = ((first - second) ** 2 / np.maximum(both, 1)).sum(axis=1)
+    ratios = np.sort(squares / np.maximum((both > 0).sum(axis=1) - 1, 1))
+    ratio = float(ratios[: -2 - len(ratios) // 20].mean())
+    return ratio if ratio > 1.05 + 1.7 / math.sqrt(len(ratios)) else 1
 
 
 def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
@@ -50,17 +62,17 @@ def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
 
 
 class Traffic(Saved):
-    saved = ("bursts", "dispersions", "rates", "wander", "copies", "events", "mark")
+    saved = ("bursts", "dispersions", "rates", "wander", "mark", "measured", "events", "copies", "fresh")
 
     def __init__(self) -> None:
         self.bursts: list[float] = []
         self.dispersions: list[float] = []
         self.rates: list[float] = []  # events a millisecond
         self.wander = [0.0, 0.0]  # the furthest that an epoch with no incident has moved down, and up
-        self.copies = 0  # the sum of streaks, and...
-        self.events = 0  # ...the number of ranked events, since the last measurement
         self.mark = [0, NO_TIME]  # position and time at the last measurement of the rate
-        self._bins = bytearray()
+        self.measured = 0  # events, in all measurements
+        self.events = self.copies = self.fresh = 0  # since the last: ranked events, sum of streaks, bins
+        self._bins = bytearray()  # of the latest events that were evidence
 
     def state(self) -> Tree:
         return super().state() | {"bins": np.array(self._bins, np.uint8)}
@@ -72,13 +84,13 @@ class Traffic(Saved):
     @property
     def burst(self) -> float:
         """The length of the run of copies that the average event is in."""
-        return median_high(self.bursts or [CAUTIOUS_BURST])
+        return median_high(self.bursts or [1])
 
     @property
     def dispersion(self) -> float:
         """What dependence is left once copies are set aside."""
-        recent = self.dispersions or [CAUTIOUS_DISPERSION]
-        return max(median_high(recent), recent[-1])
+        recent = self.dispersions or [1]
+        return max(median_high(recent), recent[-1], min(TRUSTED / max(self.measured, 1), CAUTIOUS))
 
     @property
     def inflation(self) -> float:
@@ -87,7 +99,13 @@ class Traffic(Saved):
 
     @property
     def stride(self) -> int:
-        return min(round(16 * self.burst), 1024)
+        """A run of near-copies counts once in so many events."""
+        return min(round(32 * self.inflation), 2048)
+
+    @property
+    def reach(self) -> int:
+        """Times the reference's radius, within which scores are copies: more where sessions are the rule."""
+        return 2 if self.burst > 3 else 1
 
     def patience(self, every_ms: int) -> float:
         """How many events `every_ms` holds, rounded up to a power of two."""
@@ -95,34 +113,39 @@ class Traffic(Saved):
             return UNTIMED_PATIENCE
         return 2.0 ** math.ceil(math.log2(max(median_high(self.rates) * every_ms, 1000)))
 
-    def add(self, bins: Bins, streaks: Ints, ranked: int) -> None:
-        self._bins += bins.tobytes().replace(bytes([NO_BIN]), b"")
+    def add(self, bins: Bins, troubled: Bools, streaks: Ints, ranked: int) -> None:
+        if troubled.any():
+            bins = bins + (troubled & (bins != NO_BIN)).view(np.uint8) * TROUBLED
+        self._bins += (evidence := bins.tobytes().replace(bytes([NO_BIN]), b""))
+        self.fresh += len(evidence)
         self.copies += int(streaks[streaks < LONGEST_STREAK].sum())
         self.events += ranked
 
     def begin_with(self, fitted: Fit, samples: Scores) -> None:
         """The first references stand in for the epochs that could not be ranked."""
-        if self.dispersions or fitted.distinct.sum() < FEWEST // 2 or samples.shape[1] < FEWEST // 2:
+        if self.measured or fitted.distinct.sum() < FEWEST or samples.shape[1] < FEWEST:
             return
-        slot = np.repeat(np.arange(len(samples)), samples.shape[1])
-        bins = rank(
-            samples.reshape(-1), noise(0, samples.size), slot, fitted.cuts, fitted.distinct.sum(axis=1)
-        )
-        self.add(bins[fitted.distinct.reshape(-1)], fitted.streaks, samples.size)
+        slot, sizes = np.repeat(np.arange(len(samples)), samples.shape[1]), fitted.distinct.sum(axis=1)
+        bins = rank(samples.reshape(-1), noise(0, samples.size), slot, fitted.cuts, sizes)
+        self.add(bins[fitted.distinct.reshape(-1)], np.zeros(0, bool), fitted.streaks, samples.size)
         self._measure()
+        self.measured = max(self.measured, TRUSTED)  # any sessions are in the references, in order
 
     def end_epoch(self, position: int, time: int, *, troubled: bool) -> None:
         earlier_position, earlier_time = self.mark
         if earlier_time != NO_TIME:
             self.rates = [*self.rates, (position - earlier_position) / max(time - earlier_time, 1)][-MEMORY:]
         self.mark = [position, time]
-        if len(self._bins) >= FEWEST:
+        if self.fresh >= FEWEST:
             if not troubled:
-                moved = shifts(np.array(self._bins, np.uint8), self.dispersion)
-                self.wander = np.maximum(self.wander, moved).tolist()
+                moved = shifts(np.array(self._bins[-self.fresh :], np.uint8) % TROUBLED, self.dispersion)
+                most = np.add(self.wander, WANDER_PACE * self.events)
+                self.wander = np.clip(moved, self.wander, most).tolist()
             self._measure()
 
     def _measure(self) -> None:
+        self._bins = self._bins[-MOST:]
         self.bursts = [*self.bursts, 1 + 2 * self.copies / self.events][-MEMORY:]
-        self.dispersions = [*self.dispersions, dispersion(np.array(self._bins[-MOST:], np.uint8))][-MEMORY:]
-        self._bins, self.copies, self.events = bytearray(), 0, 0
+        self.dispersions = [*self.dispersions, dispersion(np.array(self._bins, np.uint8))][-MEMORY:]
+        self.measured += self.events
+        self.events = self.copies = self.fresh = 0

@@ -55,9 +55,14 @@ def max_softmax(logits: ArrayLike) -> NDArray[np.float32]:
     return score_rows(_checked(logits), LogitScore(kind="max_softmax"))
 
 
-def score_rows(rows: Matrix, score: LogitScore) -> NDArray[np.float32]:
-    """Score rows of at least two finite logits each. -inf marks a masked class, which is left out."""
-    top = rows[np.arange(len(rows)), rows.argmax(axis=1)].astype(np.float64)
+def score_rows(
+    rows: Matrix, score: LogitScore, winners: NDArray[np.intp] | None = None
+) -> NDArray[np.float32]:
+    """Score rows of at least two finite logits each. -inf marks a masked class, which is left out.
+
+    `winners` is `rows.argmax(axis=1)`, for a caller that has it already.
+    """
+    top = rows[np.arange(len(rows)), rows.argmax(axis=1) if winners is None else winners].astype(np.float64)
     with np.errstate(over="ignore"):
         if score.kind == "max_logit":
             values = top
@@ -66,7 +71,7 @@ def score_rows(rows: Matrix, score: LogitScore) -> NDArray[np.float32]:
         else:
             total = np.exp(_below(rows, top)).sum(axis=1)
             values = top + np.log(total) if score.kind == "energy" else 1 / total
-    return values.clip(-LARGEST, LARGEST).astype(np.float32)
+    return np.asarray(values.clip(-LARGEST, LARGEST), np.float32)
 
 
 def _below(rows: Matrix, top: NDArray[np.float64]) -> NDArray[np.float64]:

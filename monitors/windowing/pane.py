@@ -8,7 +8,7 @@ from monitors.counts import Counts
 from monitors.learning.ranks import NOISE_BITS, noise
 from monitors.saved import Saved, Tree, padded
 
-ALL_LOTS = 2**NOISE_BITS
+ALL_LOTS = 1 << NOISE_BITS
 SAMPLE = 8192  # scores kept for a window's quantiles, which are exact up to so many events
 
 

@@ -162,6 +162,7 @@ class Windows(Saved):
             segment=[roster.segments[slot] for slot in slots],
             version=[roster.versions[slot] for slot in slots],
             count=counts.events[slots].tolist(),
+            judged=counts.judged[slots].tolist(),
             flags=counts.flags[slots].tolist(),
             threshold=thresholds.tolist(),
             mean_score=_six_digits(pane.totals[slots] / counts.events[slots]).tolist(),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -11,6 +12,7 @@ from monitors.events import NO_TIME, Events, Labels
 from monitors.reference import Reference
 from tests.monitors.traffic import DAY, HOUR, MONDAY, Draw, events, locale, monitor
 
+SEEDS = [0]
 COMMON = {"reference": {"events": 1000}, "critical_after": "10s", "window": {"size": "20m", "events": 150}}
 CASES = {
     "cusum": {"max_flag_rate": 0.1},
@@ -26,8 +28,8 @@ def eventful(seed):
     draw, rng = Draw(seed), np.random.default_rng(seed)
     broken = np.where(rng.random(300) < 0.3, np.nan, draw(300))
     scores = np.concatenate([
-        *(draw(4000), draw(2500, "near", 0.3), draw(3500), draw(500, "blur"), draw.sessions(1000, 4), draw(2500)),
-        *(np.full(300, 9), draw(500), broken, draw(300, "scale"), draw(9000)),
+        *(draw(4000), draw(2500, "near", 0.3), draw(3500), draw(500, "blur"), draw.sessions(1000, 4)),
+        *(draw(2500), np.full(300, 9), draw(500), broken, draw(300, "scale"), draw(9000)),
     ])  # fmt: skip
     size = len(scores)
     segment = np.where(rng.random(size) < 0.85, rng.integers(2, size=size), rng.geometric(0.2, size))
@@ -59,7 +61,9 @@ def outcome(case, batches, between=lambda judge: judge):
         judge = between(judge)
     return {
         "alerts": [alert.model_dump_json() for verdict in verdicts for alert in verdict.alerts],
-        "windows": [msgspec.json.encode(w) for w in [*(w for v in verdicts for w in v.windows), *judge.finish()]],
+        "windows": [
+            msgspec.json.encode(w) for w in [*(w for v in verdicts for w in v.windows), *judge.finish()]
+        ],
         "flagged": np.concatenate([verdict.flagged for verdict in verdicts]).tobytes(),
         "judged": np.concatenate([verdict.judged for verdict in verdicts]).tobytes(),
         "references": judge.references(),
@@ -73,10 +77,10 @@ def in_one_batch(case, seed):
 
 
 def pieces(stream, count, rng):
-    """Cut at random, and just after some of those cuts, so that there are batches of one event and of none."""
+    """Cut at random, with some batches of one event and one of none."""
     cuts = rng.integers(len(stream), size=count)
     cuts = np.sort([0, *cuts, *cuts[: count // 4] + 1, cuts[0], len(stream)])
-    return [stream[start:stop] for start, stop in zip(cuts[:-1], cuts[1:], strict=True)]
+    return [stream[start:stop] for start, stop in pairwise(cuts)]
 
 
 def respelled(batch, rng):
@@ -117,15 +121,17 @@ def test_the_stream_raises_every_kind_of_alert():
     assert any(alert["segment"] for alert in raised)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("case", CASES)
-def test_results_ignore_where_batches_are_cut_and_how_their_columns_are_spelled(case, seed=0):
+def test_results_ignore_where_batches_are_cut_and_how_their_columns_are_spelled(case, seed):
     rng = np.random.default_rng(seed)
     batches = [respelled(batch, rng) for batch in pieces(eventful(seed), 120, rng)]
     assert outcome(case, batches) == in_one_batch(case, seed)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("case", CASES)
-def test_results_ignore_a_restart_at_any_point(case, seed=0):
+def test_results_ignore_a_restart_at_any_point(case, seed):
     def restarted(judge):
         tree, successor = judge.state(), new_monitor(case)
         assert is_plain(tree)

@@ -71,7 +71,8 @@ def monitor(references=None, **settings):
 
 
 def alerts(stream, **settings):
-    return monitor(**settings).judge(stream).alerts
+    """With few windows, which would take most of the time."""
+    return monitor(**{"window": {"size": "1d"}} | settings).judge(stream).alerts
 
 
 def story(raised):

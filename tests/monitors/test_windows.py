@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from monitors.events import NO_TIME
+from monitors.window import QUANTILES
+from tests.monitors.traffic import DAY, MINUTE, MONDAY, SECOND, Draw, events, locale, monitor
+
+
+def windows(stream, **settings):
+    judge = monitor(**settings)
+    return [*judge.judge(stream).windows, *judge.finish()]
+
+
+@pytest.mark.parametrize("step", ["1m", "20s"])
+def test_every_window_holds_what_an_obvious_count_gives(step):
+    draw, judge = Draw(), monitor(window={"size": "1m", "step": step})
+    time = draw.times(MONDAY, MONDAY + 5 * MINUTE, 20)
+    scores = np.where(draw.rng.random(len(time)) < 0.005, np.nan, draw(len(time)))
+    late, segment = draw.rng.random(len(time)) < 0.01, draw.rng.choice(["de", "en"], len(time), p=[0.3, 0.7])
+    verdict = judge.judge(events(scores, time=time, late=late, segment=segment))
+    assert len(verdict.windows) == (4 if step == "1m" else 14)
+    for window in verdict.windows:
+        inside = (window.start_ms <= time) & (time < window.end_ms)
+        valid = inside & ~np.isnan(scores)
+        counts = window.count, window.judged, window.flags, window.invalid, window.late
+        assert counts == tuple(
+            (inside & rows).sum() for rows in (valid, verdict.judged, verdict.flagged, ~valid, late)
+        )
+        assert window.quantiles == pytest.approx(np.quantile(scores[valid], QUANTILES), rel=1e-5)
+        if edges := window.histogram_edges:
+            assert window.histogram == np.histogram(scores[valid], np.float32([-99, *edges, 99]))[0].tolist()
+        german = window.segments.segment.index(locale("de"))
+        assert window.segments.count[german] == (valid & (segment == "de")).sum()
+        assert window.segments.mean_score[german] == pytest.approx(
+            scores[valid & (segment == "de")].mean(), rel=1e-5
+        )
+
+
+def test_a_busy_window_has_near_quantiles_and_the_references_histogram():
+    scores = Draw()(300_000)
+    (window,) = windows(events(scores, gap_ms=0))
+    assert [np.mean(scores < value) for value in window.quantiles] == pytest.approx(QUANTILES, abs=0.015)
+    assert np.divide(window.histogram, 300_000) == pytest.approx(window.reference_histogram, abs=0.012)
+
+
+@pytest.mark.parametrize("bursty", [False, True])
+def test_normal_windows_lie_within_their_band(bursty):
+    draw = Draw()
+    found = windows(events(draw.sessions(200_000) if bursty else draw(200_000), gap_ms=30))[3:]
+    assert np.mean([w.expected_band[0] <= w.flag_rate <= w.expected_band[1] for w in found]) >= 0.95
+    assert all(w.flag_rate_interval[0] <= w.flag_rate <= w.flag_rate_interval[1] for w in found)
+
+
+def test_empty_windows_are_skipped_and_one_event_makes_a_window():
+    first, garbage, last = windows(events([3, np.nan, 4], time=MONDAY + np.array([0, MINUTE, 7 * DAY])))
+    assert (first.count, first.quantiles, first.flag_rate, first.segments) == (1, [3] * 7, None, None)
+    assert (garbage.count, garbage.quantiles, garbage.invalid_reasons) == (0, [], {"unknown": 1})
+    assert last.start_ms == MONDAY + 7 * DAY
+
+
+def test_events_with_no_times_are_windowed_by_count():
+    found = windows(events(Draw()(300), time=np.repeat([NO_TIME, MONDAY], [250, 50])), window={"events": 100})
+    assert [(w.start_ms, w.count) for w in found] == [(None, 100), (None, 100), (None, 50), (MONDAY, 50)]
+
+
+def test_the_open_window_shows_the_warm_up():
+    judge = monitor()
+    judge.judge(events(Draw()(1000), gap_ms=SECOND))
+    window = judge.open_window()
+    assert (window.closed, window.warm_up, window.events_seen, window.threshold) == (False, 0.2, 1000, None)
+    assert judge.progress().reference_end_ms == MONDAY + 999 * SECOND
