@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from monitors.events import Events, Labels, Rows
@@ -17,6 +18,7 @@ from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage
 
 FORMAT = 1
+MOST_EVENTS = 500_000  # in one reference
 AGAIN = "make a new one with `driftwire calibrate`"
 
 
@@ -113,7 +115,13 @@ def references_of(events: Events, monitor: MonitorConfig) -> dict[str, Reference
     scores = np.split(events.score[segments.codes.argsort(kind="stable")], counts.cumsum())
     enough = np.flatnonzero(counts >= enough_events(monitor)).tolist()
     largest = sorted(enough, key=lambda code: (-counts[code], segments.names[code]))[: monitor.max_segments]
-    return {segments.names[code]: Reference.of(scores[code], width=classes_of(events)) for code in largest}
+    return {segments.names[code]: reference_of(scores[code], classes_of(events)) for code in largest}
+
+
+def reference_of(scores: NDArray[np.float32], classes: int = 0) -> Reference:
+    """Of very many scores, evenly spaced ranks give the same quantiles for less work."""
+    step = -(-len(scores) // MOST_EVENTS)
+    return Reference.of(np.sort(scores)[step // 2 :: step], width=classes)
 
 
 def classes_of(events: Events) -> int:

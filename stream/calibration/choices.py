@@ -11,7 +11,7 @@ from monitors.scoring.settings import AlignmentScore, LogitScore, Score
 from monitors.settings import FixedThreshold, QuantileThreshold, Threshold
 from stream.calibration.dataset import Dataset
 from stream.errors import BadUsage, Failure
-from stream.references import references_of
+from stream.references import reference_of, references_of
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _from_normal(data: Dataset, score: Score, request: Request) -> tuple[Thresho
         if score == data.monitor.score:
             return data.monitor.threshold or FixedThreshold(kind="fixed"), rule
         rule = QuantileThreshold()
-    return rule, Reference.of(data.normal.scored_by(score).score).quantile(rule.rate)
+    return rule, reference_of(data.normal.scored_by(score).score).quantile(rule.rate)
 
 
 def _check_goal(boundary: Boundary) -> None:
