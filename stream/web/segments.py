@@ -49,10 +49,9 @@ class SegmentIndex(dict[tuple[str, str], int]):
         columns = np.fromiter(
             map(self.__getitem__, zip(segments.segment, segments.version, strict=True)), int
         )
-        lists = segments.count, segments.flags, segments.mean_score, segments.threshold
-        events, flags, score, threshold = (np.fromiter(values, float, len(columns)) for values in lists)
-        known = np.isfinite(threshold)  # None has become NaN
-        rows = events, events * known, flags, events * score, events * np.where(known, threshold, 0)
+        lists = segments.count, segments.judged, segments.flags, segments.mean_score, segments.threshold
+        events, judged, flags, score, threshold = (np.fromiter(each, float, len(columns)) for each in lists)
+        rows = events, judged, flags, events * score, np.where(judged, judged * threshold, 0)
         return np.array([np.bincount(columns, row) for row in rows])
 
 

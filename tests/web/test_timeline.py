@@ -43,10 +43,10 @@ def test_the_last_few_events_of_a_warm_up_are_not_drawn_as_a_rate():
     assert OverTime(points(windows), []).flag_rate().series[1].values == [None, 0.5, 0.5, None]
 
 
-def test_a_segment_in_its_warm_up_has_no_flag_rate():
-    warming = msgspec.structs.replace(segments({"de": 0, "fr": 7}), threshold=[None, 2.0])
+def test_a_segments_flag_rate_leaves_out_its_warm_up():
+    warming = msgspec.structs.replace(segments({"de": 0, "fr": 7}), judged=[0, 50], threshold=[None, 2.0])
     de, fr = (tally(SegmentIndex().table(warming), column) for column in (0, 1))
-    assert (de.events, de.flag_rate, de.threshold, fr.flag_rate, fr.threshold) == (100, None, None, 0.07, 2.0)
+    assert (de.events, de.flag_rate, de.threshold, fr.flag_rate, fr.threshold) == (100, None, None, 0.14, 2.0)
 
 
 def test_segments_past_the_limit_share_a_column():
