@@ -11,7 +11,7 @@ stream alone picks out:
 Within a run every event is judged against the same tables, in whole numbers, and so in any pieces.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,7 +23,7 @@ from monitors.columns import WHOLE, Bools, Ints
 from monitors.detecting.cusum import LONGEST_SCAN
 from monitors.detecting.watches import Watches
 from monitors.events import NO_TIME, Events
-from monitors.learning.normal import Normal
+from monitors.learning.normal import Normal, Ranked
 from monitors.learning.roster import fields
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree
@@ -54,55 +54,39 @@ class Progress:
 
 
 class Monitor(Saved):
-    saved = ("seen", "time", "epoch_end", "normal", "watches", "notices", "windows")
+    saved = ("seen", "time", "epoch", "normal", "watches", "notices", "windows")
 
     def __init__(
         self, rules: Rules, *, deployment: str, references: Mapping[str, Reference] | None = None
     ) -> None:
         """`references` are by segment text, and are for the first model version that is seen."""
         self.rules = rules
-        self.seen, self.time, self.epoch_end = 0, NO_TIME, SHORTEST_EPOCH
+        self.seen, self.time = 0, NO_TIME
+        self.epoch = [0, SHORTEST_EPOCH]  # its first position, and that of the next
         self.normal = Normal(rules, dict(references or {}))
         writer = Writer(rules, deployment, self.normal)
-        self.watches, self.notices, self.windows = (
-            Watches(writer),
-            Notices(writer),
-            Windows(rules, self.normal),
-        )
+        self.watches, self.notices = Watches(writer), Notices(writer)
+        self.windows = Windows(rules, self.normal)
         self._restored = False
         self._refresh()
-        if references:
-            largest = sorted(references.values(), key=lambda reference: -reference.count)[:32]
-            quantiles = np.array([reference.quantiles for reference in largest], np.float32)
-            self.windows.fit_histogram(quantiles, np.array([reference.count for reference in largest]))
 
     def judge(self, events: Events) -> Verdict:
         if not len(events):
             return Verdict(events, np.zeros(0, bool), np.zeros(0, bool), [], [])
-        windows: list[Window] = []
-        raised, parts, runs, start, changed = self._follow_edits(), [], [], 0, False
-        while start < len(events):
-            given = self._next_part(events, start)
-            part, slot, new = self.normal.place(given)
-            if new:
-                self._refresh()
-            parts.append(part)
-            changed |= part is not given
-            start += len(part)
-            while len(slot):
-                size = self.normal.until_reference(slot)
-                runs.append(
-                    self._run(part[:size] if size < len(slot) else part, slot[:size], raised, windows)
-                )
-                part, slot = part[size:], slot[size:]
-        return Verdict(
-            events=Events.join(parts) if changed else events,
-            flagged=np.concatenate([flagged for flagged, _ in runs]),
-            judged=np.concatenate([judged for _, judged in runs]),
-            alerts=[each.alert for each in raised],
-            windows=windows,
-            positions=[(each.position, each.onset_position) for each in raised],
-        )
+        raised, windows, runs, thresholds = self._follow_edits(), [], [], []
+        for run, slot in self._runs(events):
+            ranked = self.normal.rank(run, slot, self.seen)
+            raised += self._watch(ranked)
+            windows += self.windows.add(ranked.rows, run.late)
+            runs.append(run)
+            thresholds.append(ranked.rows.threshold)
+            self.seen, self.time = self.seen + len(run), int(run.time[-1])
+            raised += self._learn()
+        if not all(np.may_share_memory(run.score, events.score) for run in runs):  # some were made invalid
+            events = Events.join(runs)
+        threshold = np.concatenate(thresholds)
+        alerts, positions = [each.alert for each in raised], [(r.position, r.onset_position) for r in raised]
+        return Verdict(events, events.score < threshold, ~np.isnan(threshold), alerts, windows, positions)
 
     def open_window(self) -> Window | None:
         """The window in progress. Changes nothing."""
@@ -126,9 +110,8 @@ class Monitor(Saved):
         if not segment:
             raised += self.notices.rebaseline(self._now(WHOLE))
             self.watches.river.reset()
-            self.normal.cycles.since, self.normal.given_version, self.normal.span = NO_TIME, [], []
             slots.append(WHOLE)
-        self.normal.unlearn(np.array(slots))
+        self.normal.unlearn(slots)
         self.watches.forget(np.array(slots))
         self._refresh()
         self.windows.follow_references()
@@ -139,41 +122,49 @@ class Monitor(Saved):
         return self.normal.export()
 
     def progress(self) -> Progress:
-        start, end = self.normal.span or (None, None)
-        return Progress(self.seen, self.normal.learned, self.normal.compared, start, end)
+        start, end = self.normal.warm_up.span or (None, None)
+        return Progress(self.seen, self.normal.warm_up.total, self.normal.ranked, start, end)
 
     def restore(self, tree: Tree) -> None:
         """Go on from a state, which may have been saved under other rules. Call it on a new monitor."""
+        edited = tree["normal"]["given_digest"] != self.normal.given_digest
         super().restore(tree)
         self._restored = True
         self._refresh()
+        if edited:
+            self.windows.follow_references()
 
     def parts(self) -> list[Saved]:
         return [self.normal, self.watches]
 
-    def _next_part(self, events: Events, start: int) -> Events:
-        """The events from `start` up to the end of the epoch, or of an hour that matters."""
-        times = events.time[start : start + min(self.epoch_end - self.seen, LONGEST_SCAN)]
+    def _runs(self, events: Events) -> Iterator[tuple[Events, Ints]]:
+        """Runs, with their slots. Where each ends depends on those before it having been judged."""
+        while True:
+            size = self._until_epoch_or_hour(events.time)
+            part, slot, new = self.normal.place(events if size == len(events) else events[:size])
+            if new:
+                self._refresh()
+            while (count := self.normal.warm_up.until_reference(slot)) < len(slot):
+                yield part[:count], slot[:count]
+                part, slot = part[count:], slot[count:]
+            yield part, slot
+            if size == len(events):
+                return
+            events = events[size:]
+
+    def _until_epoch_or_hour(self, times: Ints) -> int:
         if self.normal.cycles.tick(int(times[0])):
             self.watches.tune()
-        size = self.normal.cycles.until_tick(times)
-        return events if size == len(events) else events[start : start + size]
+        return self.normal.cycles.until_tick(times[: min(self.epoch[1] - self.seen, LONGEST_SCAN)])
 
-    def _run(
-        self, events: Events, slot: Ints, raised: list[Raised], windows: list[Window]
-    ) -> tuple[Bools, Bools]:
-        found = self.notices.follow(events.time, self.seen)
-        ranked = self.normal.rank(events, slot, self.seen)
-        alerts, troubled = self.watches.judge(ranked)
-        raised += sorted(found + alerts, key=lambda each: each.position)
-        windows += self.windows.add(ranked.rows, events.late)
+    def _watch(self, ranked: Ranked) -> list[Raised]:
+        noticed = self.notices.follow(ranked.rows.time, self.seen)
+        found, troubled = self.watches.judge(ranked)
         self.normal.observe(ranked, troubled=troubled)
-        self.seen, self.time = self.seen + len(events), int(events.time[-1])
-        raised += self._learn()
-        return ranked.rows.flagged, ranked.rows.judged
+        return sorted(noticed + found, key=lambda each: each.position)
 
     def _learn(self) -> list[Raised]:
-        ended = self.seen == self.epoch_end
+        ended = self.seen == self.epoch[1]
         if ended:
             self._end_epoch()
         learned = self.normal.learn(self.seen, provisional=ended)
@@ -186,15 +177,13 @@ class Monitor(Saved):
 
     def _end_epoch(self) -> None:
         normal, watches = self.normal, self.watches
-        self.epoch_end += min(max(self.seen // 4, SHORTEST_EPOCH), LONGEST_EPOCH)
-        normal.end_epoch(self.seen, self.time, troubled=watches.troubled)
+        normal.end_epoch(self.epoch[0], self.seen, self.time, troubled=watches.troubled)
+        self.epoch = [self.seen, self.seen + min(max(self.seen // 4, SHORTEST_EPOCH), LONGEST_EPOCH)]
         watches.troubled = False
         watches.segmented |= len(normal.roster) > 2
         if normal.roster.crowded:
-            busy = watches.busy_slots() + self.windows.slots()
-            self.forget(
-                normal.roster.expire(self.seen, self.time, learned=normal.references.count, busy=busy)
-            )
+            busy, learned = watches.busy_slots() + self.windows.slots(), normal.references.count
+            self.forget(normal.roster.expire(self.seen, self.time, learned=learned, busy=busy))
 
     def _refresh(self) -> None:
         self.grow(len(self.normal.roster))
@@ -211,6 +200,5 @@ class Monitor(Saved):
         return raised + self.notices.check_rules(self._now(WHOLE))
 
     def _now(self, slot: int) -> Moment:
-        return Moment(
-            self.seen - 1, self.time, self.seen if slot == WHOLE else int(self.normal.roster.seen[slot])
-        )
+        seen = self.seen if slot == WHOLE else int(self.normal.roster.seen[slot])
+        return Moment(self.seen - 1, self.time, seen)

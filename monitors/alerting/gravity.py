@@ -16,11 +16,12 @@ SURE = 2  # standard errors, by which a check must be large
 
 
 class Gravity(Saved):
-    saved = ("since",)
+    saved = ("since", "fresh")
     by_slot = ("events", "bad", "streak")
 
     def __init__(self, onset_time: int = NO_TIME) -> None:
-        self.since = onset_time  # the start of the present check
+        self.since = onset_time  # when the checks were last looked at
+        self.fresh = 0  # events since then
         self.events = np.zeros(1, np.int64)
         self.bad = np.zeros(1, np.int64)
         self.streak = np.zeros(1, np.int64)  # of large checks
@@ -32,16 +33,17 @@ class Gravity(Saved):
         fewest, start = int(FEWEST * dispersion), 0
         while start < len(times):
             late_enough = int(np.searchsorted(times, self.since + after_ms // 2))
-            last = max(late_enough, start + fewest - int(self.events[WHOLE]) - 1, start)
+            last = max(late_enough, start + fewest - self.fresh - 1, start)
             self._count(slot[start : last + 1], bad[start : last + 1])
             if last < len(times):
-                self.since = int(times[last])
+                self.since, self.fresh = int(times[last]), 0
                 if self._check(share, fewest, dispersion):
                     return last
             start = last + 1
         return None
 
     def _count(self, slot: Ints, bad: Bools) -> None:
+        self.fresh += len(slot)
         self.grow(int(slot.max()) + 1)
         for counts, slots in (self.events, slot), (self.bad, slot[bad]):
             counts[1:] += np.bincount(slots, minlength=len(counts))[1:]

@@ -11,8 +11,8 @@ from monitors.alerting.tally import Tally
 from monitors.columns import WHOLE, Bools, Ints, Rows
 from monitors.detecting.cusum import Hit
 from monitors.events import NO_TIME
-from monitors.learning.normal import Normal
 from monitors.learning.ranks import BINS, NO_BIN, TWENTIETH
+from monitors.learning.references import References
 from monitors.saved import Saved, Tree
 
 
@@ -65,12 +65,12 @@ class Incident(Saved):
         suspects = self.tally.suspects
         return [self.slot, *np.flatnonzero(10 * suspects > suspects.sum()).tolist()]
 
-    def see(self, rows: Rows, concern: Concern, normal: Normal) -> None:
+    def see(self, rows: Rows, concern: Concern, references: References) -> None:
         if not len(rows):
             return
         suspects = np.flatnonzero(concern.suspects(rows))
         if concern.kind in ("drift", "flag_rate"):
-            badness = normal.standardised(rows)[suspects] * (1 if concern.rising else -1)
+            badness = references.standardised(rows)[suspects] * (1 if concern.rising else -1)
         else:
             badness = np.zeros(len(suspects))
         self.tally.add(rows, suspects, badness)

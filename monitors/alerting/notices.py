@@ -15,7 +15,6 @@ from monitors.detecting.silence import Gap, Silence
 from monitors.events import NO_TIME
 from monitors.learning.fit import HIGH, LOW, MEDIAN, share_below
 from monitors.learning.ranks import CUTS, TWENTIETH
-from monitors.learning.roster import UNKNOWN
 from monitors.saved import Saved
 from monitors.strict import UNIT_MS
 
@@ -65,7 +64,7 @@ class Notices(Saved):
 
     def rebaseline(self, at: Moment) -> list[Raised]:
         self.silence.start_again(at.seen)
-        self.checked_threshold, self.compared = None, list(self.normal.versions)
+        self.checked_threshold, self.compared = None, list(self.normal.roster.releases)
         return [raised for key in sorted(self.open) for raised in self.close(key, at, "rebaselined")]
 
     def close(self, key: str, at: Moment, why: str) -> list[Raised]:
@@ -119,20 +118,20 @@ class Notices(Saved):
         return self._fire(SCALE, at, at.time, summary, kind="flag_rate", severity="warning", **figures)
 
     def _check_releases(self, at: Moment) -> list[Raised]:
-        versions, roster, references = self.normal.versions, self.normal.roster, self.normal.references
-        self.compared = [version for version in self.compared if version in versions]
+        roster, counts = self.normal.roster, self.normal.references.count
+        self.compared = [version for version in self.compared if version in roster.releases]
+        if not set(roster.releases[1:]) - set(self.compared):
+            return []
+        learned: dict[str, list[int]] = {version: [] for version in roster.releases}
+        for slot in np.flatnonzero(counts).tolist():
+            learned[roster.versions[slot]].append(slot)
         raised = []
-        for old, new in pairwise(versions):
-            if new in self.compared:
-                continue
-            slots = [
-                slot for slot in roster.in_use() if roster.versions[slot] == new and references.count[slot]
-            ]
-            pairs = [(roster.find(old, roster.segments[slot]), slot) for slot in slots]
-            pairs = [pair for pair in pairs if pair[0] != UNKNOWN and references.count[pair[0]]]
-            if pairs and sum(references.count[slot] for _, slot in pairs) >= references.events / 2:
+        for old, new in pairwise(version for version, slots in learned.items() if slots):
+            pairs = np.array([(roster.find(old, roster.segments[slot]), slot) for slot in learned[new]])
+            pairs = pairs[np.isin(pairs[:, 0], learned[old])]
+            if new not in self.compared and 2 * counts[pairs[:, 1]].sum() >= self.normal.warm_up.events:
                 self.compared.append(new)
-                raised += self._compare(old, new, np.array(pairs), at)
+                raised += self._compare(old, new, pairs, at)
         return raised
 
     def _compare(self, old: str, new: str, pairs: Ints, at: Moment) -> list[Raised]:
@@ -156,7 +155,8 @@ class Notices(Saved):
             "since it now counts as normal"
         )
         figures = {"version": new, "flag_rate": round(rate, 3), "expected_flag_rate": 0.05}
-        onset = int(references.first_time[after].min()) if references.timed[after].all() else NO_TIME
+        warm_up = self.normal.warm_up
+        onset = int(warm_up.first_time[after].min()) if warm_up.timed[after].all() else NO_TIME
         replaced = self.close(RELEASE, at, f"version {new} has followed the release")
         return replaced + self._fire(
             RELEASE, at, onset, summary, kind="release", severity="warning", **figures

@@ -111,17 +111,17 @@ class Writer:
         ]
 
     def _reasons(self, counts: Ints) -> list[Excess]:
-        names, total = self.normal.vocabulary.names, int(counts.sum())
+        names, total = self.normal.reasons.names, int(counts.sum())
         ranked = sorted(
             (-count, names[code] or "unknown") for code, count in enumerate(counts.tolist()) if count
         )
         return [Excess(name=name, share=round(-count / total, 3)) for count, name in ranked[:MOST_NAMED]]
 
     def _classes(self, counts: Ints) -> list[Excess]:
-        usual = padded(self.normal.classes, len(counts))
+        usual = padded(self.normal.classes.usual, len(counts))
         if not usual.any():
             return []
-        return _excesses(counts, (usual / usual.sum())[: len(counts)], self.normal.vocabulary.names)
+        return _excesses(counts, (usual / usual.sum())[: len(counts)], self.normal.classes.names)
 
     def _segments(self, incident: Incident) -> list[Excess]:
         roster, events = self.normal.roster, incident.tally.counts.events

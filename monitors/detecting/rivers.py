@@ -11,8 +11,8 @@ import numpy as np
 from monitors.columns import WHOLE, Floats, Rows
 from monitors.detecting.cusum import Hit
 from monitors.learning.fit import score_at
-from monitors.learning.normal import Normal
 from monitors.learning.ranks import NO_BIN, NOISE_BITS, noise
+from monitors.learning.references import References
 from monitors.saved import Saved, Tree
 from monitors.settings import Adwin, Cusum, PageHinkley
 
@@ -23,8 +23,8 @@ PRIMING = 2000  # draws from the reference, so that a change at the very first e
 class RiverDetector(Saved):
     saved = ("values", "positions", "times", "primed")
 
-    def __init__(self, settings: Cusum | Adwin | PageHinkley, normal: Normal) -> None:
-        self.settings, self.normal = settings, normal
+    def __init__(self, settings: Cusum | Adwin | PageHinkley, references: References) -> None:
+        self.settings, self.references = settings, references
         self.reset()
 
     def reset(self) -> None:
@@ -59,13 +59,13 @@ class RiverDetector(Saved):
     def _prime(self, first: Rows) -> None:
         draws = first[np.zeros(PRIMING, np.int64)]
         shares = noise(0, PRIMING)[None] / 2**NOISE_BITS
-        draws.score = score_at(self.normal.references.quantiles[first.slot], shares)[0]
-        self._record(draws, self.normal.standardised(draws))
+        draws.score = score_at(self.references.quantiles[first.slot], shares)[0]
+        self._record(draws, self.references.standardised(draws))
         self.primed = True
 
     def _feed(self, rows: Rows) -> tuple[int, bool]:
         """Feed rows up to the first change. Returns their number, and whether there was one."""
-        detector, values, fed = self._rebuilt(), self.normal.standardised(rows), 0
+        detector, values, fed = self._rebuilt(), self.references.standardised(rows), 0
         for value in values.tolist():
             detector.update(value)
             fed += 1

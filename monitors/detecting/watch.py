@@ -46,7 +46,7 @@ class Watch(Saved):
     by_slot = ("hold", "ended_seen", "ended_time")
 
     def __init__(self, concern: Concern, charts: int, writer: Writer, recent: Recent) -> None:
-        self.concern, self.writer, self.recent = concern, writer, recent
+        self.concern, self.writer, self.normal, self.recent = concern, writer, writer.normal, recent
         self.whole: Charts | None = None  # None while the watch is off
         self.own: Charts | None = None  # None where segments are not watched apart
         self.whole_sums, self.own_sums = Cusums(charts), Cusums(charts)
@@ -127,9 +127,9 @@ class Watch(Saved):
             hit = replace(hit, slot=self._culprit(past, int(work.rows.slot[hit.row])))
         past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
         hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)
-        lenient = self.writer.normal.cycles.allows(hit.slot, rising=self.concern.rising)
+        lenient = self.normal.cycles.allows(hit.slot, rising=self.concern.rising)
         incident = Incident(hit, hold=hold, lenient=lenient, charts=self.whole_sums.sums.shape[1])
-        incident.see(past, self.concern, self.writer.normal)
+        incident.see(past, self.concern, self.normal.references)
         self.open.append(incident)
         work.openings.append(hit.row)
         work.claimed[hit.row] = True
@@ -138,7 +138,7 @@ class Watch(Saved):
 
     def _hold(self, slot: int, at: Moment, *, faint: bool) -> int:
         """A faint change is the kind that flaps, so its relapses raise the bar the most."""
-        calm = (at.seen - self.ended_seen[slot]) / self.writer.normal.traffic.inflation
+        calm = (at.seen - self.ended_seen[slot]) / self.normal.traffic.inflation
         relapse = calm < RELAPSE_EVENTS and at.time - self.ended_time[slot] < RELAPSE_MS
         factor, most = (4, 64) if faint else (2, 4)
         self.hold[slot] = max(min(factor * self.hold[slot], most), 1) if relapse else 1
@@ -161,12 +161,12 @@ class Watch(Saved):
         end = self._recovery(incident, work, at)
         at = at if end is None else at[: end + 1]
         work.claimed[at] = True
-        rows, normal = work.rows[_run(at)], self.writer.normal
+        rows, references = work.rows[_run(at)], self.normal.references
         if not incident.critical and (grave := self._grave(incident, rows, work.symbols[at])) is not None:
-            incident.see(rows[: grave + 1], self.concern, normal)
+            incident.see(rows[: grave + 1], self.concern, references)
             incident.critical, rows = True, rows[grave + 1 :]
             self._raise(incident, "escalated", work, int(at[grave]))
-        incident.see(rows, self.concern, normal)
+        incident.see(rows, self.concern, references)
         if end is not None:
             self._resolve(incident, work, int(at[-1]))
 
@@ -190,7 +190,7 @@ class Watch(Saved):
             (symbols >= bad.start) & (symbols < bad.stop),
             share=self.concern.large,
             after_ms=self.writer.rules.critical_after,
-            dispersion=self.writer.normal.traffic.dispersion,
+            dispersion=self.normal.traffic.dispersion,
         )
         return None if grave is None else int(at[grave])
 
@@ -209,7 +209,7 @@ class Watch(Saved):
 
     def _moment(self, work: Round, row: int, slot: int) -> Moment:
         position, later = int(work.rows.position[row]), np.count_nonzero(work.rows.slot[row + 1 :] == slot)
-        seen = position + 1 if slot == WHOLE else int(self.writer.normal.roster.seen[slot] - later)
+        seen = position + 1 if slot == WHOLE else int(self.normal.roster.seen[slot] - later)
         return Moment(position, int(work.rows.time[row]), seen)
 
 

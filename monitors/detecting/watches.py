@@ -34,7 +34,7 @@ class Watches(Saved):
     def __init__(self, writer: Writer) -> None:
         self.rules, self.normal = rules, normal = writer.rules, writer.normal
         self.recent = Recent()
-        self.river = RiverDetector(rules.detector, normal)
+        self.river = RiverDetector(rules.detector, normal.references)
         watch = partial(Watch, writer=writer, recent=self.recent)
         self.low = watch(Concern("drift", "low", range(TWENTIETH), rules.critical_share), len(FALLS))
         self.high = watch(Concern("drift", "high", range(BINS - TWENTIETH, BINS), 0.5), len(RISES))
@@ -73,29 +73,20 @@ class Watches(Saved):
         rules, normal, traffic = self.rules, self.normal, self.normal.traffic
         fixed = rules.detector.patience if isinstance(rules.detector, Cusum) else None
         patience, dispersion = fixed or traffic.patience(rules.false_alarm_every), _coarse(traffic.dispersion)
-        alike = np.zeros(len(normal.roster))
+        own_patience, alike = SEGMENT_PATIENCE * patience, np.zeros(len(normal.roster))
+        least, most = rules.tolerances
         for watch in self.low, self.high:
             rising = watch.concern.rising
             charts = partial(self._drift_charts, rising=rising, dispersion=dispersion)
-            earned = _earned(*rules.tolerances, traffic.wander[rising])
+            earned = _earned(least, most, traffic.wander[rising])
             watch.whole = charts(alike + normal.certainty, earned, _confidence(normal.certainty), patience)
             if self.segmented:
-                events = normal.independent_events()
-                watch.own = charts(
-                    events, rules.tolerances[1], SEGMENT_CONFIDENCE, SEGMENT_PATIENCE * patience
-                )
+                watch.own = charts(normal.independent_events(), most, SEGMENT_CONFIDENCE, own_patience)
         self.stuck.whole = self._stuck_charts(patience)
         if self.segmented:
-            self.stuck.own = self._stuck_charts(SEGMENT_PATIENCE * patience)
-        rate = partial(rate_table, patience=patience)
-        if (flags := rules.max_flag_rate) is not None:
-            self.flag_rate.whole = Charts.of(
-                alike, lambda _: rate(flags, odds=FLAG_ODDS, dispersion=dispersion)
-            )
-        if (invalid := rules.max_invalid_rate) is not None:
-            self.invalid_rate.whole = Charts.of(
-                alike, lambda _: rate(invalid, odds=INVALID_ODDS, dispersion=1)
-            )
+            self.stuck.own = self._stuck_charts(own_patience)
+        self.flag_rate.whole = _rate_charts(rules.max_flag_rate, FLAG_ODDS, patience, dispersion)
+        self.invalid_rate.whole = _rate_charts(rules.max_invalid_rate, INVALID_ODDS, patience, 1)
 
     def busy_slots(self) -> list[int]:
         return [slot for watch in self.all for incident in watch.open for slot in incident.main_slots()]
@@ -149,6 +140,16 @@ class Watches(Saved):
             self.normal.cycles.remember(
                 Spell(incident.slot, concern.rising, start, time - start, tails.tolist(), size)
             )
+
+
+def _rate_charts(
+    limit: float | None, odds: tuple[float, ...], patience: float, dispersion: float
+) -> Charts | None:
+    if limit is None:
+        return None
+    return Charts.of(
+        np.zeros(1), lambda _: rate_table(limit, odds=odds, patience=patience, dispersion=dispersion)
+    )
 
 
 def _flags(ranked: Ranked) -> Bins:

@@ -8,19 +8,19 @@ reference's ties explain; beyond that they are evidence of a stuck model and of 
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monitors.columns import Bins, Bools, Floats, Groups, Ints, Scores, streaks
+from monitors.columns import Bins, Bools, Groups, Ints, streaks
+from monitors.events import Events
+from monitors.learning.fit import counts_as_evidence, usual_run
+from monitors.learning.references import References
+from monitors.learning.traffic import Traffic
 from monitors.saved import Saved
-
-if TYPE_CHECKING:
-    from monitors.learning.references import References
 
 IDLE_MS = 1000  # a repeat is idle traffic after this long, and after IDLE_GAPS of the segment's usual gaps
 IDLE_GAPS = 3
-COMMON_TIES = 0.1
+COMMON_TIES = 0.1  # with fewer, even a repeat of another segment's score is no chance
 
 
 class Repeat(IntEnum):
@@ -37,20 +37,6 @@ class Novelty:
     streaks: Ints  # copies just before each event that is no evidence, in no particular order
 
 
-def usual_run(tie_share: Floats) -> Floats:
-    """The length that only one run of ties in a thousand exceeds.
-
-    >>> usual_run(np.array([0, 0.7])).tolist()
-    [1.0, 20.0]
-    """
-    lengths: Floats = np.ceil(np.log(1e-3) / np.log(tie_share.clip(1e-9, 1 - 1e-15)))
-    return lengths
-
-
-def counts_as_evidence(lengths: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
-    return np.where(exact, lengths < usual, lengths % stride == 0)
-
-
 class Copies(Saved):
     saved = ("latest",)
     by_slot = ("score", "time", "streak")
@@ -61,9 +47,8 @@ class Copies(Saved):
         self.time = np.zeros(0, np.int64)
         self.streak = np.zeros(0, np.int64)
 
-    def sift(
-        self, scores: Scores, times: Ints, groups: Groups, references: "References", stride: int, reach: int
-    ) -> Novelty:
+    def sift(self, events: Events, groups: Groups, references: References, traffic: Traffic) -> Novelty:
+        scores, times, stride = events.score, events.time, traffic.stride
         ranked = references.count > 0
         evidence = groups.scatter(groups.each(ranked))
         repeat = (scores == np.concatenate((self.latest, scores[:-1]))).view(np.uint8)
@@ -73,7 +58,7 @@ class Copies(Saved):
         own = groups.gather(scores)
         with np.errstate(over="ignore"):
             steps = np.abs(own - groups.before(own, self.score))
-        at = np.flatnonzero(steps <= groups.each(np.where(ranked, reach * references.radius, -1)))
+        at = np.flatnonzero(steps <= groups.each(np.where(ranked, traffic.reach * references.radius, -1)))
         group = groups.lasts.searchsorted(at)
         rows, slot, first = groups.order[at], groups.slots[group], at == groups.starts[group]
         lengths = streaks(at, np.where(first, self.streak[slot], -1))
@@ -84,7 +69,7 @@ class Copies(Saved):
             idle = gaps >= np.maximum(IDLE_GAPS * references.gap_ms[slot], IDLE_MS)
             repeat[rows[exact]] = np.where(idle[exact], Repeat.IDLE.value, Repeat.YES.value)
         evidence[rows] = counted
-        if (again := repeat == Repeat.YES.value).any():  # of another segment's score, too
+        if (again := repeat == Repeat.YES.value).any():
             evidence &= ~again | groups.scatter(groups.each(references.tie_share >= COMMON_TIES))
 
         self.latest, self.time[groups.slots] = scores[-1:].copy(), times[groups.order[groups.lasts]]

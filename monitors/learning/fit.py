@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.columns import Bools, Floats, Ints, Scores, streaks
-from monitors.learning.copies import counts_as_evidence, usual_run
 from monitors.learning.ranks import CUTS, noise, untied
 
 _TAIL = np.array([0, 0.001, 0.002, 0.005])
@@ -43,6 +42,21 @@ def fit(samples: Scores) -> Fit:
     ordered = np.sort(np.where(distinct, untied(samples, bits), np.inf), axis=1)
     cuts = _quantiles(ordered, CUTS, distinct.sum(axis=1))
     return Fit(quantiles.astype(np.float32), cuts, radius, tie_share, distinct, copies * ~distinct)
+
+
+def usual_run(tie_share: Floats) -> Floats:
+    """The length that only one run of ties in a thousand exceeds.
+
+    >>> usual_run(np.array([0, 0.7])).tolist()
+    [1.0, 20.0]
+    """
+    lengths: Floats = np.ceil(np.log(1e-3) / np.log(tie_share.clip(1e-9, 1 - 1e-15)))
+    return lengths
+
+
+def counts_as_evidence(lengths: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
+    """For copies, each the last of so many on end."""
+    return np.where(exact, lengths < usual, lengths % stride == 0)
 
 
 def spread(quantiles: Floats | Scores) -> Floats:

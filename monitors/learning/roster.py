@@ -1,78 +1,30 @@
-"""Which slot each segment has, and which code each class. Both are given out in order of first appearance."""
+"""Which slot each segment of each model version has."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitors.columns import WHOLE, Groups, Ints
-from monitors.events import NO_TIME, Events, Labels
+from monitors.events import NO_TIME, Events
+from monitors.learning.names import UNKNOWN, translate
 from monitors.saved import Saved, Tree
 from monitors.strict import UNIT_MS
 
 MOST_POOLS = 16  # each version has its own `other`, up to so many
 IDLE_MS, IDLE_EVENTS = UNIT_MS["d"], 100_000
-MOST_LABELS = 4096
-UNKNOWN = -1
-K = TypeVar("K")
-
-
-def translate(
-    codes: NDArray[Any],
-    span: int,
-    keys: Callable[[Iterable[int]], list[K]],
-    known: Mapping[K, int],
-    admit: Callable[[K], int],
-) -> Ints:
-    """A batch's codes, all below `span`, as lasting ones. Their `keys` are `known`, or else admitted."""
-    used: Iterable[int] = range(span)
-    if span > len(codes) + 32:
-        present, codes = np.unique(codes, return_inverse=True)
-        used = present.tolist()
-    names = keys(used)
-    table = np.array([known.get(name, UNKNOWN) for name in names])
-    if table.min() == UNKNOWN:
-        for new in dict.fromkeys(codes[table.take(codes) == UNKNOWN].tolist()):
-            table[new] = admit(names[new])
-    lasting: Ints = table.take(codes)
-    return lasting
-
-
-class Vocabulary(Saved):
-    """The names of predicted classes and of reasons. Code 0 is for a blank, and for all past the limit."""
-
-    saved = ("names",)
-
-    def __init__(self) -> None:
-        self.names = [""]
-        self._codes = {"": 0}
-
-    def restore(self, tree: Tree) -> None:
-        super().restore(tree)
-        self._codes = {name: code for code, name in enumerate(self.names)}
-
-    def codes(self, labels: Labels) -> Ints:
-        names = labels.names
-        return translate(
-            labels.codes, len(names), lambda used: [names[i] for i in used], self._codes, self._admit
-        )
-
-    def _admit(self, name: str) -> int:
-        if len(self.names) < MOST_LABELS:
-            self._codes[name] = len(self.names)
-            self.names.append(name)
-        return self._codes.get(name, 0)
 
 
 class Roster(Saved):
-    saved = ("versions", "segments", "free", "pools", "crowded")
+    saved = ("versions", "segments", "releases", "free", "pools", "crowded")
     by_slot = ("seen", "volume", "last_position", "last_time")
 
     def __init__(self, cap: int) -> None:
         self.cap = cap
         self.versions, self.segments = [""], [""]  # by slot
+        self.releases: list[str] = []  # the versions that have slots, oldest first
         self.free: list[int] = []
         self.pools: list[int] = []  # the slots of `other`, which do not count toward the cap
         self.crowded = False  # a segment has been turned away since the last expiry
@@ -117,8 +69,7 @@ class Roster(Saved):
         if not (invalid := np.isnan(events.score)).any():
             return slots(codes), new
         slot = np.full(len(events), WHOLE)
-        if not invalid.all():
-            slot[~invalid] = slots(codes[~invalid])
+        slot[~invalid] = slots(codes[~invalid])
         return slot, new
 
     def count(self, groups: Groups, start: int, times: Ints) -> None:
@@ -126,6 +77,9 @@ class Roster(Saved):
         self.seen[groups.slots] += groups.sizes
         self.volume[groups.slots] += groups.sizes
         self.last_position[groups.slots], self.last_time[groups.slots] = start + lasts, times[lasts]
+
+    def end_epoch(self) -> None:
+        self.volume -= self.volume // 2
 
     def _admit(self, version: str, segment: str, new: list[int]) -> int:
         if full := len(self._slots) - len(self.pools) >= self.cap:
@@ -139,6 +93,7 @@ class Roster(Saved):
                 self.segments.append("")
             new.append(slot := self.free.pop())
             self.pools += [slot] * full
+            self.releases += [version] * (version not in self.releases)
             self._slots[version, segment] = slot
             self.versions[slot], self.segments[slot] = version, segment
         return self._slots[version, segment]
@@ -150,8 +105,6 @@ class Roster(Saved):
 
     def expire(self, position: int, time: int, *, learned: Ints, busy: list[int]) -> Ints:
         """At the cap, free the idlest tenth of the slots. One with a reference must be idle for a day."""
-        if not self.crowded:
-            return np.zeros(0, np.int64)
         self.crowded = False
         slots = np.setdiff1d(self.in_use(), busy).astype(np.int64)
         cheap = (learned[slots] == 0) | (time == NO_TIME)
@@ -161,6 +114,8 @@ class Roster(Saved):
         for slot in slots.tolist():
             del self._slots[self.versions[slot], self.segments[slot]]
             self.free.append(slot)
+        left = {version for version, _ in self._slots}
+        self.releases = [version for version in self.releases if version in left]
         self.pools = [slot for slot in self.pools if slot not in self.free]
         return np.asarray(slots)
 

@@ -62,14 +62,14 @@ def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
 
 
 class Traffic(Saved):
-    saved = ("bursts", "dispersions", "rates", "wander", "mark", "measured", "events", "copies", "fresh")
+    saved = ("bursts", "dispersions", "rates", "wander", "time", "measured", "events", "copies", "fresh")
 
     def __init__(self) -> None:
         self.bursts: list[float] = []
         self.dispersions: list[float] = []
         self.rates: list[float] = []  # events a millisecond
         self.wander = [0.0, 0.0]  # the furthest that an epoch with no incident has moved down, and up
-        self.mark = [0, NO_TIME]  # position and time at the last measurement of the rate
+        self.time = NO_TIME  # at the end of the last epoch
         self.measured = 0  # events, in all measurements
         self.events = self.copies = self.fresh = 0  # since the last: ranked events, sum of streaks, bins
         self._bins = bytearray()  # of the latest events that were evidence
@@ -131,11 +131,10 @@ class Traffic(Saved):
         self._measure()
         self.measured = max(self.measured, TRUSTED)  # any sessions are in the references, in order
 
-    def end_epoch(self, position: int, time: int, *, troubled: bool) -> None:
-        earlier_position, earlier_time = self.mark
-        if earlier_time != NO_TIME:
-            self.rates = [*self.rates, (position - earlier_position) / max(time - earlier_time, 1)][-MEMORY:]
-        self.mark = [position, time]
+    def end_epoch(self, events: int, time: int, *, troubled: bool) -> None:
+        if self.time != NO_TIME:
+            self.rates = [*self.rates, events / max(time - self.time, 1)][-MEMORY:]
+        self.time = time
         if self.fresh >= FEWEST:
             if not troubled:
                 moved = shifts(np.array(self._bins[-self.fresh :], np.uint8) % TROUBLED, self.dispersion)

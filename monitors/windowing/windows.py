@@ -8,7 +8,7 @@ import numpy as np
 from monitors.columns import Bools, Floats, Ints, Rows, Scores
 from monitors.counts import rounded
 from monitors.events import NO_TIME
-from monitors.learning.fit import LEVELS
+from monitors.learning.fit import LEVELS, MEDIAN
 from monitors.learning.normal import Normal
 from monitors.reference import shortest
 from monitors.saved import Saved, Tree
@@ -30,6 +30,9 @@ class Windows(Saved):
         self.edges: list[float] = []
         self.shares: list[float] = []  # the reference's, in each bin
         self.warmed = 0  # scored events since the monitor last had no reference
+        if given := sorted(normal.given.values(), key=lambda reference: -reference.count)[:BUSIEST]:
+            quantiles = np.array([reference.quantiles for reference in given], np.float32)
+            self._fit_histogram(quantiles, np.array([reference.count for reference in given]))
 
     def state(self) -> Tree:
         return super().state() | {"panes": [pane.state() for pane in self.panes]}
@@ -57,7 +60,7 @@ class Windows(Saved):
                 self.panes.append(Pane(index, len(edges), len(self.normal.roster)))
             pane, part = self.panes[-1], slice(start, stop)
             self.warmed -= pane.count
-            names, room = self.normal.vocabulary.names, SAMPLE // self.steps
+            names, room = self.normal.reasons.names, SAMPLE // self.steps
             pane.add(rows[part], None if late is None else late[part], edges=edges, names=names, room=room)
             self.warmed += pane.count
         return closed
@@ -75,13 +78,14 @@ class Windows(Saved):
         references, volume = self.normal.references, self.normal.roster.volume
         slots = np.flatnonzero(references.count)
         slots = slots[np.argsort(-volume[slots], kind="stable")[:BUSIEST]]
-        if not len(slots):
+        if len(slots):
+            self._fit_histogram(references.quantiles[slots], volume[slots] + 1)
+        else:
             self.warmed = 0
-            return self._set_edges([], [])
-        return self.fit_histogram(references.quantiles[slots], volume[slots] + 1)
+            self._set_edges([], [])
 
-    def fit_histogram(self, quantiles: Scores, weights: Ints) -> None:
-        edges, medians = self.edges, quantiles[:, len(LEVELS) // 2]
+    def _fit_histogram(self, quantiles: Scores, weights: Ints) -> None:
+        edges, medians = self.edges, quantiles[:, MEDIAN]
         if not edges or medians.min() < edges[0] or medians.max() > edges[-1]:
             edges = _edges(float(quantiles[:, 3].min()), float(quantiles[:, -4].max()))
         below = [np.interp(np.nextafter(edges, -np.inf), row, LEVELS) for row in quantiles]

@@ -21,6 +21,12 @@ def test_nan_outputs_rising_to_30_percent_page(before):
     assert "not_finite" in raised[1].summary
 
 
+def test_reasons_are_named_however_many_classes_there_are():
+    scores = np.r_[Draw()(6000), np.full(50, np.nan)]
+    stream = events(scores, predicted=range(6050), reason=np.where(np.isnan(scores), "not_finite", ""))
+    assert [reason.name for reason in alerts(stream)[0].reasons] == ["not_finite"]
+
+
 def test_one_bad_message_raises_nothing_however_many_events_it_holds():
     stream = events(Draw()(100), np.full(64, np.nan), Draw()(100))
     assert alerts(replace(stream, offset=np.where(np.isnan(stream.score), 100, stream.offset))) == []
