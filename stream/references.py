@@ -14,7 +14,7 @@ from monitors.monitor import Monitor
 from monitors.reference import Reference
 from monitors.scoring.settings import Score
 from monitors.strict import Strict
-from stream.config.monitor import MonitorConfig
+from stream.config.monitor import MonitorConfig, ValueKind
 from stream.errors import BadUsage
 
 FORMAT = 1
@@ -31,15 +31,16 @@ class ReferenceFile(Strict):
     driftwire_reference: Literal[1] = 1  # the format
     source: str
     score: Score
+    values: ValueKind = "logits"
     references: list[SegmentReference]
 
     @classmethod
-    def of(cls, references: Mapping[str, Reference], *, score: Score, source: str) -> Self:
+    def of(cls, references: Mapping[str, Reference], *, score: Score, values: ValueKind, source: str) -> Self:
         entries = [
             SegmentReference(segment=json.loads(text or "{}"), reference=reference)
             for text, reference in sorted(references.items())
         ]
-        return cls(source=source, score=score, references=entries)
+        return cls(source=source, score=score, values=values, references=entries)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -72,6 +73,8 @@ class ReferenceFile(Strict):
         """How the file's scores differ from those that the monitor takes."""
         if (own := score_name(self.score)) != score_name(monitor.score):
             return f"the score {own}, and monitor {monitor.name} takes {score_name(monitor.score)}"
+        if own in ("max_logit", "energy") and (self.values == "logits") != (monitor.values == "logits"):
+            return f"{own} of {self.values}, and monitor {monitor.name} reads {monitor.values}"
         for entry in self.references:
             if (own_fields := sorted(entry.segment)) != (fields := sorted(set(monitor.segment_by))):
                 return f"segment_by: {own_fields}, and monitor {monitor.name} has {fields}"

@@ -144,7 +144,9 @@ def _save(result: Calibration, path: Path) -> bool:
         return False
     segments = "" if "" in references else f" in {counted(len(references), 'segment')}"
     events = sum(reference.count for reference in references.values())
-    file = ReferenceFile.of(references, score=result.score, source=result.data.source)
+    file = ReferenceFile.of(
+        references, score=result.score, values=result.data.monitor.values, source=result.data.source
+    )
     write(path, file.text(), f": {events:,} normal events{segments}")
     return True
 

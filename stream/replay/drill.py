@@ -43,24 +43,25 @@ class Drill(Monitor):
     ) -> None:
         super().__init__(rules, deployment=deployment, references=references)
         self._control = Monitor(rules, deployment=deployment, references=references)
-        self._injection, self._earliest = injection, 0 if references else rules.reference.events
+        self._injection = injection
         self._random = np.random.default_rng(0)
         self._outliers = injection.outliers[self._random.permutation(len(injection.outliers))]
         self._start: int | None = None  # a position among the monitor's events, as are those below
         self._start_ms, self._injected = NO_TIME, 0
+        self._learned = 0  # events in references at the start
         self._alerts: list[tuple[int, Alert]] = []  # since the start
         self._real: dict[str, tuple[int, float]] = {}  # the history's own incidents, from onset to end
 
     def judge(self, events: Events) -> Verdict:
-        real = self._control.judge(events)
-        for alert, (position, onset) in zip(real.alerts, real.positions, strict=True):
-            if alert.kind in CATCHING:
-                onset = self._real.get(alert.incident, (onset,))[0]
-                self._real[alert.incident] = onset, position if alert.state == "resolved" else np.inf
-        verdict = super().judge(self._mixed(real.events))
+        first = rows_before(self._injection.at, events) if self._start is None else 0
+        before = self._untouched(events[:first])
+        if first == len(events):
+            return super().judge(events)
+        if self._start is None:
+            self._begin(self.seen + first, int(events.time[first]))
+        verdict = super().judge(Events.join([before, self._mixed(self._untouched(events[first:]))]))
         for alert, (position, _) in zip(verdict.alerts, verdict.positions, strict=True):
-            started = self._start is not None and position >= self._start
-            if started and alert.kind in CATCHING and alert.state != "resolved":
+            if position >= (self._start or 0) and alert.kind in CATCHING and alert.state != "resolved":
                 self._alerts.append((position, alert))
         return verdict
 
@@ -77,7 +78,13 @@ class Drill(Monitor):
         mixed = (
             f"{counted(self._injected, 'outlier')} of {injection.name}, {injection.share * 100:g}% of events"
         )
-        return [("injected", f"{mixed} from {when}"), ("drill", self._outcome(self._start))]
+        later = self.progress().in_references - self._learned
+        warming = (
+            f"; {later:,} of its events went into the references of segments still warming up"
+            if later
+            else ""
+        )
+        return [("injected", f"{mixed} from {when}"), ("drill", self._outcome(self._start) + warming)]
 
     def _outcome(self, start: int) -> str:
         until = min((onset for onset, end in self._real.values() if end >= start), default=self.seen)
@@ -96,10 +103,25 @@ class Drill(Monitor):
             return events
         return f"{events} ({duration(round(alert.time.timestamp() * 1000) - self._start_ms)})"
 
+    def _untouched(self, events: Events) -> Events:
+        verdict = self._control.judge(events)
+        for alert, (position, onset) in zip(verdict.alerts, verdict.positions, strict=True):
+            if alert.kind in CATCHING:
+                onset = self._real.get(alert.incident, (onset,))[0]
+                self._real[alert.incident] = onset, position if alert.state == "resolved" else np.inf
+        return verdict.events
+
+    def _begin(self, position: int, time_ms: int) -> None:
+        progress = self._control.progress()
+        if not (progress.judged or self._control.references()):
+            raise BadUsage(
+                f"--at is event {position + 1:,}, so the outliers would go into the reference; "
+                "choose a later point, or give --reference"
+            )
+        self._start, self._start_ms, self._learned = position, time_ms, progress.in_references
+
     def _mixed(self, events: Events) -> Events:
-        if (first := self._first_row(events)) == len(events):
-            return events
-        rows = first + np.flatnonzero(self._random.random(len(events) - first) < self._injection.share)
+        rows = np.flatnonzero(self._random.random(len(events)) < self._injection.share)
         rows = rows[np.isfinite(events.score[rows])]
         outliers = self._outliers[(self._injected + np.arange(len(rows))) % len(self._outliers)]
         if len(rows) and (found := classes_of(outliers)) != (own := classes_of(events[rows])):
@@ -113,17 +135,3 @@ class Drill(Monitor):
             and Labels.join([events.predicted, outliers.predicted])[taken]
         )
         return replace(events, score=np.concatenate([events.score, outliers.score])[taken], predicted=classes)
-
-    def _first_row(self, events: Events) -> int:
-        """The first of these events that the drill covers; their count if it covers none."""
-        if self._start is not None:
-            return 0
-        if (first := rows_before(self._injection.at, events)) == len(events):
-            return first
-        self._start, self._start_ms = self.seen + first, int(events.time[first])
-        if self._start < self._earliest:
-            raise BadUsage(
-                f"--at is event {self._start + 1:,}, so the outliers would go into the reference, "
-                f"which is the first {self._earliest:,}; choose a later point, or give --reference"
-            )
-        return first

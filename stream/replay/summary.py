@@ -80,12 +80,11 @@ class Summary:
             segments = "" if "" in self._given else f" in {counted(len(self._given), 'segment')}"
             parts.append(f"{count:,} events{segments} from {self._origin}")
         if learned := progress.in_references:
-            alone = self._given or len(self.monitor.normal.roster) > 2
-            which = (
-                f"{learned:,} first events of {'other' if self._given else 'the'} segments"
-                if alone
-                else f"the first {learned:,}"
-            )
+            which = f"the first {learned:,}"
+            if self._given or len(self.monitor.normal.roster) > 2:
+                which = (
+                    f"{counted(learned, 'event')}, the first of each {'other ' if self._given else ''}segment"
+                )
             parts.append(which + period(progress.reference_start_ms, progress.reference_end_ms))
         return "; and ".join(parts) or "none"
 

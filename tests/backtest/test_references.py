@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from tests.backtest.samples import BLURRED, NORMAL, configure, jsonl, npy, printed, run
 
@@ -96,3 +97,13 @@ def test_a_shuffled_reference_causes_no_false_incident_on_bursty_traffic(burst):
         rows = sessions.repeat(random.geometric(1 / burst, len(sessions)), axis=0)
         day = npy("day", rows + random.normal(0, 0.1, rows.shape))
         assert printed("replay", day, "--reference", "reference.json", "--json") == []
+
+
+def test_logits_and_probabilities_share_a_reference_only_for_scores_that_ignore_the_difference():
+    day = npy("day", softmax(NORMAL[5000:7000], axis=1))
+    for kind in "logit_gap", "energy":
+        run("calibrate", npy("normal", NORMAL[:5000]), "--score", kind, "--output", f"{kind}.json")
+    configure({"values": "probabilities", "reference": {"file": "logit_gap.json"}})
+    assert printed("replay", day, "--json") == []
+    configure({"values": "probabilities", "score": {"kind": "energy"}, "reference": {"file": "energy.json"}})
+    assert "made for energy of logits" in run("replay", day, code=2).stderr

@@ -160,3 +160,10 @@ def test_text_from_events_and_file_names_stays_text_at_a_terminal():
     assert "[/bold]\\x1b[2J" in output
     assert "[red]\\x1b[2J.jsonl" in output
     assert "\x1b" not in output
+
+
+def test_a_drill_waits_for_a_reference_and_says_when_segments_were_still_learning():
+    configure({"segment_by": ["shop"], "reference": {"events": 1000}})
+    drill = jsonl("day", NORMAL[:3000], shop=["a", "a", "b"]), "--inject", npy("harmless", NORMAL[12000:])
+    assert "would go into the reference" in run("replay", *drill, "--at", 1200, code=2).stderr
+    assert "300 of its events went into the references" in facts(*drill, "--at", 2101)["drill"]
