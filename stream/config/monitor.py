@@ -87,7 +87,7 @@ class Reading(NamedTuple):
 
 class MonitorConfig(Rules):
     format: Format = Field("json", description="How a message's value is encoded.")
-    fields: Fields = Fields()
+    fields: Fields = Field(Fields(), description="Where things are in a message, as dotted paths.")
     values: ValueKind = Field("logits", description="What the numbers under `fields.logits` are.")
     binary: bool | None = Field(
         None, description="True: every number is one event of a binary classifier. False: [N, 1] is one row."

@@ -15,6 +15,8 @@ from stream.decoding.paths import Path, follow, spell
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
 
 Values = Sequence[bytes | None]  # None where there is nothing to decode
+# A fast path takes values and their sizes, adds what it can, and returns the positions that it left.
+FastPath = Callable[[Values, NDArray[np.int64], "Decoded"], list[int]]
 STACK_BYTES = 2**19  # so that a stack is scored while it is still in the CPU's cache
 
 
@@ -74,17 +76,15 @@ class Decoded:
         for group in groups.values():
             self.stacks[path] += map(_stacked, _pieces(group, len(group[0][1].data)))
 
-    def add_packed(self, path: Path, positions: list[int], packed: list[Any], dtype: str) -> None:
-        """Add one flat array of packed numbers for each position."""
+    def add_packed(
+        self, path: Path, positions: list[int], packed: list[Any], dtype: str, shape: tuple[int, ...] = (-1,)
+    ) -> None:
+        """Add one array of packed numbers for each position."""
         messages = np.array(positions, np.intp)
         for alike in grouped(np.fromiter(map(len, packed), np.intp, len(packed))):
-            if (size := len(packed[alike[0]])) % int(dtype[-1]):
-                fault = Fault("undecodable", f"{size} bytes are no whole number of {dtype[-1]}-byte floats")
-                self.faults.update(dict.fromkeys(messages[alike].tolist(), fault))
-                continue
-            for part in _pieces(alike, size):
+            for part in _pieces(alike, len(packed[alike[0]])):
                 numbers = unpack(b"".join([packed[at] for at in part.tolist()]), dtype)
-                self.stacks[path].append(Stack(messages[part], numbers.reshape(len(part), -1)))
+                self.stacks[path].append(Stack(messages[part], numbers.reshape(len(part), *squeezed(shape))))
 
     def _shaped(self, path: Path, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Tensor]]:
         name, misfits = spell(path)[:200], self.misfits[path]

@@ -1,6 +1,7 @@
 """Each `format`, as a function from a batch of messages to its columns."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 
 from stream.config.monitor import RAW_FORMATS, Format
 from stream.config.registry import RegistryConfig
-from stream.decoding.decoded import Decoded, Values, Wanted
+from stream.decoding import json_batch
+from stream.decoding.decoded import Decoded, FastPath, Values, Wanted
 from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, Unreadable
-from stream.decoding.json_batch import json_reader
 from stream.decoding.json_text import read_json
-from stream.decoding.shapes import DTYPES
+from stream.decoding.shapes import DTYPES, unpack
 from stream.errors import BadUsage
 from stream.messages import Headers
 
@@ -24,9 +25,8 @@ _TOO_LARGE = Fault("too_large", f"the message is larger than {MAX_MESSAGE_BYTES 
 
 class Decoder:
     def __init__(self, format: Format, wanted: Wanted, registry: RegistryConfig | None) -> None:
-        self._format, self._wanted = format, wanted
-        self._read_json = json_reader(wanted) if format == "json" else None
-        self._read_one = None if format in RAW_FORMATS else document_reader(format, registry)
+        self._wanted, self._fast = wanted, _fast_path(format, wanted)
+        self._read_one = document_reader(format, registry)
 
     def __call__(self, values: Values, headers: Sequence[Headers]) -> Decoded:
         decoded, sizes = Decoded(len(values), self._wanted), _sizes(values)
@@ -34,15 +34,27 @@ class Decoder:
             decoded.faults = dict.fromkeys(np.flatnonzero(sizes > MAX_MESSAGE_BYTES).tolist(), _TOO_LARGE)
             values = [None if at in decoded.faults else value for at, value in enumerate(values)]
             sizes = _sizes(values)
-        if self._read_json:
-            self._read_json(values, sizes, decoded)
-            return decoded
-        present = np.flatnonzero(sizes >= 0).tolist()
-        if read_one := self._read_one:
-            decoded.read(present, lambda at: read_one(values[at] or b"", headers, at))
-        else:
-            decoded.add_packed((), present, [values[at] for at in present], DTYPES[RAW_FORMATS[self._format]])
+        left = self._fast(values, sizes, decoded) if self._fast else range(len(values))
+        present = [at for at in left if values[at] is not None]
+        decoded.read(present, lambda at: self._read_one(values[at] or b"", headers, at))
         return decoded
+
+
+def _fast_path(format: Format, wanted: Wanted) -> FastPath | None:
+    if format == "inference_protobuf":
+        from stream.decoding import inference
+
+        return inference.fast_path(wanted)
+    if format in RAW_FORMATS:
+        return partial(_add_raw, dtype=DTYPES[RAW_FORMATS[format]])
+    return json_batch.fast_path(wanted) if format == "json" else None
+
+
+def _add_raw(values: Values, sizes: NDArray[np.int64], decoded: Decoded, *, dtype: str) -> list[int]:
+    whole = (sizes >= 0) & (sizes % np.dtype(dtype).itemsize == 0)
+    positions = np.flatnonzero(whole).tolist()
+    decoded.add_packed((), positions, [values[at] for at in positions], dtype)
+    return np.flatnonzero(~whole).tolist()
 
 
 def _sizes(values: Sequence[Any]) -> NDArray[np.int64]:
@@ -66,7 +78,7 @@ def document_reader(format: Format, registry: RegistryConfig | None) -> ReadOne:
         from stream.decoding.inference import read_response
 
         return lambda value, _headers, _at: read_response(value)
-    read = read_json if format == "json" else _read_msgpack
+    read = {"json": read_json, "msgpack": _read_msgpack}.get(format) or partial(_read_raw, format=format)
     return lambda value, _headers, _at: read(value)
 
 
@@ -77,3 +89,12 @@ def _read_msgpack(value: bytes) -> Any:
         raise Unreadable("too_large", "the MessagePack is nested too deeply") from None
     except (msgspec.MsgspecError, ValueError, TypeError, OverflowError, MemoryError) as error:
         raise Unreadable("undecodable", f"not MessagePack: {error}") from None
+
+
+def _read_raw(value: bytes, *, format: Format) -> NDArray[np.floating]:
+    try:
+        return unpack(value, DTYPES[RAW_FORMATS[format]])
+    except ValueError:
+        raise Unreadable(
+            "undecodable", f"{len(value)} bytes are no whole number of {format} values"
+        ) from None

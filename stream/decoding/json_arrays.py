@@ -36,16 +36,16 @@ def flattened(text: bytes) -> memoryview | bytes:
 
 
 def cut_middle_array(message: bytes, mark: bytes) -> tuple[bytes, bytes]:
-    """A message with a mark in place of the brackets around its middle, and the text that was there.
+    """A message with a mark in place of the last array that opens before its middle, and that array's text.
 
-    A long message is usually mostly one array. Only parsing both parts proves that the cut was right, and
-    an array that parses is flat, since it has just one closing bracket after its last opening one.
+    A long message is usually mostly one array. Only parsing both parts proves that the cut was right,
+    and an array that parses is flat, since it has just one closing bracket.
 
     >>> cut_middle_array(b'{"a":[1,2,3,4]}', b"null")
     (b'{"a":null}', b'[1,2,3,4]')
     """
-    middle = len(message) // 2
-    start, end = message.rfind(b"[", 0, middle), message.find(b"]", middle) + 1
+    start = message.rfind(b"[", 0, len(message) // 2)
+    end = message.find(b"]", start) + 1
     if start < 0 or 3 * (end - start) < len(message):
         return message, b""
     return message[:start] + mark + message[end:], message[start:end]

@@ -16,10 +16,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.decoding.decoded import Decoded, Stack, Values, Wanted
+from stream.decoding.decoded import Decoded, FastPath, Stack, Values, Wanted
 from stream.decoding.faults import each
 from stream.decoding.json_arrays import cut_middle_array, flattened, parse_arrays
-from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, may_nest_deeply, read_json
+from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, may_nest_deeply
 from stream.decoding.paths import Path, embedded_json, is_plural
 from stream.decoding.shapes import squeezed
 
@@ -28,8 +28,8 @@ _MARK = b'["%b"]' % secrets.token_urlsafe(12).encode()  # random, so that no mes
 _MARKED = (msgspec.Raw(_MARK), msgspec.Raw(b"[%b]" % _MARK))  # in place of [K], and of [1, K]
 
 
-def json_reader(wanted: Wanted) -> Callable[[Values, NDArray[np.int64], Decoded], None] | None:
-    """The fast path, if the paths pass only through keys of objects and none goes on where another ends."""
+def fast_path(wanted: Wanted) -> FastPath | None:
+    """There is one if the paths pass only through keys of objects and none goes on where another ends."""
     paths = [*wanted.arrays, *wanted.fields]
     plain = all(_is_plain_key(step) for path in paths for step in path)
     apart = all(sum(other[: len(path)] == path for other in paths) == 1 for path in paths)
@@ -43,7 +43,7 @@ class _Reader:
         kind, self._blank = self._layout((), [])
         self._decode: Callable[[Any], Any] = msgspec.json.Decoder(kind).decode
 
-    def read(self, values: Values, sizes: NDArray[np.int64], decoded: Decoded) -> None:
+    def read(self, values: Values, sizes: NDArray[np.int64], decoded: Decoded) -> list[int]:
         placed: dict[Path, list[int]] = {path: [] for path in self._wanted.arrays}
         if long := np.flatnonzero(sizes > SHALLOW_BYTES).tolist():
             structs, failed, placed = self._read_long(list(values), long, decoded)
@@ -56,7 +56,7 @@ class _Reader:
                 _add_texts(
                     decoded, path, list(map(self._getters[path], structs)), without=failed + placed[path]
                 )
-        decoded.read([at for at in failed if values[at] is not None], lambda at: read_json(values[at] or b""))
+        return failed
 
     def _structs(self, texts: Values) -> tuple[list[Any], list[int]]:
         return each(self._decode, texts, (*STRICT_REFUSALS, TypeError), self._blank)
@@ -78,13 +78,13 @@ class _Reader:
             numbers = {at: flattened(text) for at, text in arrays.items() if get(structs[at]) in _MARKED}
             placed[path] = [at for at, packed in numbers.items() if packed]
             decoded.add_packed(path, placed[path], [numbers[at] for at in placed[path]], "<f8")
-        if miscut := sorted(arrays.keys() - set().union(*placed.values())):
+        if miscut := sorted(set(arrays).difference(failed, *placed.values())):
             again, refused = self._structs(
                 [None if may_nest_deeply(whole[at]) else whole[at] for at in miscut]
             )
             for at, struct in zip(miscut, again, strict=True):
                 structs[at] = struct
-            failed = sorted({*failed}.difference(miscut).union(miscut[at] for at in refused))
+            failed = sorted([*failed, *(miscut[at] for at in refused)])
         return structs, failed, placed
 
     def _layout(self, path: Path, attributes: list[str]) -> tuple[Any, Any]:

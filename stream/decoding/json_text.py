@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream.decoding.faults import MAX_NESTING, Unreadable
 from stream.decoding.json_arrays import cut_middle_array, flattened
@@ -13,6 +14,8 @@ from stream.decoding.json_arrays import cut_middle_array, flattened
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
 SHALLOW_BYTES = 2 * MAX_NESTING - 2  # a message this short cannot be nested too deeply
 _LONG_BYTES = 1024
+_BAD_SYNTAX = ("JSON is malformed", "Input data was truncated")
+_PYTHON_ONLY = re.compile(rb"NaN|Infinity|\xef\xbb\xbf|\\u")  # \\u may open a lone surrogate
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _lenient = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
 
@@ -28,23 +31,29 @@ def read_json(message: bytes) -> Any:
         raise Unreadable("too_large", f"the JSON is nested more than {MAX_NESTING} deep")
     try:
         return msgspec.json.decode(message)
-    except STRICT_REFUSALS:
-        pass
+    except STRICT_REFUSALS as error:
+        if str(error).startswith(_BAD_SYNTAX) and not _PYTHON_ONLY.search(message):
+            raise Unreadable("undecodable", str(error)) from None
     try:
         return _lenient.decode(message.decode(errors="replace").removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
-        raise Unreadable("undecodable", f"not JSON at character {error.pos + 1}: {error.msg}") from None
+        raise Unreadable("undecodable", f"JSON is malformed: {error.msg} (character {error.pos})") from None
     except RecursionError:
-        raise Unreadable("undecodable", "not JSON: brackets are left open") from None
+        raise Unreadable("undecodable", "JSON is malformed: brackets are left open") from None
 
 
 def may_nest_deeply(message: bytes) -> bool:
     # The margin of one is for an array that was cut out.
-    return len(message) > SHALLOW_BYTES and message.count(b"[") + message.count(b"{") >= MAX_NESTING
+    return len(message) > SHALLOW_BYTES and int(np.count_nonzero(_braced(message) == ord("{"))) >= MAX_NESTING
+
+
+def _braced(message: bytes) -> NDArray[np.uint8]:
+    """The bytes, with square brackets turned into curly ones."""
+    return np.frombuffer(message, np.uint8) | np.uint8(0x20)
 
 
 def _nesting(message: bytes) -> int:
-    marks = np.frombuffer(_STRING.sub(b"", message), np.uint8) | 0x20  # makes [ into { and ] into }
+    marks = _braced(_STRING.sub(b"", message))
     brackets = marks[(marks == ord("{")) | (marks == ord("}"))]
     return int(np.where(brackets == ord("{"), np.int8(1), np.int8(-1)).cumsum(dtype=np.int32).max(initial=0))
 
@@ -58,7 +67,7 @@ def _around_long_array(message: bytes) -> Any:
         return None
     unplaced = [np.frombuffer(packed)]
     try:
-        document = json.loads(rest.decode(), parse_constant=lambda _: unplaced.pop())
+        document = json.JSONDecoder(parse_constant=lambda _: unplaced.pop()).decode(rest.decode())
     except ValueError:
         return None
     return None if unplaced else document

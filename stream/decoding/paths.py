@@ -5,6 +5,8 @@ import re
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from stream.decoding.faults import Unreadable
 from stream.decoding.json_text import read_json
 
@@ -54,10 +56,9 @@ def follow(value: Any, path: Path) -> Any:
     [{'a': 1, 'b': 2}]
     """
     for depth, step in enumerate(path):
-        if isinstance(value, str):
-            value = embedded_json(value)
-        elif hasattr(value, "tolist"):
-            value = value.tolist()
+        if type(value) is not dict:
+            value = embedded_json(value) if isinstance(value, str) else value
+            value = value.tolist() if isinstance(value, np.ndarray) else value
         if isinstance(value, dict):
             value = value[step] if step in value else _derived(value, step)
         elif not isinstance(value, list) or isinstance(step, tuple):

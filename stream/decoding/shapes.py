@@ -24,7 +24,9 @@ DTYPES = {"FP16": "<f2", "BF16": "V2", "FP32": "<f4", "FP64": "<f8"} | {
 LABEL_KEYS = ("label", "class_name", "class", "name", "token")
 SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
 NO_ALTERNATIVES = "no token has two alternatives: request logprobs with top_logprobs of 2 or more"
+_SEQUENCES = (list, np.ndarray)
 _PLAIN_NUMBERS = frozenset({float, int})
+_MAX_AXES = 8
 _MAX_PADDED = 2**22
 
 
@@ -86,6 +88,8 @@ def spelled_out(text: str) -> Any:
 
 def _from_list(items: list[Any]) -> Tensor:
     first = items[0] if items else None
+    if isinstance(first, float):
+        return Tensor(_packed(items), "<f8", (len(items),))
     if isinstance(first, dict):
         if "top_logprobs" in first:
             return _from_tokens(items)
@@ -99,9 +103,9 @@ def _from_list(items: list[Any]) -> Tensor:
     if isinstance(first, np.ndarray) and len(items) == 1:
         return tensor_of(first[None])
     shape = [len(items)]
-    while items and isinstance(items[0], list | np.ndarray):
+    while items and isinstance(items[0], _SEQUENCES):
         shape.append(len(items[0]))
-        if not all(isinstance(row, list | np.ndarray) and len(row) == shape[-1] for row in items):
+        if not all(isinstance(row, _SEQUENCES) and len(row) == shape[-1] for row in items):
             raise Unreadable("bad_shape", "the rows differ in length")
         items = list(chain.from_iterable(items))
     return Tensor(_packed(items), "<f8", tuple(shape))
@@ -109,30 +113,30 @@ def _from_list(items: list[Any]) -> Tensor:
 
 def _from_shaped(fields: dict[Any, Any]) -> Tensor:
     """Flat data with a shape, as the Open Inference Protocol has it in JSON and in protobuf."""
-    data = fields.get("data", fields.get("values"))
+    data, datatype = fields.get("data", fields.get("values")), fields.get("datatype")
     if data is None and isinstance(contents := fields.get("contents"), dict):
-        data = next(
-            (values for values in contents.values() if isinstance(values, list | np.ndarray) and len(values)),
-            None,
-        )
-    if isinstance(data, bytes) and (dtype := DTYPES.get(str(fields.get("datatype")))):
-        count: float = len(data) / int(dtype[-1])
-    elif isinstance(data, list | np.ndarray):
-        flat = tensor_of(data)
-        data, dtype, count = flat.data, flat.dtype, math.prod(flat.shape)
+        data = next((part for part in contents.values() if isinstance(part, _SEQUENCES) and len(part)), None)
+    if isinstance(data, _SEQUENCES):
+        tensor = tensor_of(data)
+    elif isinstance(data, bytes) and str(datatype) in DTYPES:
+        tensor = Tensor(data, DTYPES[str(datatype)], ())
     else:
-        raise Unreadable(
-            "not_numeric", f"the tensor of datatype {brief(fields.get('datatype'))} holds no numbers"
-        )
-    try:
-        shape = msgspec.convert(fields["shape"], tuple[int, ...], strict=False)
-    except msgspec.ValidationError:
-        shape = (-1,)
-    if len(shape) > 8 or min(shape, default=0) < 0 or math.prod(shape) != count:
+        raise Unreadable("not_numeric", f"the tensor of datatype {brief(datatype)} holds no numbers")
+    count, shape = len(tensor.data) / np.dtype(tensor.dtype).itemsize, _sizes(fields["shape"])
+    if shape is None or math.prod(shape) != count:
         raise Unreadable(
             "bad_shape", f"the shape is {brief(fields['shape'])}, and there are {count:g} numbers"
         )
-    return Tensor(data, dtype, shape)
+    return Tensor(tensor.data, tensor.dtype, shape)
+
+
+def _sizes(sizes: Any) -> tuple[int, ...] | None:
+    """Protobuf's JSON mapping writes them as strings."""
+    try:
+        shape = tuple(map(int, sizes))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return shape if len(shape) <= _MAX_AXES and (not shape or min(shape) >= 0) else None
 
 
 def entry_keys(entry: dict[Any, Any]) -> tuple[str, str] | None:

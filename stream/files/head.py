@@ -35,7 +35,8 @@ class Head:
 
     def guessed_monitor(self, score: Score | None) -> MonitorConfig:
         """It takes the file as one stream of events, with no segments or versions."""
-        settings = dict(self.settings, segment_by=[], fields=self.settings["fields"] | {"version": None})
+        settings = self.settings.copy()
+        settings.update(segment_by=[], fields=settings["fields"] | {"version": None})
         what = settings.get("values", "alignment")
         if score and isinstance(score, AlignmentScore) != (what == "alignment"):
             raise BadUsage(f"{self.name} holds {what}, which does not go with the score {score.kind}")

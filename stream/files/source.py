@@ -100,11 +100,8 @@ class EventFile:
             times = batch.times(self.monitor.fields.time)
             stamps = np.maximum(np.maximum.accumulate(times), stamp)
             late = batch.messages.offsets[(times != NO_TIME) & (times < stamps - _JITTER_MS)]
-            stamp, timed, behind = (
-                int(stamps[-1]),
-                timed + np.count_nonzero(times != NO_TIME),
-                behind + len(late),
-            )
+            stamp, behind = int(stamps[-1]), behind + len(late)
+            timed += int(np.count_nonzero(times != NO_TIME))
             first = first or next(iter(late), None)
             if 4 * behind > timed:
                 way = "jq -sc 'sort_by(.ts)[]'" if self.head.kind == "kcat dump" else self.monitor.fields.time

@@ -21,7 +21,7 @@ from stream.onboarding.candidates import Candidate, candidates, candidates_in_ob
 from stream.onboarding.sample import Sample
 
 _FIELD_NAMES = {
-    "time": "event_time timestamp timestamp_ms ts ts_ms time time_ms datetime date_time created_at created date",
+    "time": "event_time timestamp timestamp_ms ts ts_ms time time_ms datetime created_at created date",
     "id": "id request_id event_id prediction_id uuid",
     "version": "model_version",
     "model": "model model_name",

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from stream.config.kafka import KafkaConfig
-from stream.config.monitor import RAW_FORMATS, Format
+from stream.config.monitor import Format
 from stream.config.registry import RegistryConfig
 from stream.decoding.encodings import SCHEMA_HEADER, document_reader
 from stream.decoding.faults import MAX_MESSAGE_BYTES, Unreadable
 from stream.decoding.paths import Path, follow
-from stream.decoding.shapes import DTYPES, unpack
 from stream.errors import BadUsage, Failure
 from stream.messages import Headers, Messages
 
@@ -44,10 +43,6 @@ def sample_of(batches: Sequence[Messages], format: Format | None, registry: Regi
     """The messages in the given format, or else in the one that decodes the most of them."""
     if not (records := _records(batches)):
         raise Failure("there is no message to learn from yet")
-    if format and format in RAW_FORMATS:
-        dtype = DTYPES[RAW_FORMATS[format]]
-        arrays = [unpack(value, dtype) for value, _ in records if len(value) % int(dtype[-1]) == 0]
-        return Sample(format, arrays, [[]] * len(arrays))
     formats = [format] if format else _plausible_formats(records, registry)
     best = max((_decoded(records, format, registry) for format in formats), key=lambda s: len(s.documents))
     if best.documents:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,12 +47,15 @@ class Outputs:
     def predicted(self) -> Labels:
         blank = Labels(np.zeros(len(self.faults), np.int32), _INDEX_NAMES)
         if any(stack.labels for stack in self.stacks):
-            return Labels.join([*map(_predicted, self.stacks), blank])[self._order]
-        return _indexes(np.concatenate([*map(_winners, self.stacks), blank.codes - 1]))[self._order]
+            return Labels.join([*map(_predicted, self.stacks, self._winners), blank])[self._order]
+        return _indexes(np.concatenate([*self._winners, blank.codes - 1]))[self._order]
 
     def scores(self, score: LogitScore | None) -> NDArray[np.float32]:
         """NaN for a message that gave no event. None stands for alignment, which needs no more work."""
-        parts = [_scores(stack, score) if score else stack.numbers.ravel() for stack in self.stacks]
+        if score:
+            parts = list(map(_scores, self.stacks, self._winners, repeat(score)))
+        else:
+            parts = [stack.numbers.ravel() for stack in self.stacks]
         return np.concatenate([*parts, np.full(len(self.faults), np.nan)], dtype=np.float32)[self._order]
 
     def logits(self, rows: NDArray[np.intp]) -> NDArray[np.floating]:
@@ -62,6 +65,11 @@ class Outputs:
         joined = np.concatenate(list(map(_rows, compress(self.stacks, alike))))
         logits: NDArray[np.floating] = joined[places[self._order][rows]]
         return logits
+
+    @cached_property
+    def _winners(self) -> list[NDArray[np.intp]]:
+        """For each stack, the column of each event's largest logit. A completion has none: -1."""
+        return [np.full(len(s.messages), -1) if s.tokens else _rows(s).argmax(axis=1) for s in self.stacks]
 
     @cached_property
     def _counts(self) -> list[int]:
@@ -88,18 +96,14 @@ def _rows(stack: Stack) -> NDArray[np.floating]:
     return stack.numbers.reshape(-1, stack.numbers.shape[2])
 
 
-def _scores(stack: Stack, score: LogitScore) -> NDArray[np.floating]:
+def _scores(stack: Stack, winners: NDArray[np.intp], score: LogitScore) -> NDArray[np.floating]:
     if stack.tokens:
         usable = [tokens[np.isfinite(tokens).sum(axis=1) > 1] for tokens in stack.numbers]
         return np.array([score_rows(tokens, score).mean(dtype=np.float64) for tokens in usable])
     rows = _rows(stack)
     step = STACK_BYTES // (8 * rows.shape[1]) + 1
-    return np.concatenate([score_rows(rows[at : at + step], score) for at in range(0, len(rows), step)])
-
-
-def _winners(stack: Stack) -> NDArray[np.intp]:
-    """The column of each event's largest logit. A completion has none: -1."""
-    return np.full(len(stack.messages), -1) if stack.tokens else _rows(stack).argmax(axis=1)
+    pieces = (slice(at, at + step) for at in range(0, len(rows), step))
+    return np.concatenate([score_rows(rows[piece], score, winners[piece]) for piece in pieces])
 
 
 def _indexes(winners: NDArray[np.integer]) -> Labels:
@@ -109,8 +113,7 @@ def _indexes(winners: NDArray[np.integer]) -> Labels:
     return Labels(codes.astype(np.int32), [str(index) if index >= 0 else "" for index in used.tolist()])
 
 
-def _predicted(stack: Stack) -> Labels:
-    winners = _winners(stack)
+def _predicted(stack: Stack, winners: NDArray[np.intp]) -> Labels:
     if not stack.labels:
         return _indexes(winners)
     if len(stack.labels) == 1:

@@ -149,3 +149,14 @@ def test_halves_of_messages_do_not_join_up():
     halves = [b'{"logits":[1,2', b"3]}", b'{"logits":[1,2]},{"logits":[1,2]}', b"", b'{"logits":[3,1]}']
     found = rows(Scorer([monitor()]).score(messages(halves), now_ms=NOW))
     assert [row.get("reason") for row in found] == ["undecodable"] * 4 + [None]
+
+
+@pytest.mark.parametrize("name", ["seldon-raw-fp32", "seldon-raw-bf16"])
+def test_the_fast_path_for_raw_contents_agrees_with_the_careful_one(name):
+    rng, sound = random.Random(SEED), cases.value(name)
+    batch = messages(
+        [rng.choice([None, sound, damaged(rng, sound), damaged(rng, sound)]) for _ in range(1000)]
+    )
+    config = monitor(**cases.settings(name), segment_by=["model_name"])
+    fast, careful = (Scorer([config], also=also).score(batch, now_ms=NOW) for also in ([], ["parameters.a"]))
+    assert (rows(fast), fast.rejects) == (rows(careful), careful.rejects)
