@@ -13,6 +13,7 @@ from monitors.calibration.curve import Array, Curve
 from monitors.scoring.alignment import alignment_likelihood
 from monitors.scoring.settings import AlignmentScore
 
+FENCE = 3  # times the range of all but the outer percents
 LARGEST_LOG_ODDS = 15  # at the cut; beyond it, epsilon is too close to 1 for a float to place the cut
 
 
@@ -40,6 +41,9 @@ def _log_odds(curve: Curve) -> tuple[float, float]:
     if scores[curve.outliers > 0].max() <= scores[curve.normal > 0].min():
         # Separated classes have no finite best fit. Platt's (1999) softened labels give them one.
         targets = curve.outliers * (outliers + 1) / (outliers + 2) + curve.normal / (normal + 2)
+    low, high = scores[(events.cumsum() / events.sum()).searchsorted([0.01, 0.99])]
+    if high > low:  # one wild value, such as a -9999 for "none", would otherwise decide the fit
+        scores = scores.clip(low - FENCE * (high - low), high + FENCE * (high - low))
     centre, spread = scores.mean(), scores.std()
     slope, intercept = _logistic_regression((scores - centre) / spread, events, targets)
     prior = math.log(curve.outlier_share / (1 - curve.outlier_share) * normal / outliers)

@@ -15,9 +15,9 @@ from stream.web.words import counted, percent
 HEADER = ["score", "AUROC", "FPR at 95% TPR", "average precision"]
 MANY_FLAGS = 0.1  # of normal events
 FLIPPED = (
-    "the labels look flipped, since outliers score no lower than normal events. Swap --normal and "
-    "--outliers, or set --outlier-label. If the labels are right, no threshold can flag these outliers, "
-    "though rising scores still raise a drift alert: calibrate on normal data alone"
+    "outliers score no lower than normal events, so the labels look flipped or unrelated to the score. "
+    "Swap --normal and --outliers, or set --outlier-label. If the labels are right, no threshold can flag "
+    "these outliers, though rising scores still raise a drift alert: calibrate on normal data alone"
 )
 
 

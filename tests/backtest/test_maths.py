@@ -151,6 +151,11 @@ def test_epsilon_places_a_cut_far_out_in_a_tail(goal):
     assert gap.holds(score.cut)
 
 
+def test_one_wild_score_does_not_decide_the_likelihood():
+    clean, wild = (fitted(normal, MISMATCHED)[0] for normal in (MATCHED, np.r_[MATCHED, np.float32(-9999)]))
+    assert (wild.tau, wild.k) == pytest.approx((clean.tau, clean.k), rel=0.1)
+
+
 def test_flipped_or_constant_scores_give_no_likelihood():
     assert fitted(MISMATCHED, MATCHED)[0] is None
     assert fitted(np.ones(9, "f4"), np.ones(9, "f4"))[0] is None
