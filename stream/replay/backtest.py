@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from rich.console import Console
@@ -22,6 +23,11 @@ from stream.replay.summary import Summary
 from stream.replay.targets import write
 from stream.replay.terminal import Bar, print_facts
 
+if TYPE_CHECKING:
+    from stream.web.replay_report import ReplayReport
+
+SHOWN_BY_REPORT = ("events", "incidents")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Backtest:
@@ -35,53 +41,45 @@ class Backtest:
 
     def run(self) -> None:
         feeds = self.inputs.feeds(self.span, in_order=True)
-        monitors = [monitor for feed in feeds for monitor in feed.monitors]
         summaries = {m.name: self._prepare(feed, m) for feed in feeds for m in feed.monitors}
-        report = None
-        if self.report_path:
-            from stream.web.replay_report import ReplayReport  # loads jinja2
-
-            report = ReplayReport(monitors, source=", ".join(feed.name for feed in feeds))
+        report = _report(feeds) if self.report_path else None
         for feed in feeds:
-            bar = Bar(feed)
-            with bar.following(
-                replay_feed(feed, {m.name: summaries[m.name].monitor for m in feed.monitors})
-            ) as steps:
-                for verdicts in steps:
-                    for name, v in verdicts.items():
-                        summaries[name].add(v)
-                        if report:
-                            report.add(
-                                name,
-                                events=v.events,
-                                windows=v.windows,
-                                alerts=v.alerts,
-                                positions=v.positions,
-                            )
-                    if alerts := list(heapq.merge(*(v.alerts for v in verdicts.values()), key=_when)):
-                        bar.hide()
-                        self._announce(alerts)
+            self._replay(feed, summaries, report)
         notes = self._sum_up(summaries)
         if report and self.report_path:
-            for name, summary in summaries.items():
-                report.add(name, windows=summary.monitor.finish())
             write(self.report_path, report.html(notes=notes))
         for summary in summaries.values():
             if failure := summary.failure():
                 raise failure
 
     def _prepare(self, feed: Feed, settings: MonitorConfig) -> Summary:
-        normal, deployment = (
-            baseline(self.reference, settings, self.inputs.narrowed(settings.name)),
-            self.inputs.deployment,
-        )
+        normal = baseline(self.reference, settings, self.inputs.narrowed(settings.name))
+        deployment, references = self.inputs.deployment, normal.references
         if self.inject:
             file, at, share = self.inject
             injection = Injection(file, sample_of(self.inputs.file_feed(file), settings), bound_of(at), share)
-            monitor: Monitor = Drill(settings, injection, deployment=deployment, references=normal.references)
+            monitor: Monitor = Drill(settings, injection, deployment=deployment, references=references)
         else:
-            monitor = Monitor(settings, deployment=deployment, references=normal.references)
-        return Summary(feed, monitor, normal.references, normal.origin)
+            monitor = Monitor(settings, deployment=deployment, references=references)
+        return Summary(feed, monitor, references, normal.origin)
+
+    def _replay(self, feed: Feed, summaries: dict[str, Summary], report: "ReplayReport | None") -> None:
+        monitors, bar = {m.name: summaries[m.name].monitor for m in feed.monitors}, Bar(feed)
+        with bar.following(replay_feed(feed, monitors)) as steps:
+            for verdicts in steps:
+                for name, verdict in verdicts.items():
+                    summaries[name].add(verdict)
+                    if report:
+                        report.add(
+                            name, events=verdict.events, windows=verdict.windows,
+                            alerts=verdict.alerts, positions=verdict.positions,
+                        )  # fmt: skip
+                if alerts := list(heapq.merge(*(each.alerts for each in verdicts.values()), key=_when)):
+                    bar.hide()
+                    self._announce(alerts)
+        if report:
+            for name, monitor in monitors.items():
+                report.add(name, windows=monitor.finish())
 
     def _announce(self, alerts: list[Alert]) -> None:
         if self.publish:
@@ -95,18 +93,19 @@ class Backtest:
         """Print each monitor's facts, and return those that a report does not show by itself."""
         console, notes = Console(stderr=self.as_json), []
         for name, summary in summaries.items():
-            facts = summary.facts()
+            facts, source = summary.facts(), summary.feed.name
             console.print()
-            print_facts(
-                console, f"{name} on {summary.feed.name}" if self.inputs.config else summary.feed.name, facts
-            )
+            print_facts(console, f"{name} on {source}" if self.inputs.config else source, facts)
             whose = f" ({name})" if len(summaries) > 1 else ""
-            notes += [
-                f"{label.title()}{whose}: {fact}."
-                for label, fact in facts
-                if label not in ("events", "incidents")
-            ]
+            notes += [f"{key.title()}{whose}: {fact}." for key, fact in facts if key not in SHOWN_BY_REPORT]
         return notes
+
+
+def _report(feeds: list[Feed]) -> "ReplayReport":
+    from stream.web.replay_report import ReplayReport  # loads jinja2
+
+    monitors = [monitor for feed in feeds for monitor in feed.monitors]
+    return ReplayReport(monitors, source=", ".join(feed.name for feed in feeds))
 
 
 def _when(alert: Alert) -> float:

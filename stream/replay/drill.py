@@ -75,23 +75,18 @@ class Drill(Monitor):
                 else "--at is past the last event, so nothing was injected; choose an earlier point"
             )
         when = f"event {self._start + 1:,}" if self._start_ms == NO_TIME else f"{moment(self._start_ms)} UTC"
-        mixed = (
-            f"{counted(self._injected, 'outlier')} of {injection.name}, {injection.share * 100:g}% of events"
-        )
-        later = self.progress().in_references - self._learned
-        warming = (
-            f"; {later:,} of its events went into the references of segments still warming up"
-            if later
-            else ""
-        )
-        return [("injected", f"{mixed} from {when}"), ("drill", self._outcome(self._start) + warming)]
+        outliers, outcome = counted(self._injected, "outlier"), self._outcome(self._start)
+        if later := self.progress().in_references - self._learned:
+            outcome += f"; {later:,} of its events went into the references of segments still warming up"
+        mixed = f"{outliers} of {injection.name}, {injection.share * 100:g}% of events from {when}"
+        return [("injected", mixed), ("drill", outcome)]
 
     def _outcome(self, start: int) -> str:
         until = min((onset for onset, end in self._real.values() if end >= start), default=self.seen)
         if alerts := [(position, alert) for position, alert in self._alerts if position < until]:
             critical = [(position, alert) for position, alert in alerts if alert.severity == "critical"]
             paged = f"critical after {self._delay(start, *critical[0])}" if critical else "a warning only"
-            return f"caught after {self._delay(start, *alerts[0])}; {paged}"
+            return f"caught after {self._delay(start, *alerts[0])} as {alerts[0][1].kind}; {paged}"
         if until == self.seen:
             return f"missed: no alert in the {counted(until - start, 'event')} that followed"
         when = f"{counted(until - start, 'event')} later" if until > start else "there"
@@ -129,9 +124,7 @@ class Drill(Monitor):
         self._injected += len(rows)
         taken = np.arange(len(events))
         taken[rows] = len(events) + np.arange(len(rows))
-        classes = (
-            events.predicted
-            and outliers.predicted
-            and Labels.join([events.predicted, outliers.predicted])[taken]
-        )
+        classes = None
+        if events.predicted and outliers.predicted:
+            classes = Labels.join([events.predicted, outliers.predicted])[taken]
         return replace(events, score=np.concatenate([events.score, outliers.score])[taken], predicted=classes)

@@ -47,11 +47,7 @@ class Summary:
         progress = self.monitor.progress()
         times = period(self._first_ms, self.monitor.time) or ", with no times"
         invalid = f"; {progress.seen - self._valid:,} invalid" if progress.seen > self._valid else ""
-        flagged = (
-            f", {percent(self._flags / self._thresholded)} flagged"
-            if progress.judged and self._thresholded
-            else ""
-        )
+        flagged = f", {percent(self._flags / max(1, self._thresholded))} flagged" if progress.judged else ""
         return [
             ("events", f"{progress.seen:,}{times}{invalid}" if progress.seen else "none"),
             ("reference", self._reference()),
@@ -82,9 +78,8 @@ class Summary:
         if learned := progress.in_references:
             which = f"the first {learned:,}"
             if self._given or len(self.monitor.normal.roster) > 2:
-                which = (
-                    f"{counted(learned, 'event')}, the first of each {'other ' if self._given else ''}segment"
-                )
+                other = "other " if self._given else ""
+                which = f"{counted(learned, 'event')}, the first of each {other}segment"
             parts.append(which + period(progress.reference_start_ms, progress.reference_end_ms))
         return "; and ".join(parts) or "none"
 
@@ -92,8 +87,6 @@ class Summary:
         if not (last := self._incidents.values()):
             return "none"
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(a.kind for a in last).most_common())
-        critical, still_open = (
-            sum(a.severity == "critical" for a in last),
-            sum(a.state != "resolved" for a in last),
-        )
+        critical = sum(alert.severity == "critical" for alert in last)
+        still_open = sum(alert.state != "resolved" for alert in last)
         return f"{kinds} ({critical or 'none'} critical, {still_open or 'none'} still open)"
