@@ -154,9 +154,9 @@ def false_incidents(models: list[Model], runs: int) -> None:
         "independent": (Model.draw, driftwire),
         "geometric bursts, mean 5": (partial(Model.geometric, mean=5), driftwire),
         "geometric bursts, mean 20": (Model.geometric, driftwire),
-        "the same, 8 interleaved": (partial(Model.geometric, clients=8), driftwire),
+        "geometric bursts, 8 interleaved": (partial(Model.geometric, clients=8), driftwire),
         "log-normal bursts, mean 20": (Model.log_normal, driftwire),
-        "the same, 8 interleaved ": (partial(Model.log_normal, clients=8), driftwire),
+        "log-normal bursts, 8 interleaved": (partial(Model.log_normal, clients=8), driftwire),
         "eight levels": (Model.rounded, driftwire),
         "70% ties": (Model.tied, driftwire),
         "200 segments": (Model.draw, in_segments),
@@ -164,7 +164,7 @@ def false_incidents(models: list[Model], runs: int) -> None:
         "wobble, of the lowest": (partial(Model.wobble, slide=False), driftwire),
     }
     for name, (traffic, detector) in cases.items():
-        rng, ours, theirs = np.random.default_rng(4), [], []
+        rng, ours, theirs = np.random.default_rng([4, *name.encode()]), [], []
         for model in models:
             for run in range(runs):
                 scores = traffic(model, REFERENCE + CLEAN_RUN + run, rng)
@@ -173,7 +173,7 @@ def false_incidents(models: list[Model], runs: int) -> None:
                     theirs.append(len([*adwin(scores)]))
         peer = f"{1e6 * np.mean(theirs) / CLEAN_RUN:,.1f}" if theirs else ""
         row(
-            name.strip(),
+            name,
             f"{len(ours) * CLEAN_RUN / 1e6:.0f}M",
             sum(ours),
             f"{1e6 * np.mean(ours) / CLEAN_RUN:.2f}",

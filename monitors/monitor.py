@@ -31,7 +31,7 @@ from monitors.settings import Rules
 from monitors.window import Window
 from monitors.windowing.windows import Windows
 
-SHORTEST_EPOCH, LONGEST_EPOCH = 125, 65_536  # between these, an epoch is a quarter of all events so far
+SHORTEST_EPOCH, LONGEST_EPOCH = 125, 131_072  # between these, an epoch is a quarter of all events so far
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,27 @@ class Monitor(Saved):
     saved = ("seen", "time", "epoch", "normal", "watches", "notices", "windows")
 
     def __init__(
-        self, rules: Rules, *, deployment: str, references: Mapping[str, Reference] | None = None
+        self,
+        rules: Rules,
+        *,
+        deployment: str,
+        references: Mapping[str, Reference] | None = None,
+        windows: bool = True,
     ) -> None:
-        """`references` are by segment text, and are for the first model version that is seen."""
+        """`references` are by segment text, and are for the first model version that is seen.
+
+        A caller that reads no windows saves their cost with `windows=False`; the alerts are the same.
+        """
         self.rules = rules
         self.seen, self.time = 0, NO_TIME
-        self.epoch = [0, SHORTEST_EPOCH]  # its first position, and that of the next
+        # Until there is a reference there is little to learn, so without one the first epochs are longer.
+        self._shortest_epoch = max(SHORTEST_EPOCH, 0 if references else rules.reference.events // 4)
+        self.epoch = self._next_epoch()  # its first position, and that of the one after
         self.normal = Normal(rules, dict(references or {}))
         writer = Writer(rules, deployment, self.normal)
         self.watches, self.notices = Watches(writer), Notices(writer)
         self.windows = Windows(rules, self.normal)
-        self._restored = False
+        self._windowed, self._restored = windows, False
         self._refresh()
 
     def judge(self, events: Events) -> Verdict:
@@ -77,7 +87,8 @@ class Monitor(Saved):
         for run, slot in self._runs(events):
             ranked = self.normal.rank(run, slot, self.seen)
             raised += self._watch(ranked)
-            windows += self.windows.add(ranked.rows, run.late)
+            if self._windowed:
+                windows += self.windows.add(ranked.rows, run.late)
             runs.append(run)
             thresholds.append(ranked.rows.threshold)
             self.seen, self.time = self.seen + len(run), int(run.time[-1])
@@ -178,12 +189,24 @@ class Monitor(Saved):
     def _end_epoch(self) -> None:
         normal, watches = self.normal, self.watches
         normal.end_epoch(self.epoch[0], self.seen, self.time, troubled=watches.troubled)
-        self.epoch = [self.seen, self.seen + min(max(self.seen // 4, SHORTEST_EPOCH), LONGEST_EPOCH)]
+        self.epoch = self._next_epoch()
         watches.troubled = False
         watches.segmented |= len(normal.roster) > 2
         if normal.roster.crowded:
-            busy, learned = watches.busy_slots() + self.windows.slots(), normal.references.count
-            self.forget(normal.roster.expire(self.seen, self.time, learned=learned, busy=busy))
+            self._expire()
+
+    def _expire(self) -> None:
+        """Free idle slots, but none that an open incident or window still names."""
+        roster, window = self.normal.roster, self.rules.window
+        slots = np.setdiff1d(roster.in_use(), self.watches.busy_slots()).astype(np.int64)
+        if self.time == NO_TIME:
+            slots = slots[self.seen - roster.last_position[slots] > window.events]
+        else:
+            slots = slots[self.time - roster.last_time[slots] >= window.size]
+        self.forget(roster.expire(self.seen, self.time, slots, learned=self.normal.references.count))
+
+    def _next_epoch(self) -> list[int]:
+        return [self.seen, self.seen + min(max(self.seen // 4, self._shortest_epoch), LONGEST_EPOCH)]
 
     def _refresh(self) -> None:
         self.grow(len(self.normal.roster))

@@ -107,7 +107,8 @@ class Notices(Saved):
         )
         rate = float(np.average(flagged, weights=references.count[slots]))
         low, high = quantiles[:, LOW].min(), quantiles[:, HIGH].max()
-        if rate < 0.8 and value >= quantiles.min() - (high - low) / 3:
+        calibrated = references.given.any()  # on data that may well have been separable
+        if rate < 0.8 and (calibrated or value >= quantiles.min() - (high - low) / 3):
             return []
         summary = (
             f"the threshold {value:.4g} flags {percent(rate) if rate else 'none'} of the reference, whose "

@@ -50,9 +50,10 @@ class Copies(Saved):
     def sift(self, events: Events, groups: Groups, references: References, traffic: Traffic) -> Novelty:
         scores, times, stride = events.score, events.time, traffic.stride
         ranked = references.count > 0
-        evidence = groups.scatter(groups.each(ranked))
+        evidence = np.ones(len(scores), bool)
         repeat = (scores == np.concatenate((self.latest, scores[:-1]))).view(np.uint8)
         if not ranked[groups.slots].all():
+            evidence = groups.scatter(groups.each(ranked))
             repeat[~evidence] = Repeat.UNKNOWN.value
 
         own = groups.gather(scores)

@@ -103,13 +103,12 @@ class Roster(Saved):
             self._pool = json.dumps(dict.fromkeys(fields(segment), "other"), separators=(",", ":"))
         return segment and self._pool
 
-    def expire(self, position: int, time: int, *, learned: Ints, busy: list[int]) -> Ints:
+    def expire(self, position: int, time: int, candidates: Ints, *, learned: Ints) -> Ints:
         """At the cap, free the idlest tenth of the slots. One with a reference must be idle for a day."""
         self.crowded = False
-        slots = np.setdiff1d(self.in_use(), busy).astype(np.int64)
-        cheap = (learned[slots] == 0) | (time == NO_TIME)
-        idle = cheap & (position - self.last_position[slots] >= IDLE_EVENTS)
-        slots = slots[idle | (time - self.last_time[slots] >= IDLE_MS)]
+        cheap = (learned[candidates] == 0) | (time == NO_TIME)
+        idle = cheap & (position - self.last_position[candidates] >= IDLE_EVENTS)
+        slots: Ints = candidates[idle | (time - self.last_time[candidates] >= IDLE_MS)]
         slots = slots[np.argsort(self.last_position[slots])][: self.cap // 10 + 2]
         for slot in slots.tolist():
             del self._slots[self.versions[slot], self.segments[slot]]
@@ -117,7 +116,7 @@ class Roster(Saved):
         left = {version for version, _ in self._slots}
         self.releases = [version for version in self.releases if version in left]
         self.pools = [slot for slot in self.pools if slot not in self.free]
-        return np.asarray(slots)
+        return slots
 
 
 def fields(segment: str) -> dict[str, str]:

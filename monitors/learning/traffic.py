@@ -30,7 +30,7 @@ def dispersion(bins: Bins) -> float:
     incident touches.
     """
     bins = bins[len(bins) % BLOCKS[0] :]
-    cells = bins % TROUBLED + BINS * (np.arange(len(bins)) // BLOCKS[0])
+    cells = (bins & BINS - 1) + np.arange(0, BINS * len(bins) // BLOCKS[0], BINS).repeat(BLOCKS[0])
     counts = np.bincount(cells, minlength=BINS * len(bins) // BLOCKS[0]).reshape(-1, BINS)
     found, largest = 1.0, BLOCKS[0]
     for size in BLOCKS:
@@ -53,7 +53,7 @@ def _unevenness(first: Ints, second: Ints) -> float:
 
 def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
     """By how many standard deviations the lower half has clearly moved down, and the upper half up."""
-    below = np.bincount(bins, minlength=BINS).cumsum()[:-1] / len(bins)
+    below = np.bincount(bins & BINS - 1, minlength=BINS).cumsum()[:-1] / len(bins)
     moved = ndtri(below.clip(1e-6, 1 - 1e-6)) - ndtri(CUTS)
     density = np.exp(-(ndtri(CUTS) ** 2) / 2) / math.sqrt(2 * math.pi)
     doubt = 1.5 * np.sqrt(CUTS * (1 - CUTS) * dispersion / len(bins)) / density
@@ -117,6 +117,7 @@ class Traffic(Saved):
         if troubled.any():
             bins = bins + (troubled & (bins != NO_BIN)).view(np.uint8) * TROUBLED
         self._bins += (evidence := bins.tobytes().replace(bytes([NO_BIN]), b""))
+        del self._bins[:-MOST]
         self.fresh += len(evidence)
         self.copies += int(streaks[streaks < LONGEST_STREAK].sum())
         self.events += ranked
@@ -137,13 +138,12 @@ class Traffic(Saved):
         self.time = time
         if self.fresh >= FEWEST:
             if not troubled:
-                moved = shifts(np.array(self._bins[-self.fresh :], np.uint8) % TROUBLED, self.dispersion)
+                moved = shifts(np.array(self._bins[-self.fresh :], np.uint8), self.dispersion)
                 most = np.add(self.wander, WANDER_PACE * self.events)
                 self.wander = np.clip(moved, self.wander, most).tolist()
             self._measure()
 
     def _measure(self) -> None:
-        self._bins = self._bins[-MOST:]
         self.bursts = [*self.bursts, 1 + 2 * self.copies / self.events][-MEMORY:]
         self.dispersions = [*self.dispersions, dispersion(np.array(self._bins, np.uint8))][-MEMORY:]
         self.measured += self.events

@@ -41,10 +41,6 @@ class Windows(Saved):
         super().restore(tree)
         self.panes = [Pane.restored(pane) for pane in tree["panes"]]
 
-    def slots(self) -> list[int]:
-        """Those that the open window has counted."""
-        return [slot for pane in self.panes for slot in np.flatnonzero(pane.counts.events).tolist()]
-
     def add(self, rows: Rows, late: Bools | None) -> list[Window]:
         """Count the rows, and return the windows that they close."""
         untimed = int(np.searchsorted(rows.time, NO_TIME, "right"))

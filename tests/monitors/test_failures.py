@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from monitors.events import NO_TIME
+from monitors.reference import Reference
 from tests.monitors.traffic import DAY, HOUR, MINUTE, MONDAY, Draw, alerts, events, monitor, ms, story
 
 SILENCE = ["silence firing", "silence resolved"]
@@ -55,6 +56,11 @@ def test_a_tau_on_another_scale_gives_one_warning_that_says_so(tau, flags):
     assert (alert.kind, alert.severity) == ("flag_rate", "warning")
     assert f"flags {flags} of the reference" in alert.summary
     assert "check tau" in alert.summary
+
+
+def test_a_calibrated_threshold_may_flag_none_of_its_reference():
+    given, fixed = {"": Reference.of(Draw()(1000))}, {"kind": "fixed", "value": -9}
+    assert alerts(events(Draw()(2000)), references=given, threshold=fixed) == []
 
 
 def with_gap(gap_ms):

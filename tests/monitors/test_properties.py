@@ -143,6 +143,12 @@ def test_results_ignore_a_restart_at_any_point(case, seed):
     assert outcome(case, batches, restarted) == in_one_batch(case, seed)
 
 
+def test_alerts_are_the_same_without_windows():
+    verdict = monitor(windows=False, **COMMON | CASES["capped"]).judge(eventful(0))
+    assert [alert.model_dump_json() for alert in verdict.alerts] == in_one_batch("capped", 0)["alerts"]
+    assert verdict.windows == []
+
+
 def test_a_saved_state_does_not_change_as_the_monitor_goes_on():
     judge, stream = new_monitor("cusum"), eventful(0)
     judge.judge(stream[:5000])

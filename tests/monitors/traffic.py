@@ -65,14 +65,13 @@ def locale(value):
     return json.dumps({"locale": str(value)}, separators=(",", ":"))
 
 
-def monitor(references=None, **settings):
+def monitor(references=None, windows=True, **settings):
     rules = Rules.model_validate({"name": "classifier", "topic": "outputs", **settings})
-    return Monitor(rules, deployment="test", references=references)
+    return Monitor(rules, deployment="test", references=references, windows=windows)
 
 
 def alerts(stream, **settings):
-    """With few windows, which would take most of the time."""
-    return monitor(**{"window": {"size": "1d"}} | settings).judge(stream).alerts
+    return monitor(windows=False, **settings).judge(stream).alerts
 
 
 def story(raised):
