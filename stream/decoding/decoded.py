@@ -97,6 +97,8 @@ class Decoded:
                 yield position, tensor_of(value)
             except Unreadable as error:
                 misfits[position] = Fault(error.fault.reason, f"{name}: {error.fault.detail}")
+            except (ValueError, RecursionError):  # a structure odd enough to trip Python or NumPy
+                misfits[position] = Fault("bad_shape", f"{name} has no shape that can be scored")
 
 
 def _pieces(items: Any, bytes_each: int) -> Iterator[Any]:

@@ -95,6 +95,4 @@ def _read_raw(value: bytes, *, format: Format) -> NDArray[np.floating]:
     try:
         return unpack(value, DTYPES[RAW_FORMATS[format]])
     except ValueError:
-        raise Unreadable(
-            "undecodable", f"{len(value)} bytes are no whole number of {format} values"
-        ) from None
+        raise Unreadable("undecodable", f"{len(value)} bytes do not divide into {format} values") from None

@@ -53,9 +53,8 @@ class _Reader:
             decoded.fields[path] = list(map(self._getters[path], structs))
         for path in self._wanted.arrays:
             if len(failed) + len(placed[path]) < len(structs):
-                _add_texts(
-                    decoded, path, list(map(self._getters[path], structs)), without=failed + placed[path]
-                )
+                texts = list(map(self._getters[path], structs))
+                _add_texts(decoded, path, texts, without=failed + placed[path])
         return failed
 
     def _structs(self, texts: Values) -> tuple[list[Any], list[int]]:
@@ -79,9 +78,8 @@ class _Reader:
             placed[path] = [at for at, packed in numbers.items() if packed]
             decoded.add_packed(path, placed[path], [numbers[at] for at in placed[path]], "<f8")
         if miscut := sorted(set(arrays).difference(failed, *placed.values())):
-            again, refused = self._structs(
-                [None if may_nest_deeply(whole[at]) else whole[at] for at in miscut]
-            )
+            uncut = [None if may_nest_deeply(whole[at]) else whole[at] for at in miscut]
+            again, refused = self._structs(uncut)
             for at, struct in zip(miscut, again, strict=True):
                 structs[at] = struct
             failed = sorted([*failed, *(miscut[at] for at in refused)])
@@ -110,16 +108,13 @@ def _is_plain_key(step: Any) -> bool:
 
 def _add_texts(decoded: Decoded, path: Path, texts: list[Any], *, without: list[int]) -> None:
     positions = np.delete(np.arange(len(texts)), without) if without else np.arange(len(texts))
-    if 8 * len(without) > len(texts):
+    if len(without) > 256:
         texts = [texts[at] for at in positions.tolist()]
-    else:
+    else:  # quicker for a few
         for at in sorted(without, reverse=True):
             del texts[at]
     stacks, others = parse_arrays(texts)
-    decoded.stacks[path] += (
-        Stack(positions[at], numbers.reshape(len(at), *squeezed(numbers.shape[1:]))) for at, numbers in stacks
-    )
-    if others:
-        decoded.add_values(
-            path, ((int(positions[at]), embedded_json(bytes(texts[at]))) for at in sorted(others))
-        )
+    for alike, numbers in stacks:
+        shape = squeezed(numbers.shape[1:])
+        decoded.stacks[path].append(Stack(positions[alike], numbers.reshape(len(alike), *shape)))
+    decoded.add_values(path, ((int(positions[at]), embedded_json(bytes(texts[at]))) for at in sorted(others)))

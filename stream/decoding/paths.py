@@ -83,7 +83,7 @@ def _item(items: list[Any], step: str) -> Any:
     if step.isdecimal():
         return items[int(step)] if int(step) < len(items) else None
     for item in items:
-        if isinstance(item, dict) and item.get("name") == step:
+        if isinstance(item, dict) and isinstance(name := item.get("name"), str) and name == step:
             return item
     return None
 

@@ -21,8 +21,8 @@ DTYPES = {"FP16": "<f2", "BF16": "V2", "FP32": "<f4", "FP64": "<f8"} | {
     for name, code in (("INT", "i"), ("UINT", "u"))
     for size in (1, 2, 4, 8)
 }
-LABEL_KEYS = ("label", "class_name", "class", "name", "token")
-SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
+_LABEL_KEYS = ("label", "class_name", "class", "name", "token")
+_SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
 NO_ALTERNATIVES = "no token has two alternatives: request logprobs with top_logprobs of 2 or more"
 _SEQUENCES = (list, np.ndarray)
 _PLAIN_NUMBERS = frozenset({float, int})
@@ -71,7 +71,7 @@ def tensor_of(value: Any) -> Tensor:
     if isinstance(value, list):
         return _from_list(value)
     if isinstance(value, dict):
-        return _from_shaped(value) if "shape" in value else _from_labelled([value])
+        return _from_shaped(value) if is_shaped(value) else _from_labelled([value])
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
         return Tensor(value.tobytes(), value.dtype.str, value.shape)
     return Tensor(_packed([value]), "<f8", ())
@@ -93,15 +93,19 @@ def _from_list(items: list[Any]) -> Tensor:
     if isinstance(first, dict):
         if "top_logprobs" in first:
             return _from_tokens(items)
-        if "shape" in first:
+        if is_shaped(first):
             if len(items) > 1:
                 raise Unreadable("bad_shape", "several tensors: end the path with the name of one")
             return _from_shaped(first)
         return _from_labelled([items] if entry_keys(first) else items)
     if isinstance(first, list) and first and isinstance(first[0], dict):
         return _from_labelled(items)
-    if isinstance(first, np.ndarray) and len(items) == 1:
-        return tensor_of(first[None])
+    return _from_nested(items)
+
+
+def _from_nested(items: Any) -> Tensor:
+    if isinstance(items, np.ndarray) or (len(items) == 1 and isinstance(items[0], np.ndarray)):
+        return tensor_of(np.asarray(items))
     shape = [len(items)]
     while items and isinstance(items[0], _SEQUENCES):
         shape.append(len(items[0]))
@@ -111,22 +115,25 @@ def _from_list(items: list[Any]) -> Tensor:
     return Tensor(_packed(items), "<f8", tuple(shape))
 
 
+def is_shaped(fields: dict[Any, Any]) -> bool:
+    return isinstance(fields.get("shape"), list)
+
+
 def _from_shaped(fields: dict[Any, Any]) -> Tensor:
     """Flat data with a shape, as the Open Inference Protocol has it in JSON and in protobuf."""
     data, datatype = fields.get("data", fields.get("values")), fields.get("datatype")
     if data is None and isinstance(contents := fields.get("contents"), dict):
         data = next((part for part in contents.values() if isinstance(part, _SEQUENCES) and len(part)), None)
     if isinstance(data, _SEQUENCES):
-        tensor = tensor_of(data)
+        tensor = _from_nested(data)
     elif isinstance(data, bytes) and str(datatype) in DTYPES:
         tensor = Tensor(data, DTYPES[str(datatype)], ())
     else:
         raise Unreadable("not_numeric", f"the tensor of datatype {brief(datatype)} holds no numbers")
     count, shape = len(tensor.data) / np.dtype(tensor.dtype).itemsize, _sizes(fields["shape"])
     if shape is None or math.prod(shape) != count:
-        raise Unreadable(
-            "bad_shape", f"the shape is {brief(fields['shape'])}, and there are {count:g} numbers"
-        )
+        stated = brief(fields["shape"])
+        raise Unreadable("bad_shape", f"the shape is {stated}, and there are {count:g} numbers")
     return Tensor(tensor.data, tensor.dtype, shape)
 
 
@@ -141,8 +148,8 @@ def _sizes(sizes: Any) -> tuple[int, ...] | None:
 
 def entry_keys(entry: dict[Any, Any]) -> tuple[str, str] | None:
     """The keys of an entry such as {"label": "cat", "score": 0.9}."""
-    label = next((key for key in LABEL_KEYS if key in entry), None)
-    score = next((key for key in SCORE_KEYS if key in entry), None)
+    label = next((key for key in _LABEL_KEYS if key in entry), None)
+    score = next((key for key in _SCORE_KEYS if key in entry), None)
     return (label, score) if label and score else None
 
 
@@ -182,18 +189,16 @@ def _from_tokens(tokens: list[Any]) -> Tensor:
 
 def _packed(numbers: Sequence[Any]) -> bytes:
     if not _PLAIN_NUMBERS.issuperset(map(type, numbers)):
-        numbers = list(map(number_of, numbers))
+        numbers = list(map(_number, numbers))
     try:
         return struct.pack(f"<{len(numbers)}d", *numbers)
     except struct.error:
         raise Unreadable("not_finite", "an integer is too large for a float") from None
 
 
-def number_of(value: Any) -> float:
+def _number(value: Any) -> float:
     if value is None:
-        raise Unreadable(
-            "not_finite", "a null stands among the numbers, and could be a NaN or a masked class"
-        )
+        raise Unreadable("not_finite", "a null stands among the numbers; it could be NaN or masked")
     if not isinstance(value, bool | bytes | np.ndarray):
         with contextlib.suppress(TypeError, ValueError, OverflowError):
             return float(value)

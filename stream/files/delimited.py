@@ -51,6 +51,8 @@ def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
 
 def _table(lines: NDArray[np.int64], rows: list[Row], layout: Layout) -> Table:
     width, faults = len(layout.names), {}
+    if (last := rows[-1][-1]).endswith("\n"):
+        raise ValueError(f"a quote on line {lines[-1] - len(last.splitlines()) + 1} is never closed")
     if rows[-1][0].strip(" :").lower() in _SUMMARIES:
         faults[len(rows) - 1] = Fault("bad_shape", "a summary of the rows above is no event")
     for at in np.flatnonzero(np.fromiter(map(len, rows), np.intp) != width).tolist():
@@ -60,6 +62,8 @@ def _table(lines: NDArray[np.int64], rows: list[Row], layout: Layout) -> Table:
     columns = {name: cells for name, cells in zip(layout.names, zip(*rows, strict=True), strict=True) if name}
     if layout.decimal_comma:
         columns = {name: tuple(map(_with_decimal_point, cells)) for name, cells in columns.items()}
+    if list(columns) == ["0"]:  # nothing but a number on each line
+        return Table(lines, {"alignment": columns["0"]}, faults, bare="alignment")
     return Table(lines, dict(columns), faults)
 
 
@@ -75,6 +79,8 @@ def _layout(lines: list[str]) -> Layout:
     if not (numeric := [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]):
         raise ValueError("it is not JSON, nor a table with a column of numbers")
     first = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), 0)
+    if any(cell[:1] == "[" and "]" not in cell and _NUMBER.fullmatch(cell[1:]) for cell in rows[first]):
+        raise ValueError(f"the array on line {first + 1} is cut into cells; put it in double quotes")
     if (header := _header(rows, first, numeric)) is None:
         numbers = count()
         names = [str(next(numbers)) if any(cells) else "" for cells in columns]

@@ -65,33 +65,36 @@ class Head:
 
     def _output_fields(self, monitor: MonitorConfig) -> dict[str, Any]:
         """Where the outputs are, if this kind of file cannot hold them where the topic does."""
-        paths, key = (
-            monitor.reading.arrays,
-            "alignment" if isinstance(monitor.score, AlignmentScore) else "logits",
-        )
+        key = "alignment" if isinstance(monitor.score, AlignmentScore) else "logits"
+        if (self._bare_column, key) == ("alignment", "logits") and not monitor.binary:
+            raise BadUsage(f"{self.name} has one number a row; if it is a logit, set binary: true")
         if self._bare_column:
-            if (self._bare_column, key) == ("alignment", "logits") and not monitor.binary:
-                raise BadUsage(
-                    f"{self.name} has one axis and logits need two; for one logit a row, set binary: true"
-                )
             return {key: self._bare_column, "embeddings": None}
-        table = self.chunk if isinstance(self.chunk, Table) else None
-        if (not table and monitor.format == "json") or all(map((table or self._sample("json")).holds, paths)):
+        rows = self.chunk if isinstance(self.chunk, Table) else self._sample("json")
+        if (missing := next((path for path in monitor.reading.arrays if not rows.holds(path)), None)) is None:
             return {}
+        if found := self._stand_in(monitor, key):
+            self.notes.append(
+                f"{self.name} has no {spell(missing)}; reading {brief(spell(parse_path(found)))}"
+            )
+            return {key: found, "embeddings": None}
+        if isinstance(rows, Table):
+            raise BadUsage(f"{self.name} has no column {spell(missing)}; it has {brief(list(rows.columns))}")
+        return {}
+
+    def _stand_in(self, monitor: MonitorConfig, key: str) -> Any:
+        """The guess, unless the file could have used the monitor's own path, which is then a mistake."""
         try:
             found = self.settings["fields"].get(key)
         except Failure:
-            found = None
-        # A plain name could have been a column's, so there its absence is more likely a mistake.
-        if found and (len(paths[0]) != 1 or is_plural(parse_path(found)[0])):
-            self.notes.append(
-                f"{self.name} has no {spell(paths[0])}; reading {brief(spell(parse_path(found)))}"
+            return None
+        if isinstance(self.chunk, Table):
+            is_foreign = len(monitor.reading.arrays[0]) != 1 or (found and is_plural(parse_path(found)[0]))
+        else:
+            is_foreign = monitor.format != "json" or (
+                found == "$" and isinstance(self._sample("json").documents[0], list)
             )
-            return {key: found, "embeddings": None}
-        if table:
-            missing = next(spell(path) for path in paths if not table.holds(path))
-            raise BadUsage(f"{self.name} has no column {missing}; it has {brief(list(table.columns))}")
-        return {}
+        return found if is_foreign else None
 
     @property
     def _bare_column(self) -> str | None:

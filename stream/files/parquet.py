@@ -29,20 +29,15 @@ def _column(arrow: Any, array: Any) -> Column:
     kinds = arrow.types
     if kinds.is_timestamp(array.type):
         array = array.cast(arrow.timestamp("ms", array.type.tz), safe=False).cast(arrow.int64())
+    if kinds.is_map(array.type):
+        return [pairs and dict(pairs) for pairs in array.to_pylist()]
     inner, shape = array, [len(array)]
-    while not inner.null_count and hasattr(inner, "value_lengths") and not kinds.is_map(inner.type):
+    while not inner.null_count and hasattr(inner, "value_lengths"):
         if len(lengths := inner.value_lengths().unique()) != 1:
             break
         inner, shape = inner.flatten(), [*shape, lengths[0].as_py()]
-    column: Column
     if not inner.null_count and (kinds.is_floating(inner.type) or kinds.is_integer(inner.type)):
-        column = inner.to_numpy().reshape(shape)
-    elif kinds.is_map(array.type):
-        column = [pairs and dict(pairs) for pairs in array.to_pylist()]
-    else:
-        column = (
-            array.to_numpy(zero_copy_only=False).tolist()
-            if kinds.is_string(array.type)
-            else array.to_pylist()
-        )
-    return column
+        return np.reshape(inner.to_numpy(), shape)
+    if hasattr(array, "value_lengths") and kinds.is_floating(array.type.value_type):
+        return list(array.to_numpy(zero_copy_only=False))  # an array for each row
+    return list(array.to_pylist())

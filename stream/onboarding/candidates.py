@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from stream.decoding.paths import Path, follow
-from stream.decoding.shapes import entry_keys, spelled_out
+from stream.decoding.shapes import entry_keys, is_shaped, spelled_out
 
 Role = Literal["logits", "alignment", "embedding"]
 _MAX_DEPTH = 8
@@ -16,6 +16,7 @@ _MANY_CLASSES = 20  # among more, one may well be named "box" or "time"
 _RANKS = {"logit": 0, "prob|softmax|confidence": 2, "score|predict|output|result|ndarray|tensor|similarit": 4}
 _UNNAMED = 6
 _MEMBER = re.compile(r"((?:logit|prob|score)[a-z]*[_ .-]|p_).+|(.*?)\d+\]?", re.IGNORECASE)
+_NUMBER_TEXT = re.compile(r"[-+]?(\d*\.?\d+(e[-+]?\d+)?\.?|inf|infinity)", re.IGNORECASE)
 _ALIGNMENT = re.compile(r"align|similarit|cosine|clip_?score|^sim$|^s$")
 _NO_OUTPUT = re.compile(
     r"(^|_)(inputs?|instances|features?|ids?|shape|bytes|tokens?|box(es)?|bbox|schema|usage|parameters"
@@ -54,7 +55,7 @@ def candidates(value: Any, path: Path = ()) -> Iterator[Candidate]:
     elif isinstance(value, dict):
         yield from candidates_in_object(value, path)
     elif isinstance(value, list) and value and isinstance(value[0], dict):
-        if all(isinstance(item, dict) and "shape" in item and "name" in item for item in value):
+        if all(isinstance(item, dict) and is_shaped(item) and "name" in item for item in value):
             for item in value:
                 yield from candidates(item, (*path, str(item["name"])))
         else:
@@ -64,7 +65,7 @@ def candidates(value: Any, path: Path = ()) -> Iterator[Candidate]:
 def _array(value: Any, name: str, rank: int, path: Path) -> Candidate:
     if re.search("emb|vector", name):
         return Candidate(4, "embedding", path)
-    if _ALIGNMENT.search(name) and isinstance(value, list) and len(value) == 1:
+    if _ALIGNMENT.search(name) and not name.endswith("ies"):  # similarities are to the classes' prompts
         return Candidate(3, "alignment", path)
     is_class_number = isinstance(value, dict) and "INT" in str(value.get("datatype"))
     return Candidate(9 if is_class_number else rank, "logits", path)
@@ -83,7 +84,7 @@ def candidates_in_object(fields: dict[Any, Any], path: Path = ()) -> Iterator[Ca
     """Those in its fields, and groups of its fields that could be one for each class."""
     keys = [key for key in fields if isinstance(key, str) and key]
     numbers = [key for key in keys if _is_number(fields[key])]
-    families = _families(numbers)
+    families = _families(keys, set(numbers))
     for stem, members in families.items():
         exact = stem and sum(key.lower().startswith(stem.lower()) for key in keys) == len(members)
         step = f"{stem}*" if exact else tuple(members)
@@ -99,15 +100,17 @@ def candidates_in_object(fields: dict[Any, Any], path: Path = ()) -> Iterator[Ca
         yield from candidates(follow(fields, (key,)), (*path, key))
 
 
-def _families(keys: list[str]) -> dict[str, list[str]]:
+def _families(keys: list[str], numbers: set[str]) -> dict[str, list[str]]:
     """Keys by their shared start, such as logit_0 and logit_1, or p_cat and p_dog."""
     families = defaultdict(list)
     for key in keys:
-        if match := _MEMBER.fullmatch(key):
+        # A numbered column is a class even where its cell is bad.
+        if (match := _MEMBER.fullmatch(key)) and (key in numbers or re.search(r"\D\d+$", key)):
             families[match[1] or match[2]].append(key)
-    return {
-        stem: keys for stem, keys in families.items() if keys[1:] and not _NO_OUTPUT.search(plain_name(stem))
+    several = {
+        stem: members for stem, members in families.items() if members[1:] and numbers.intersection(members)
     }
+    return {stem: members for stem, members in several.items() if not _NO_OUTPUT.search(plain_name(stem))}
 
 
 def _rank(name: str, *, otherwise: int) -> int:
@@ -123,17 +126,12 @@ def _holds_scores(value: Any) -> bool:
     while isinstance(value, list) and value and isinstance(value[0], list | np.ndarray):
         value = list(value[0][:2])
     first = value[0] if isinstance(value, list) and value else value
-    if isinstance(first, dict):
-        if "shape" in first:
-            return first is value or "name" not in first
-        return (
-            "top_logprobs" in first
-            or (first is not value and bool(entry_keys(first)))
-            or _is_label_map(first)
-        )
-    return first is not value and (
-        _is_number(first) or bool(re.fullmatch(r"[-+]?(\.?\d.*|inf.*)", str(first), re.I))
-    )
+    listed = first is not value
+    if not isinstance(first, dict):
+        return listed and (_is_number(first) or bool(_NUMBER_TEXT.fullmatch(str(first))))
+    if is_shaped(first):
+        return not listed or "name" not in first
+    return "top_logprobs" in first or (listed and bool(entry_keys(first))) or _is_label_map(first)
 
 
 def _is_label_map(fields: dict[Any, Any]) -> bool:

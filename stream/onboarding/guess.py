@@ -44,7 +44,13 @@ def guess(sample: Sample, hints: Hints) -> dict[str, Any]:
     documents = [_without(document, hints.ignored) for document in documents]
     # A row of a table, or one with a label beside its classes, is never read whole.
     look = candidates_in_object if sample.tabular or hints.ignored else candidates
-    chosen = [_named(documents, hints.field)] if hints.field else _choose(documents, look)
+    chosen = (
+        [_named(documents, hints.field)]
+        if hints.field
+        else _choose(documents[:: len(documents) // 50 + 1], look)
+    )
+    if any(isinstance(step, tuple) for step in chosen[0].path):
+        _refuse_strays(documents, chosen[0].path)
     settings: dict[str, Any] = {"format": sample.format, "where": where}
     texts = [path[0] if path and isinstance(path[0], tuple) else spell(path) for _, _, path in chosen]
     if chosen[0].role == "logits":
@@ -93,20 +99,18 @@ def _named(documents: list[Any], field: str) -> Candidate:
         raise BadUsage(f"{field!r}: {error}") from None
     values = [value for document in documents if (value := follow(document, path)) is not None]
     if not values:
-        raise BadUsage(f"no message has {field!r}; the first is {brief(documents[0])}")
+        raise BadUsage(f"no message has {field!r}")
     found = [candidate for candidate in candidates(values[0], path) if candidate.path == path]
     return Candidate(0, "alignment" if found and found[0].role == "alignment" else "logits", path)
 
 
 def _choose(documents: list[Any], look: Callable[[Any], Iterator[Candidate]]) -> list[Candidate]:
     """One place, or those of two embeddings."""
-    seen = Counter(
-        candidate
-        for document in documents[:50]
-        for candidate in set((look if isinstance(document, dict) else candidates)(document))
-    )
+    looks = (look(document) if isinstance(document, dict) else candidates(document) for document in documents)
+    seen = Counter(candidate for found in looks for candidate in set(found))
+    most = max(seen.values(), default=0)
     usual = sorted(
-        (c for c, count in seen.items() if 3 * count >= max(seen.values())), key=lambda c: (c.rank, str(c))
+        (candidate for candidate in seen if 3 * seen[candidate] >= most), key=lambda c: (c.rank, str(c))
     )
     if sum(candidate.role == "embedding" for candidate in usual) != 2:
         usual = [candidate for candidate in usual if candidate.role != "embedding"]
@@ -117,14 +121,12 @@ def _choose(documents: list[Any], look: Callable[[Any], Iterator[Candidate]]) ->
         )
     best = [candidate for candidate in usual if candidate.rank == usual[0].rank]
     if len(best) > 1 and [candidate.role for candidate in best] != ["embedding"] * 2:
-        if sum(seen[candidate] for candidate in best) <= len(documents[:50]):  # no message holds two
+        if sum(seen[candidate] for candidate in best) <= len(documents):  # no message holds two
             return [max(best, key=seen.__getitem__)]
         names = " or ".join(brief(spell(candidate.path)) for candidate in best[:6])
         raise BadUsage(
             f"the outputs could be {names}; name one in a config, or with `driftwire init --field`"
         )
-    if best[0].path and isinstance(best[0].path[-1], tuple):
-        _refuse_strays(documents, best[0].path)
     return best
 
 
@@ -142,7 +144,7 @@ def _refuse_strays(documents: list[Any], path: Path) -> None:
 def _tensors(documents: list[Any], path: Path) -> list[Tensor]:
     tensors = []
     for document in documents:
-        with suppress(Unreadable):
+        with suppress(Unreadable, ValueError):
             tensors.append(tensor_of(follow(document, path)))
     return [tensor for tensor in tensors if len(tensor.data)]
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,25 +38,20 @@ class Trial:
         events = Events.join([selection.events for selection in self._selections])
         self.events = events[np.flatnonzero(np.isfinite(events.score))]  # those with a score
         self.messages = sum(len(batch.messages.values) for batch in batches)
-        self.skipped = self.messages - sum(
-            len(np.unique(selection.message)) for selection in self._selections
-        )
+        taken = sum(len(np.unique(selection.message)) for selection in self._selections)
+        self.skipped = self.messages - taken
         self.failures = self._failures()
 
     def flagged(self) -> NDArray[np.bool_]:
         """Of the events that meet a threshold at once; none do while a reference has to be learned."""
-        verdict = build_monitor(self.monitor, "check").judge(
-            self.events[self.events.time.argsort(kind="stable")]
-        )
+        in_order = self.events[self.events.time.argsort(kind="stable")]
+        verdict = build_monitor(self.monitor, "check").judge(in_order)
         return verdict.flagged[verdict.judged]
 
-    def warnings(self) -> list[str]:
-        found = [*self._on_where(), *self._on_times()]
-        return (
-            [*self._on_values(), *self._on_threshold(), *self._on_fields(), *found]
-            if len(self.events)
-            else found
-        )
+    def warnings(self) -> Iterator[str]:
+        yield from chain(self._on_where(), self._on_times())
+        if len(self.events):
+            yield from chain(self._on_values(), self._on_widths(), self._on_threshold(), self._on_fields())
 
     def _failures(self) -> dict[str, Failed]:
         failures: dict[str, Failed] = {}
@@ -71,24 +67,24 @@ class Trial:
     def _on_values(self) -> Iterator[str]:
         if isinstance(self.monitor.score, AlignmentScore):
             return
-        stacks = [
-            stack for selection in self._selections for stack in selection.outputs.stacks if not stack.tokens
-        ]
-        arrays = [rows for stack in stacks for rows in stack.numbers]
+        stacks = chain.from_iterable(selection.outputs.stacks for selection in self._selections)
+        arrays = [rows for stack in stacks if not stack.tokens for rows in stack.numbers]
+        if self.monitor.binary and arrays and all(len(rows) == 2 for rows in arrays):
+            yield "every message gives two events; if its two numbers are the two classes, remove binary"
+        if self.monitor.values == "probabilities":
+            return
         # One number z has become the row [0, z].
         arrays = [rows[:, 1:] if rows.shape[1] == 2 and not rows[:, 0].any() else rows for rows in arrays]
-        if self.monitor.values != "probabilities" and look_like_probabilities(
-            arrays, named=len(arrays) >= 20
-        ):
-            sure = look_like_probabilities(arrays)
-            yield (
-                f"the numbers {'look like' if sure else 'all lie from 0 to 1. If they are'} probabilities, "
-                f"{'and are read as logits; ' if sure else ''}set values: probabilities"
-            )
+        if look_like_probabilities(arrays):
+            yield "the numbers look like probabilities, and are read as logits; set values: probabilities"
+        elif look_like_probabilities(arrays, named=len(arrays) >= 20):
+            yield "the numbers all lie from 0 to 1; if they are probabilities, set values: probabilities"
+
+    def _on_widths(self) -> Iterator[str]:
         widths = Counter(self.events.width.tolist() if self.events.width is not None else [])
         if len(widths) > 1:
             counts = ", ".join(f"{width} in {count:,}" for width, count in widths.most_common(4))
-            yield f"K varies ({counts} events); inside a segment, any K but the first counts as invalid"
+            yield f"K varies ({counts} events); in each segment, all but one K count as invalid"
 
     def _on_threshold(self) -> Iterator[str]:
         low, high = self.events.score.min(), self.events.score.max()

@@ -1,6 +1,6 @@
 """One decoded batch, from which each monitor takes its events. What monitors share is worked out once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -57,9 +57,8 @@ class Batch:
     def select(self, monitor: MonitorConfig, reading: Reading) -> Selection:
         fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
         long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
-        outputs = self._once(
-            (reading, not score, *long.items()), lambda: self._outputs(reading, not score, long)
-        )
+        aligned = score is None
+        outputs = self._once((reading, aligned, *long.items()), lambda: self._outputs(reading, aligned, long))
         kept = self._kept(monitor)
         rows = slice(None) if kept is None else np.flatnonzero(kept[outputs.message])
         message = outputs.message[rows]
@@ -105,16 +104,12 @@ class Batch:
 
     def _too_long(self, fields: list[str]) -> Faults:
         faults: Faults = {}
-        for field in fields:
-            if (
-                field != PREDICTED
-                and max(map(len, (texts := self.texts(field)).names), default=0) > MAX_TEXT_CHARS
-            ):
-                long = np.array([len(name) > MAX_TEXT_CHARS for name in texts.names])[texts.codes]
+        for field in (field for field in fields if field != PREDICTED):
+            texts = self.texts(field)
+            if long := [name for name in texts.names if len(name) > MAX_TEXT_CHARS]:
                 fault = Fault("too_large", f"{field} is longer than {MAX_TEXT_CHARS} characters")
-                faults |= {
-                    at: fault for at in np.flatnonzero(long).tolist() if self.messages.values[at] is not None
-                }
+                positions = np.flatnonzero(_among(texts, set(long))).tolist()
+                faults |= dict.fromkeys(filter(self.is_decoded, positions), fault)
         return faults
 
     def _kept(self, monitor: MonitorConfig) -> NDArray[np.bool_] | None:
@@ -147,7 +142,7 @@ def _record_values(messages: Messages, path: Path) -> list[Any]:
     return [key and follow(key.decode(errors="replace"), path[1:]) for key in messages.keys]
 
 
-def _among(texts: Labels, allowed: list[str]) -> NDArray[np.bool_]:
+def _among(texts: Labels, allowed: Container[str]) -> NDArray[np.bool_]:
     passes: NDArray[np.bool_] = np.array([name in allowed for name in texts.names], np.bool_)[texts.codes]
     return passes
 

@@ -125,6 +125,9 @@ def test_line_numbers_hold_across_chunks_and_an_oversized_line(opened):
         ('{"logits": [[1], [2]]}\n', "--binary"),
         (PLAIN.replace("\n", ",1\n"), "cannot tell whether column '3' is a class"),
         ("time,logit_0,logit_1\n01/02/2026,1,2\n", "line 2: time: '01/02/2026' could be day-first"),
+        ("id,logits\nr,[1.5,2.5,3.5,4.5]\n", "line 2 is cut into cells"),
+        (TABLE.replace(",1\n", ',"1\n'), "a quote on line 3 is never closed"),
+        ("logit_0,logit_1,logit_2\n1.5,2.5,(3.5)\n", "line 2: class '2': expected a number"),
         ("a,a\n1.5,2.5\n", "two columns are named 'a'"),
         (saved(np.savez, a=ROWS, b=ROWS[:2]), "holds the arrays 'a', 'b'; name one"),
         (saved(np.save, np.array([{}]), allow_pickle=True), "cannot read"),
@@ -134,6 +137,17 @@ def test_line_numbers_hold_across_chunks_and_an_oversized_line(opened):
 def test_what_is_broken_or_ambiguous_gets_a_message(content, cause, opened):
     with pytest.raises(Failure, match=cause):
         read(opened(content))
+
+
+@pytest.mark.parametrize("name", ["bare arrays", "json matrix", "csv", "npy"])
+def test_rows_with_no_field_of_that_name_are_read_by_the_default_monitor(name, opened):
+    assert read(opened(FILES[name], monitor())) == GAPS
+
+
+@pytest.mark.parametrize("content", ["0.5\n0.25\n", "Similarity\n0,5\n0,25\n", saved(np.save, [0.5, 0.25])])
+def test_one_number_a_row_is_alignment(content, opened):
+    config = monitor(score={"kind": "alignment_likelihood"}, fields={"alignment": "similarity"})
+    assert read(opened(content)) == read(opened(content, config)) == [0.5, 0.25]
 
 
 def test_a_mistyped_column_is_not_guessed_around(opened):

@@ -41,6 +41,8 @@ ODDS = round(math.log(4), 4)
         ("[ 3.  1. -inf]", {}, [2]),
         ({"shape": [2, 2], "data": [[1, 2], [3, 7]]}, {}, [1, 4]),
         ({"shape": [-1, 2], "data": [1, 2]}, {}, ["bad_shape"]),
+        ({"shape": 3, "colour": 1}, {}, [2]),
+        ([{"top_logprobs": [0.5] * 500}], {}, ["bad_shape"]),
         ([[1, 2], [3, math.nan]], {}, ["not_finite"]),
         ([1, math.inf], {}, ["not_finite"]),
         ([1, 10**400], {}, ["not_finite"]),
