@@ -102,8 +102,8 @@ def file_references(monitor: MonitorConfig) -> dict[str, Reference]:
     return file.by_segment()
 
 
-def build_monitor(monitor: MonitorConfig, deployment: str) -> Monitor:
-    return Monitor(monitor, deployment=deployment, references=file_references(monitor))
+def build_monitor(monitor: MonitorConfig, deployment: str, *, windows: bool = True) -> Monitor:
+    return Monitor(monitor, deployment=deployment, references=file_references(monitor), windows=windows)
 
 
 def is_reference_file(path: Path) -> bool:

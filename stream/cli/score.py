@@ -37,7 +37,7 @@ def command(
 
 def _print(feed: Feed, inputs: Inputs) -> bool:
     """Say whether any event had a score."""
-    monitors = {settings.name: build_monitor(settings, inputs.deployment) for settings in feed.monitors}
+    monitors = {each.name: build_monitor(each, inputs.deployment, windows=False) for each in feed.monitors}
     scored = False
     with Bar(feed, wanted=not sys.stdout.isatty()).following(replay_feed(feed, monitors)) as steps:
         for verdicts in steps:

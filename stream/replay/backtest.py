@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,14 +55,16 @@ class Backtest:
 
     def _prepare(self, feed: Feed, settings: MonitorConfig) -> Summary:
         normal = baseline(self.reference, settings, self.inputs.narrowed(settings.name))
-        deployment, references = self.inputs.deployment, normal.references
+        kind: Callable[..., Monitor] = Monitor
         if self.inject:
             file, at, share = self.inject
             injection = Injection(file, sample_of(self.inputs.file_feed(file), settings), bound_of(at), share)
-            monitor: Monitor = Drill(settings, injection, deployment=deployment, references=references)
-        else:
-            monitor = Monitor(settings, deployment=deployment, references=references)
-        return Summary(feed, monitor, references, normal.origin)
+            kind = partial(Drill, injection=injection)
+        windows = bool(self.report_path)  # a month of them costs more than all the rest
+        monitor = kind(
+            settings, deployment=self.inputs.deployment, references=normal.references, windows=windows
+        )
+        return Summary(feed, monitor, normal.references, normal.origin)
 
     def _replay(self, feed: Feed, summaries: dict[str, Summary], report: "ReplayReport | None") -> None:
         monitors, bar = {m.name: summaries[m.name].monitor for m in feed.monitors}, Bar(feed)

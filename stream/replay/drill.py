@@ -7,16 +7,14 @@ a catch.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from monitors.alert import Alert
 from monitors.events import NO_TIME, Events, Labels
 from monitors.monitor import Monitor, Verdict
-from monitors.reference import Reference
 from monitors.settings import Rules
 from stream.errors import BadUsage
 from stream.references import classes_of
@@ -38,11 +36,9 @@ class Injection:
 
 
 class Drill(Monitor):
-    def __init__(
-        self, rules: Rules, injection: Injection, *, deployment: str, references: Mapping[str, Reference]
-    ) -> None:
-        super().__init__(rules, deployment=deployment, references=references)
-        self._control = Monitor(rules, deployment=deployment, references=references)
+    def __init__(self, rules: Rules, *, injection: Injection, windows: bool, **options: Any) -> None:
+        super().__init__(rules, windows=windows, **options)
+        self._control = Monitor(rules, windows=False, **options)
         self._injection = injection
         self._random = np.random.default_rng(0)
         self._outliers = injection.outliers[self._random.permutation(len(injection.outliers))]

@@ -151,6 +151,12 @@ def test_the_report_holds_the_incident_and_the_drill_and_may_be_written_again():
     assert "lower than normal" in page
 
 
+def test_a_report_changes_no_alert():
+    configure({"segment_by": ["shop"], "max_flag_rate": 0.2, "max_segments": 3, "reference": {"events": 500}})
+    replay = "replay", jsonl("day", INCIDENT, shop="abcde"), "--json"
+    assert run(*replay).stdout == run(*replay, "--report", "page.html").stdout != ""
+
+
 def test_text_from_events_and_file_names_stays_text_at_a_terminal():
     configure({"segment_by": ["shop"], "reference": {"events": 1000}})
     rows = NORMAL.copy()
