@@ -3,27 +3,25 @@
 import re
 import time
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 import numpy as np
-from pydantic import BaseModel, ValidationError
 
 from monitors.strict import UNIT_MS
 from stream.cli.options import config_option
 from stream.config.kafka import KafkaConfig
-from stream.config.mistakes import explain
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.errors import BadUsage, Failure
 from stream.files.source import EventFile
-from stream.onboarding.guess import Hints, guess
+from stream.onboarding.guess import Hints, guess, valid
 from stream.onboarding.properties import kafka_settings, read_properties, registry_settings
 from stream.onboarding.sample import latest_messages, sample_of
 from stream.onboarding.template import SECRETS, config_text
 from stream.scoring.scorer import Scored, Scorer
 
-Model = TypeVar("Model", bound=BaseModel)
+Settings = dict[str, Any]
 
 
 @click.command("init")
@@ -56,25 +54,18 @@ def command(
         raise BadUsage("name a topic with --topic, or give a file of model outputs")
     if config_path.exists():
         raise BadUsage(f"{config_path} exists already; name another file with --config")
-    properties = read_properties(command_config) if command_config else {}
-    kafka = {"bootstrap_servers": "localhost:9092", **kafka_settings(properties)}
-    kafka |= {"bootstrap_servers": servers} if servers else {}
-    registry = registry_settings(properties) | ({"url": registry_url} if registry_url else {})
-    cluster = _valid(KafkaConfig, kafka)
-    schemas = _valid(RegistryConfig, registry) if "url" in registry else None
-    topic = (
-        topic or re.sub(r"[^A-Za-z0-9_-]+", "-", Path(file or "").name.split(".")[0]).strip("-") or "outputs"
-    )
-    names = {"name": topic.lstrip("._-")[:100] or "model", "topic": topic}
-    _valid(MonitorConfig, names)
+    kafka, registry = _connections(command_config, servers, registry_url)
+    cluster, schemas = valid(KafkaConfig, kafka), valid(RegistryConfig, registry) if registry else None
+    topic = topic or _topic_for(Path(file or ""))
+    names = {"name": re.sub(r"^[._-]+|[^\w.-]", "", topic)[:100] or "model", "topic": topic}
+    valid(MonitorConfig, names)
     if file:
         opened = EventFile(file, None, schemas, Hints(**hinted))
         settings, trial = opened.head.settings, [next(opened.scored())]
     else:
         settings, trial = _from_topic(cluster, topic, schemas, Hints(**hinted))
     outcome = _outcome(trial)
-    registry = registry if settings["format"] == "schema_registry" else {}
-    text = config_text(kafka, registry, settings | names)
+    text = config_text(kafka, registry if settings["format"] == "schema_registry" else {}, settings | names)
     _create(config_path, text)
     click.echo(f"Wrote {config_path}. {outcome}")
     if secrets := [name for name in SECRETS.values() if f" ${{{name}}}" in text]:
@@ -83,41 +74,45 @@ def command(
     click.echo(f"Next: driftwire {f'replay {file}' if file else 'check'}{option}")
 
 
+def _connections(path: Path | None, servers: str | None, url: str | None) -> tuple[Settings, Settings]:
+    """The `kafka` and `schema_registry` sections. An option outranks the properties file."""
+    properties = {"bootstrap.servers": "localhost:9092", **(read_properties(path) if path else {})}
+    options = {"bootstrap.servers": servers, "schema.registry.url": url}
+    properties |= {key: value for key, value in options.items() if value}
+    return kafka_settings(properties), registry_settings(
+        properties
+    ) if "schema.registry.url" in properties else {}
+
+
+def _topic_for(file: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", file.name.split(".")[0]).strip("-") or "outputs"
+
+
 def _from_topic(
     kafka: KafkaConfig, topic: str, registry: RegistryConfig | None, hints: Hints
-) -> tuple[dict[str, Any], list[Scored]]:
+) -> tuple[Settings, list[Scored]]:
     batches = latest_messages(kafka, topic)
     try:
         settings = guess(sample_of(batches, hints.format, registry), hints)
     except Failure as failure:
         raise type(failure)(f"topic {topic}: {failure}") from None
-    scorer = Scorer([_valid(MonitorConfig, {"name": "trial", "topic": topic, **settings})], registry)
+    scorer = Scorer([valid(MonitorConfig, {"name": "trial", "topic": topic, **settings})], registry)
     trial = [scorer.score(messages, now_ms=time.time_ns() // 10**6) for messages in batches]
     # The record's timestamp is better than a field that is mostly unusable, or that only gives the day.
-    untimed = sum(scored.block.untimed for scored in trial) / sum(
-        len(messages.values) for messages in batches
-    )
-    if untimed > 0.6 or all(scored.block.stamp % UNIT_MS["d"] == 0 for scored in trial):
+    blocks, count = [scored.block for scored in trial], sum(len(messages.values) for messages in batches)
+    if sum(b.untimed for b in blocks) > 0.6 * count or all(b.stamp % UNIT_MS["d"] == 0 for b in blocks):
         settings["fields"].pop("time", None)
     return settings, trial
 
 
 def _outcome(trial: list[Scored]) -> str:
-    count = sum(
-        np.isfinite(events.score).sum() for scored in trial for events in scored.block.events.values()
-    )
+    runs = [events for scored in trial for events in scored.block.events.values()]
+    count = sum(int(np.isfinite(events.score).sum()) for events in runs)
     rejects = [reject for scored in trial for reject in scored.rejects]
     if not count:
         raise Failure(f"no sample can be scored: {rejects[0].detail if rejects else 'all are skipped'}")
     refused = f", and refuses {len(rejects):,} ({rejects[0].detail})" if rejects else ""
-    return f"It scores {count:,} sampled event{'s' * int(count != 1)}{refused}."
-
-
-def _valid(model: type[Model], settings: dict[str, Any]) -> Model:
-    try:
-        return model.model_validate(settings)
-    except ValidationError as error:
-        raise BadUsage("; ".join(explain(error, settings, model))) from None
+    return f"It scores {count:,} sampled event{'s' * (count != 1)}{refused}."
 
 
 def _create(path: Path, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import time
 import uuid
 from collections.abc import Callable
@@ -9,12 +10,15 @@ from typing import Any
 
 from stream.config.registry import RegistryConfig
 from stream.decoding.encodings import SCHEMA_HEADER
-from stream.decoding.faults import Fault, Unreadable, brief, require
+from stream.decoding.faults import Fault, Unreadable, require
 from stream.decoding.json_text import read_json
 from stream.decoding.registry import Registry, Schema
 from stream.errors import Failure
 from stream.messages import Headers
 
+# Ids are counted from 1, so one past a billion is chance, and not worth a request.
+_ID = re.compile(rb"\x00[\x00-\x3f].{3}", re.DOTALL)
+_ID_OR_GUID = re.compile(_ID.pattern + rb"|\x01.{16}", re.DOTALL)
 _REFUSAL_KEPT_S = 60  # a schema that is unknown now may be registered later
 _MAX_REFUSALS = 10_000
 Read = Callable[[bytes], Any]
@@ -28,19 +32,11 @@ class FramedReader:
 
     def read(self, value: bytes, headers: Headers) -> Any:
         """A header that names the schema holds what would otherwise stand before the body."""
-        framed = next(
-            (named + value for name, named in reversed(headers) if name == SCHEMA_HEADER and named), value
-        )
-        size = {b"\0": 5, b"\1": 17}.get(framed[:1])
-        # Ids are counted from 1, so one past a billion is chance, and not worth a request.
-        if (
-            size is None
-            or len(framed) < size
-            or (size == 5 and framed[1] > 63)
-            or (size == 17 and framed is value)
-        ):
+        named = dict(headers).get(SCHEMA_HEADER) if headers else None
+        framed = named + value if named else value
+        if not (match := (_ID_OR_GUID if named else _ID).match(framed)):
             raise Unreadable("undecodable", "the message does not start with a schema id")
-        return (self._readers.get(framed[:size]) or self._fetch(framed[:size]))(framed[size:])
+        return (self._readers.get(match[0]) or self._fetch(match[0]))(framed[match.end() :])
 
     def _fetch(self, prefix: bytes) -> Read:
         until, fault = self._refusals.get(prefix, (0, None))
@@ -71,9 +67,7 @@ class FramedReader:
         except (Failure, Unreadable):
             raise
         except Exception as error:  # the libraries have no one error for a bad schema
-            raise Unreadable(
-                "unknown_schema", f"the {brief(kind)} schema cannot be used: {brief(str(error))}"
-            ) from None
+            raise Unreadable("unknown_schema", f"its schema cannot be used: {str(error)[:200]!r}") from None
 
 
 def _avro_reader(schemas: dict[str, Schema]) -> Read:

@@ -12,7 +12,7 @@ from stream.decoding.paths import PREDICTED, in_payload, is_plural, parse_path, 
 from stream.errors import BadUsage, Failure
 from stream.files.chunks import Chunk, Kind
 from stream.files.table import Table
-from stream.onboarding.guess import Hints, guess
+from stream.onboarding.guess import Hints, guess, valid
 from stream.onboarding.sample import SAMPLE_SIZE, Sample, sample_of
 
 
@@ -41,7 +41,7 @@ class Head:
         if score and isinstance(score, AlignmentScore) != (what == "alignment"):
             raise BadUsage(f"{self.name} holds {what}, which does not go with the score {score.kind}")
         settings |= {"name": "file", "topic": "file"} | ({"score": score} if score else {})
-        monitor = MonitorConfig.model_validate(settings)
+        monitor = valid(MonitorConfig, settings)
         arrays = " and ".join(brief(spell(path)) if path else "each row" for path in monitor.reading.arrays)
         timed = f", and times from {brief(monitor.fields.time)}" if monitor.fields.time else ""
         self.notes.append(f"reading {what} from {'the array' if self._bare_column else arrays}{timed}")

@@ -19,8 +19,8 @@ from stream.messages import Headers, Messages
 
 CHUNK_BYTES = 2**20
 BOM = b"\xef\xbb\xbf"
-_TWO_VALUES = re.compile(rb"[}\]]\s*[\r\n]\s*[{\[]")  # never found inside one JSON value
-_SPREAD_OUT = re.compile(rb"\s*[{\[]\s*[\r\n]")
+_TWO_VALUES = re.compile(rb"[}\]][ \t]*+[\r\n]\s*+[{\[]")  # never found inside one JSON value
+_SPREAD_OUT = re.compile(rb"\s*+[{\[][ \t]*+[\r\n]")
 
 
 class _Dumped(msgspec.Struct, gc=False):
@@ -39,9 +39,7 @@ _read_dumped = msgspec.json.Decoder(_Dumped).decode
 
 
 def is_json_lines(head: bytes) -> bool:
-    if _TWO_VALUES.search(head):
-        return not _SPREAD_OUT.match(head)
-    return not _SPREAD_OUT.match(head) and head.lstrip()[:1] != b"["
+    return not _SPREAD_OUT.match(head) and (head.lstrip()[:1] != b"[" or bool(_TWO_VALUES.search(head)))
 
 
 def is_dump(head: bytes) -> bool:
@@ -96,11 +94,14 @@ def _items(data: bytes) -> list[Any]:
         values = _values(data.decode(errors="replace"))
         listed = values[0] if len(values) == 1 and isinstance(values[0], list) else values
         items = [json.dumps(value).encode() for value in listed]
-    first = embedded_json(bytes(items[0])) if items else []
-    is_one_row = (
-        entry_keys(first) and len(first) == 2 if isinstance(first, dict) else isinstance(first, int | float)
+    is_one_message = items and data.lstrip()[:1] == b"[" and _is_part_of_a_row(embedded_json(bytes(items[0])))
+    return [data] if is_one_message else items
+
+
+def _is_part_of_a_row(item: Any) -> bool:
+    return isinstance(item, int | float) or (
+        isinstance(item, dict) and len(item) == 2 and bool(entry_keys(item))
     )
-    return [data] if is_one_row and data.lstrip()[:1] == b"[" else items
 
 
 def _values(text: str) -> list[Any]:

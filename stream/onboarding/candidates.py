@@ -56,8 +56,8 @@ def candidates(value: Any, path: Path = ()) -> Iterator[Candidate]:
         yield from candidates_in_object(value, path)
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         if all(isinstance(item, dict) and is_shaped(item) and "name" in item for item in value):
-            for item in value:
-                yield from candidates(item, (*path, str(item["name"])))
+            for index, item in enumerate(value):
+                yield from candidates(item, (*path, str(item["name"] or index)))
         else:
             yield from candidates(value[0], (*path, "0" if name == "choices" else "*"))
 

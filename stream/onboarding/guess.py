@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
 
+from stream.config.mistakes import explain
 from stream.config.monitor import Format, ValueKind
 from stream.decoding.faults import Unreadable, brief
 from stream.decoding.paths import HEADER, Path, follow, is_plural, parse_path, spell
@@ -20,6 +22,7 @@ from stream.errors import BadUsage, Failure
 from stream.onboarding.candidates import Candidate, candidates, candidates_in_object, plain_name
 from stream.onboarding.sample import Sample
 
+Model = TypeVar("Model", bound=BaseModel)
 _FIELD_NAMES = {
     "time": "event_time timestamp timestamp_ms ts ts_ms time time_ms datetime created_at created date",
     "id": "id request_id event_id prediction_id uuid",
@@ -66,6 +69,14 @@ def guess(sample: Sample, hints: Hints) -> dict[str, Any]:
         settings["segment_by"] = [model] if len(models) > 1 else []
     settings["fields"] |= found
     return settings
+
+
+def valid(model: type[Model], settings: dict[str, Any]) -> Model:
+    """Settings that came from samples or options, checked as those of a config are."""
+    try:
+        return model.model_validate(settings)
+    except ValidationError as error:
+        raise BadUsage("; ".join(explain(error, settings, model))) from None
 
 
 def _responses(sample: Sample) -> tuple[dict[str, str], list[Any]]:
