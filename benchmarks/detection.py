@@ -188,6 +188,7 @@ def lasting_changes(models: list[Model], runs: int) -> None:
         f"step to {share:.0%}, 300,000 events": (Change("near", share), 300_000)
         for share in (0.05, 0.1, 0.3, 1)
     }
+    cases["all scores up by a tenth, 300,000 events"] = Change("warm", 1), 300_000
     for name, (change, length) in cases.items():
         rng = np.random.default_rng(5)
         streams = (

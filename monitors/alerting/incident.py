@@ -8,7 +8,7 @@ import numpy as np
 from monitors.alert import Kind
 from monitors.alerting.gravity import Gravity
 from monitors.alerting.tally import Tally
-from monitors.columns import WHOLE, Bools, Ints, Rows
+from monitors.columns import WHOLE, Bools, Rows
 from monitors.detecting.cusum import Hit
 from monitors.events import NO_TIME
 from monitors.learning.ranks import BINS, NO_BIN, TWENTIETH
@@ -45,13 +45,13 @@ class Incident(Saved):
         *("hold", "lenient", "recovery", "tally", "gravity"),
     )
 
-    def __init__(self, hit: Hit, *, hold: int = 1, lenient: bool = False, charts: int = 0) -> None:
+    def __init__(self, hit: Hit, *, hold: int = 1, lenient: bool = False) -> None:
         self.id = self.version = ""  # given by its first alert
         self.slot, self.onset_position, self.onset_time = hit.slot, hit.onset_position, hit.onset_time
         self.critical = False
-        self.hold = hold  # how many times its limit each chart must run back
+        self.hold = hold  # how many times its limit `recovery` must reach
         self.lenient = lenient  # it began in the hours of a daily cycle, and so may end at that level
-        self.recovery: Ints = np.zeros(charts, np.int64)
+        self.recovery = 0  # the sum of the chart that runs backwards
         self.tally, self.gravity = Tally(), Gravity(hit.onset_time)
 
     @classmethod

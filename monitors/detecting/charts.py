@@ -21,13 +21,14 @@ from monitors.learning.ranks import CUTS
 # Each chart looks for one change: this share of the events moves this many standard deviations.
 FALLS = ((0.06, 1.3), (0.3, 1.3), (1.0, 1.6))
 RISES = ((0.4, 1.0), (0.8, 2.5))
-RECOVERY_PATIENCE = 1e6  # events of the faintest such change, before it is taken to have ended
+# An incident has ended once even this faint change is ruled out, by a chart that runs backwards.
+FAINTEST, RECOVERY_PATIENCE = FALLS[:1], 1e6
 
 
 @dataclass(frozen=True)
 class Table:
     forward: Ints  # toward an incident
-    back: Ints  # toward its end
+    back: Ints  # toward its end; one chart
     home: Ints | None = None  # the same without the allowance of a daily cycle, where there is one
 
 
@@ -73,10 +74,9 @@ def drift_table(
     upper bound for a reference of so many `events`, moved further by the tolerance. Recovery is measured
     against half the tolerance, so that traffic on the border does not flap.
     """
-    changes = np.array(RISES if rising else FALLS)
-    share, shift = changes[:, :1], changes[:, 1:]
 
     def steps(tails: Floats, tolerance: float, *, back: bool) -> Ints:
+        share, shift = np.array(FAINTEST if back else RISES if rising else FALLS).T[:, :, None]
         bounds = betaincinv(tails * events + 1, (1 - tails) * events + 0.5, ndtr(confidence))
         edges = ndtri(bounds.clip(0, 1 - 1e-9)) + tolerance
         harmless = _masses(edges[None])
@@ -91,12 +91,12 @@ def drift_table(
 
 @lru_cache(maxsize=256)
 def rate_table(limit: float, *, odds: tuple[float, ...], patience: float, dispersion: float) -> Table:
-    """Charts for a rate above `limit`, whose odds are higher by these factors. Symbols are no and yes."""
+    """Charts for odds these many times those of `limit`, the faintest first. Symbols are no and yes."""
     raised = np.array(odds) * limit / (np.array(odds) * limit + 1 - limit)
     harmless, changed = np.array([[1 - limit, limit]]), np.stack((1 - raised, raised), axis=1)
-    return Table(
-        *(_with_blank(_steps(harmless, changed, patience, dispersion, back=b)) for b in (False, True))
-    )
+    forward = _steps(harmless, changed, patience, dispersion, back=False)
+    back = _steps(harmless, changed[:1], patience, dispersion, back=True)
+    return Table(_with_blank(forward), _with_blank(back))
 
 
 @lru_cache(maxsize=256)

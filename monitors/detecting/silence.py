@@ -114,8 +114,10 @@ class Silence(Saved):
         watched = passed - self.ignored
         known = (passed >= HOUR) & (watched > 0)
         overall = self.lengths.sum(dtype=float) / max(watched.sum(), 1)
-        usual = np.where(known, self.lengths / np.maximum(watched, 1), overall) * SECOND
-        usual = np.maximum(usual, SHORTEST / PATIENCE).tolist()
+        learned = known * self.lengths / np.maximum(watched, 1)
+        other_days = np.tile(learned.reshape(7, -1).max(axis=0), 7)
+        seconds = np.where(known, learned, np.maximum(other_days, overall))
+        usual = np.maximum(seconds * SECOND, SHORTEST / PATIENCE).tolist()
         time, left = self.last, float(PATIENCE)
         while time < now:
             hour, end = time // HOUR % HOURS, time - time % HOUR + HOUR

@@ -5,7 +5,7 @@
 2. A claimed event is no evidence for another incident, and a new one restarts the whole monitor's charts.
 3. A segment's charts have higher limits than the whole monitor's, so a broad change makes one incident.
    Where the rest of the traffic is clearly normal, the incident is that of the one segment that is not.
-4. An incident ends when the same charts, run backwards, are all at their limits. A relapse raises that bar.
+4. An incident ends when a sensitive chart, run backwards, reaches its limit. A relapse raises that bar.
 """
 
 from collections.abc import Callable
@@ -128,7 +128,7 @@ class Watch(Saved):
         past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
         hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)
         lenient = self.normal.cycles.allows(hit.slot, rising=self.concern.rising)
-        incident = Incident(hit, hold=hold, lenient=lenient, charts=self.whole_sums.sums.shape[1])
+        incident = Incident(hit, hold=hold, lenient=lenient)
         incident.see(past, self.concern, self.normal.references)
         self.open.append(incident)
         work.openings.append(hit.row)
@@ -175,9 +175,8 @@ class Watch(Saved):
         assert charts
         table = charts.back if incident.lenient else charts.home
         steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
-        sums = running_sums(steps, Groups.one(len(at)), incident.recovery[:, None])
-        incident.recovery = sums[:, -1].copy()
-        recovered = sums.min(axis=0) >= incident.hold * FULL
+        (sums,) = running_sums(steps, Groups.one(len(at)), np.array([[incident.recovery]]))
+        incident.recovery, recovered = int(sums[-1]), sums >= incident.hold * FULL
         return int(recovered.argmax()) if recovered.any() else None
 
     def _grave(self, incident: Incident, rows: Rows, symbols: Bins) -> int | None:

@@ -74,10 +74,10 @@ class Watches(Saved):
         fixed = rules.detector.patience if isinstance(rules.detector, Cusum) else None
         patience, dispersion = fixed or traffic.patience(rules.false_alarm_every), _coarse(traffic.dispersion)
         own_patience, alike = SEGMENT_PATIENCE * patience, np.zeros(len(normal.roster))
-        least, most = rules.tolerances
         for watch in self.low, self.high:
             rising = watch.concern.rising
             charts = partial(self._drift_charts, rising=rising, dispersion=dispersion)
+            least, most = (tolerance + traffic.blend[rising] for tolerance in rules.tolerances)
             earned = _earned(least, most, traffic.wander[rising])
             watch.whole = charts(alike + normal.certainty, earned, _confidence(normal.certainty), patience)
             if self.segmented:

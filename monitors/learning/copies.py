@@ -56,6 +56,7 @@ class Copies(Saved):
             evidence = groups.scatter(groups.each(ranked))
             repeat[~evidence] = Repeat.UNKNOWN.value
 
+        # The copies are few, so the rest works on them alone: `at` in the groups' order, `rows` as they came.
         own = groups.gather(scores)
         with np.errstate(over="ignore"):
             steps = np.abs(own - groups.before(own, self.score))
@@ -67,7 +68,8 @@ class Copies(Saved):
         if (exact := steps[at] == 0).any():
             counted = counts_as_evidence(lengths, exact, usual_run(references.tie_share)[slot], stride=stride)
             gaps = times[rows] - np.where(first, self.time[slot], times[groups.order[at - 1]])
-            idle = gaps >= np.maximum(IDLE_GAPS * references.gap_ms[slot], IDLE_MS)
+            usual = np.where(references.given[slot], traffic.gap_ms, references.gap_ms[slot])
+            idle = gaps >= np.maximum(IDLE_GAPS * usual, IDLE_MS)
             repeat[rows[exact]] = np.where(idle[exact], Repeat.IDLE.value, Repeat.YES.value)
         evidence[rows] = counted
         if (again := repeat == Repeat.YES.value).any():

@@ -45,6 +45,7 @@ class Spell:
     def tick(self, now: int) -> None:
         if self.days and self.seen >= 0.4 * self.excess:
             self.start, self.recurred = self.start + self.days * DAY, True
+        self.seen = max(self.seen, 0)  # the calm hours of its margin do not count against it
         if self.days != (days := self.due(now)):
             self.days, self.seen = days, 0
 

@@ -108,7 +108,8 @@ class Normal(Saved):
     def learn(self, position: int, *, provisional: bool) -> bool:
         """Fit the references that are due, and say whether there were any."""
         if largest := self.warm_up.learn(position, provisional=provisional):
-            self.traffic.begin_with(*largest)
+            first, last = self.warm_up.span or (0, 0)
+            self.traffic.begin_with(*largest, span_ms=last - first)
             self._weigh()
         return largest is not None
 

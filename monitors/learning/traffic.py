@@ -11,6 +11,7 @@ from monitors.events import NO_TIME
 from monitors.learning.fit import Fit
 from monitors.learning.ranks import BINS, CUTS, NO_BIN, TWENTIETH, noise, rank
 from monitors.saved import Saved, Tree
+from monitors.strict import UNIT_MS
 
 MEMORY = 5  # epochs
 FEWEST, MOST = 100, 16_000  # events, to measure dispersion on
@@ -19,6 +20,7 @@ TROUBLED = 32  # added to the bin of an event that was part of an incident
 CAUTIOUS, TRUSTED = 8.0, 3000  # the dispersion assumed at first, and the events by which that has worn off
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
 WANDER_PACE = 0.007 / 1000  # standard deviations an event; any faster and a sudden change would pass for it
+DAY_LONG_MS = 20 * UNIT_MS["h"]
 UNTIMED_PATIENCE = 1e7
 
 
@@ -62,13 +64,18 @@ def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
 
 
 class Traffic(Saved):
-    saved = ("bursts", "dispersions", "rates", "wander", "time", "measured", "events", "copies", "fresh")
+    saved = (
+        *("bursts", "dispersions", "rates", "gap_ms", "wander", "blend"),
+        *("time", "measured", "events", "copies", "fresh"),
+    )
 
     def __init__(self) -> None:
         self.bursts: list[float] = []
         self.dispersions: list[float] = []
         self.rates: list[float] = []  # events a millisecond
+        self.gap_ms = 0.0  # between events, in the last epoch that was not mostly copies
         self.wander = [0.0, 0.0]  # the furthest that an epoch with no incident has moved down, and up
+        self.blend = [0.0, 0.0]  # more tolerance, for the swing within a reference that spans a day
         self.time = NO_TIME  # at the end of the last epoch
         self.measured = 0  # events, in all measurements
         self.events = self.copies = self.fresh = 0  # since the last: ranked events, sum of streaks, bins
@@ -122,7 +129,7 @@ class Traffic(Saved):
         self.copies += int(streaks[streaks < LONGEST_STREAK].sum())
         self.events += ranked
 
-    def begin_with(self, fitted: Fit, samples: Scores) -> None:
+    def begin_with(self, fitted: Fit, samples: Scores, *, span_ms: int) -> None:
         """The first references stand in for the epochs that could not be ranked."""
         if self.measured or fitted.distinct.sum() < FEWEST or samples.shape[1] < FEWEST:
             return
@@ -131,10 +138,16 @@ class Traffic(Saved):
         self.add(bins[fitted.distinct.reshape(-1)], np.zeros(0, bool), fitted.streaks, samples.size)
         self._measure()
         self.measured = max(self.measured, TRUSTED)  # any sessions are in the references, in order
+        if span_ms >= DAY_LONG_MS:  # the reference blends any daily cycle, and is like none of its hours
+            parts = np.array_split(np.array(self._bins, np.uint8), 10)
+            swing = np.max([(0, 0), *(shifts(part, self.dispersion) for part in parts)], axis=0)
+            self.blend = (0.7 * swing).round(2).tolist()  # the tolerance covers the rest
 
     def end_epoch(self, events: int, time: int, *, troubled: bool) -> None:
         if self.time != NO_TIME:
             self.rates = [*self.rates, events / max(time - self.time, 1)][-MEMORY:]
+            if 2 * self.fresh > events:
+                self.gap_ms = 1 / self.rates[-1]
         self.time = time
         if self.fresh >= FEWEST:
             if not troubled:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.monitors.traffic import DAY, HOUR, MONDAY, Draw, alerts, events, ms, story
+from tests.monitors.traffic import DAY, HOUR, MONDAY, Draw, alerts, events, monitor, ms, story
 
 NIGHTLY = 0.22  # of outliers, which lift the flag rate from 5% to 12%
 
@@ -39,6 +39,24 @@ def test_a_nightly_rise_is_learned_and_a_real_drift_at_night_is_still_caught(cyc
 def test_what_is_harmless_at_night_is_still_a_drift_by_day():
     _, days = run(lambda day: nights(day) + NIGHTLY * between(day, 5.5, 5.65), days=7)
     assert [int(day) for day in days] == [0, 1, 5, 5]
+
+
+def test_cycles_are_learned_alike_in_any_batches_and_across_restarts():
+    draw, judge, raised = Draw(), monitor(windows=False), []
+    time = draw.times(MONDAY + 9 * HOUR, MONDAY + 5 * DAY, 5000)
+    day = (time - MONDAY) / DAY
+    stream = events(draw(len(time), "near", nights(day) + 0.7 * between(day, 4.05, 4.1)), time=time)
+    for start in range(0, len(stream), 1777):
+        tree, judge = judge.state(), monitor(windows=False)
+        judge.restore(tree)
+        raised += judge.judge(stream[start : start + 1777]).alerts
+    assert raised == alerts(stream)
+    assert story(raised).count("drift low firing") == 2
+
+
+def test_a_reference_that_spans_a_day_takes_its_nights_as_normal():
+    raised, days = run(lambda day: nights(day) + 0.5 * between(day, 17.02, 17.2), gap_ms=20_000)
+    assert (raised[0].state, int(days[0])) == ("firing", 17)
 
 
 def test_weekends_are_learned():

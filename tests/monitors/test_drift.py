@@ -62,9 +62,23 @@ def test_a_frozen_output_is_stuck_and_not_drift():
     assert story(alerts(stream)) == ["stuck firing", "stuck resolved"]
 
 
+@pytest.mark.parametrize("given", [False, True])
+def test_a_frozen_output_is_caught_on_slow_traffic(given):
+    draw = Draw()
+    references = {"": Reference.of(draw(5000))} if given else None
+    stream = events(draw(6000), np.full(60, 12), gap_ms=MINUTE)
+    assert story(alerts(stream, references=references)) == ["stuck firing"]
+
+
 def test_outputs_that_collapse_to_nearly_one_value_are_caught():
     draw = Draw()
     assert story(alerts(events(draw(6000), draw.rng.normal(3, 0.001, 1000)))) == ["drift low firing"]
+
+
+@pytest.mark.parametrize("factor", [0.93, 1.07, 1.1])
+def test_a_faint_lasting_change_is_one_incident(factor):
+    draw = Draw()
+    assert len(alerts(events(draw(6000), factor * draw(300_000), gap_ms=None))) == 1
 
 
 def test_a_slow_ramp_is_caught_and_not_learned():
