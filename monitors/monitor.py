@@ -214,13 +214,13 @@ class Monitor(Saved):
         self.watches.tune()
 
     def _follow_edits(self) -> list[Raised]:
-        """Resolve what the rules no longer watch for."""
+        """Resolve what the rules no longer watch for, and fit references that they have made shorter."""
         restored, self._restored = self._restored, False
         if not restored:
             return []
         off = [watch for watch in self.watches.all if not watch.whole]
         raised = [r for watch in off for r in watch.close(None, self._now, "the rule has been removed")]
-        return raised + self.notices.check_rules(self._now(WHOLE))
+        return raised + self.notices.check_rules(self._now(WHOLE)) + self._learn()
 
     def _now(self, slot: int) -> Moment:
         seen = self.seen if slot == WHOLE else int(self.normal.roster.seen[slot])

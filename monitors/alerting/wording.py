@@ -37,9 +37,9 @@ def summary(facts: Facts, why: str) -> str:
     if facts.state == "resolved":
         ending = why or _RECOVERED[facts.concern.kind]
         return f"{facts.subject}: {ending} after {facts.lasted}."
-    trouble, figures, advice = _DESCRIBE[facts.concern.kind](facts)
+    trouble, figures = _DESCRIBE[facts.concern.kind](facts)
     lasted = f" for {facts.lasted}" if facts.state == "escalated" else ""
-    return f"{facts.subject}: {trouble}{lasted}, {figures}{_where(facts)}; {advice}."
+    return f"{facts.subject}: {trouble}{lasted}, {figures}{_where(facts)}; {_advice(facts)}."
 
 
 def place(segment: str, version: str) -> str:
@@ -68,9 +68,8 @@ def duration(ms: int) -> str:
 
 
 def _pairs(segment: dict[str, str], version: str | None) -> str:
-    return ", ".join(
-        [*(f"{name}={value}" for name, value in segment.items()), *[f"version {version}"] * bool(version)]
-    )
+    pairs = [f"{name}={value}" for name, value in segment.items()]
+    return ", ".join([*pairs, f"version {version}"] if version else pairs)
 
 
 def _where(facts: Facts) -> str:
@@ -82,55 +81,44 @@ def _where(facts: Facts) -> str:
     return ""
 
 
-def _drift(facts: Facts) -> tuple[str, str, str]:
+def _drift(facts: Facts) -> tuple[str, str]:
     rate, expected = facts.details["flag_rate"], facts.details["expected_flag_rate"]
-    affected = f"at least {percent(facts.details['affected_share'])} of events affected"
-    if facts.concern.rising:
-        return (
-            "scores have been higher than normal",
-            f"with {affected}",
-            "check input scaling and the model version",
-        )
-    telling = rate is not None and expected is not None and rate > expected
-    figures = (
-        f"{percent(rate)} of events flagged against {percent(expected)} expected" if telling else affected
-    )
-    return "scores have been lower than normal", f"with {figures}", "check the examples for unfamiliar inputs"
+    if not facts.concern.rising and rate is not None and expected is not None and rate > expected:
+        figures = f"with {percent(rate)} of events flagged against {percent(expected)} expected"
+    else:
+        figures = f"with at least {percent(facts.details['affected_share'])} of events affected"
+    return f"scores have been {'higher' if facts.concern.rising else 'lower'} than normal", figures
 
 
-def _stuck(facts: Facts) -> tuple[str, str, str]:
-    score = facts.details["examples"][0].score
-    return (
-        "outputs have been stuck",
-        f"repeating scores such as {score:.4g}",
-        "check for a frozen input, cache or model",
-    )
+def _stuck(facts: Facts) -> tuple[str, str]:
+    return "outputs have been stuck", f"repeating scores such as {facts.details['examples'][0].score:.4g}"
 
 
-def _flag_rate(facts: Facts) -> tuple[str, str, str]:
+def _flag_rate(facts: Facts) -> tuple[str, str]:
     rate, limit = percent(facts.details["flag_rate"]), percent(facts.rules.max_flag_rate or 0)
-    return (
-        f"the flag rate has been above its limit of {limit}",
-        f"with {rate} of events flagged",
-        "check the examples",
-    )
+    return f"the flag rate has been above its limit of {limit}", f"with {rate} of events flagged"
 
 
-def _invalid_rate(facts: Facts) -> tuple[str, str, str]:
-    reason = facts.details["reasons"][0].name
-    advice = (
-        "rebaseline if the number of classes was meant to change"
-        if reason == OTHER_WIDTH
-        else "see the dead letters"
-    )
-    return (
-        f"{percent(facts.details['affected_share'])} of messages could not be scored",
-        f"mostly as {reason}",
-        advice,
-    )
+def _invalid_rate(facts: Facts) -> tuple[str, str]:
+    share, reason = percent(facts.details["affected_share"]), facts.details["reasons"][0].name
+    return f"{share} of messages could not be scored", f"mostly as {reason}"
+
+
+def _advice(facts: Facts) -> str:
+    if facts.concern.rising:
+        return "check input scaling and the model version"
+    if [reason.name for reason in facts.details.get("reasons", [])[:1]] == [OTHER_WIDTH]:
+        return "rebaseline if the number of classes was meant to change"
+    return _ADVICE[facts.concern.kind]
 
 
 _DESCRIBE = {"drift": _drift, "stuck": _stuck, "flag_rate": _flag_rate, "invalid_rate": _invalid_rate}
+_ADVICE = {
+    "drift": "check the examples for unfamiliar inputs",
+    "stuck": "check for a frozen input, cache or model",
+    "flag_rate": "check the examples",
+    "invalid_rate": "see the dead letters",
+}
 _RECOVERED = {
     "drift": "scores are back to normal",
     "stuck": "outputs vary again",

@@ -189,7 +189,7 @@ class Watch(Saved):
             (symbols >= bad.start) & (symbols < bad.stop),
             share=self.concern.large,
             after_ms=self.writer.rules.critical_after,
-            dispersion=self.normal.traffic.dispersion,
+            dispersion=1 if self.concern.kind == "invalid_rate" else self.normal.traffic.dispersion,
         )
         return None if grave is None else int(at[grave])
 

@@ -34,6 +34,12 @@ def test_edited_rules_keep_references_open_incidents_and_every_event(before, aft
     assert verdict.judged.all()
 
 
+def test_a_shortened_reference_is_complete_at_once():
+    stream, judge = events(Draw()(2000)), monitor()
+    judge.judge(stream[:1000])
+    assert edited(judge, reference={"events": 500}).judge(stream[1000:]).judged.all()
+
+
 def test_a_removed_rule_resolves_its_incident():
     stream, judge = events(np.full(200, np.nan)), monitor()
     judge.judge(stream[:100])
