@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from stream import logs
+from stream.allocator import keep_small_objects
 from stream.cli.options import config_option, log_format_option
 from stream.config.load import load_config
 from stream.web.server import serve
@@ -25,6 +26,7 @@ def command(config_path: Path, http: str | None, log_format: str) -> None:
     config = load_config(config_path)
     worker = Worker(config)
     worker.connect()
+    keep_small_objects()
     for signum in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signum, lambda *_: worker.stop.set())
     with serve(config, worker.vitals, http) as url:

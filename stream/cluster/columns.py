@@ -15,7 +15,7 @@ from stream.cluster.batches import unpack
 from stream.config.kafka import KafkaConfig
 from stream.messages import Messages
 
-FETCH_BYTES = 16 << 20  # for all partitions together
+FETCH_BYTES, LANE_BYTES = 16 << 20, 4 << 20  # for all partitions together, and at most for one
 
 
 class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
@@ -38,9 +38,12 @@ class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
         return [messages]
 
 
-def column_consumer(kafka: KafkaConfig, **overrides: Any) -> KafkaConsumer:
-    """A consumer of one topic, to be read with `fetch`."""
-    consumer = clients.consumer(kafka, fetch_max_bytes=FETCH_BYTES, **overrides)
+def column_consumer(kafka: KafkaConfig, *, lanes: int = 64, **overrides: Any) -> KafkaConsumer:
+    """A consumer of one topic, to be read with `fetch`. Few lanes get larger fetches, which cost less."""
+    lane_bytes = min(max(2 * FETCH_BYTES // lanes, 1 << 20), LANE_BYTES)
+    consumer = clients.consumer(
+        kafka, fetch_max_bytes=FETCH_BYTES, max_partition_fetch_bytes=lane_bytes, **overrides
+    )
     consumer._fetcher.PartitionRecords = _Columns
     return consumer
 

@@ -67,7 +67,7 @@ class History:
             count = partition_count(admin, topic, needs={"READ"})
         if not count:
             raise Failure(f"topic {topic!r} does not exist on {','.join(kafka.bootstrap_servers)}")
-        self._consumer = column_consumer(kafka)
+        self._consumer = column_consumer(kafka, lanes=count)
         with explained(self._consumer):
             self._consumer.assign([TopicPartition(topic, lane) for lane in range(count)])
             self.lanes = self._spans(start, end, last)  # the offsets to read, by partition

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from monitors.events import NO_TIME, Events
-from stream.scoring.block import Block, events_from_tree, events_to_tree
+from stream.scoring.block import Block, events_from_tree, events_to_tree, stamped
 
 GRACE_MS = 1000
 FOREVER = 2**62  # the mark of a lane that has ended, or that does not exist
@@ -63,9 +63,7 @@ class Merge:
             if block.first < expected:
                 events = events[np.searchsorted(events.offset, expected) :]
             if len(events):
-                if events.time[0] < lane.stamp:
-                    events = replace(events, time=np.maximum(events.time, lane.stamp))
-                lane.runs.setdefault(monitor, deque()).append(Run(written_ms, events))
+                lane.runs.setdefault(monitor, deque()).append(Run(written_ms, stamped(events, lane.stamp)))
         if block.stamp > lane.stamp:
             lane.stamp, lane.idle_ms = block.stamp, None
         if idle_ms is not None:

@@ -1,7 +1,10 @@
 """What a scorer hands to the judge."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from monitors.events import NO_TIME, Events, Labels
 
@@ -20,6 +23,29 @@ class Block:
     stamp: int = NO_TIME  # the largest usable event time in the block
     events: dict[str, Events] = field(default_factory=dict)  # by monitor
     untimed: int = 0  # messages whose time was missing or too far ahead of the wall clock
+
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        """Blocks that follow each other in one lane, as one."""
+        stamp, parts = NO_TIME, {name: list[Events]() for name in blocks[0].events}
+        for block in blocks:
+            for name, events in block.events.items():
+                parts[name].append(stamped(events, stamp))
+            stamp = max(stamp, block.stamp)
+        joined, untimed = (
+            {name: Events.join(each) for name, each in parts.items()},
+            sum(b.untimed for b in blocks),
+        )
+        return Block(blocks[0].partition, blocks[0].first, blocks[-1].next, stamp, joined, untimed)
+
+
+def stamped(events: Events, stamp: int) -> Events:
+    """The same events, with none before a stamp that their lane has already reached."""
+    return (
+        replace(events, time=np.maximum(events.time, stamp))
+        if len(events) and events.time[0] < stamp
+        else events
+    )
 
 
 def events_to_tree(events: Events) -> dict[str, Any]:

@@ -57,9 +57,12 @@ class Scoring:
         self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
         self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
         self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
-        self._consumer = shift.keep(column_consumer(config.kafka, group_id=source.scorers_group))
+        self._consumer = shift.keep(
+            column_consumer(config.kafka, lanes=layout.lanes, group_id=source.scorers_group)
+        )
         self._rebalances, self._marks = _Rebalances(), Marks()
         self._consumer.subscribe([source.topic], listener=self._rebalances)
+        self._held: dict[int, list[Block]] = {}
         self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
         self._commit_at, self._joined = 0.0, False
         self._behind_transaction: list[int] = []
@@ -72,10 +75,11 @@ class Scoring:
                 continue
             self._check_source()
             for messages in fetched:
-                self._write(messages, self._score(messages))
-            self._outbox.settle()
-            self._next.update({messages.partition: messages.next for messages in fetched})
-            if not self._marks.wait_ms(now_ms()):
+                self._hold(messages, self._score(messages))
+            due = not self._marks.wait_ms(now_ms())
+            if due or not any(map(self._has_more, fetched)):
+                self._write()
+            if due:
                 self._mark_idle_lanes()
                 if self._joined:
                     self._shift.working()
@@ -95,7 +99,7 @@ class Scoring:
                 self._consumer.seek(partition, committed.offset)
             else:
                 self._consumer.seek_to_beginning(partition)
-        self._next = {}
+        self._held, self._next = {}, {}
         self._marks.assign({partition.partition for partition in assigned})
         for spare in range(self._layout.lanes, self._layout.score_partitions):
             self._send(Block(spare, 0, 0), idle_ms=FOREVER)
@@ -115,13 +119,29 @@ class Scoring:
                 if self._shift.stop.wait(RETRY_S) or not self._shift.going():
                     raise Unavailable(str(outage)) from None
 
-    def _write(self, messages: Messages, scored: Scored) -> None:
+    def _has_more(self, messages: Messages) -> bool:
+        return messages.next < (
+            self._consumer.highwater(TopicPartition(self._source.topic, messages.partition)) or 0
+        )
+
+    def _hold(self, messages: Messages, scored: Scored) -> None:
+        """While there is a backlog, a lane's blocks are written several as one."""
+        held = self._held.get(messages.partition)
+        if held and held[-1].next != messages.first:  # the judge must see that offsets are missing
+            self._write()
+        self._held.setdefault(messages.partition, []).append(scored.block)
         self._vitals.scored += len(messages.values)
         self._vitals.untimed += scored.block.untimed
         if scored.rejects:
             self._vitals.dead_letters += self._dead_letters.send(self._outbox, messages, scored.rejects)
-        self._send(scored.block)
-        self._marks.wrote(messages.partition, stamp=scored.block.stamp, now_ms=now_ms())
+
+    def _write(self) -> None:
+        blocks, self._held = [Block.join(held) for held in self._held.values()], {}
+        for block in blocks:
+            self._send(block)
+            self._marks.wrote(block.partition, stamp=block.stamp, now_ms=now_ms())
+        self._outbox.settle()
+        self._next |= {block.partition: block.next for block in blocks}
 
     def _send(self, block: Block, *, idle_ms: int | None = None) -> None:
         fingerprints = self._fingerprints if block.events else {}

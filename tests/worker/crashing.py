@@ -43,9 +43,14 @@ def freeze_if_alerting(*_):
         os.kill(os.getpid(), signal.SIGSTOP)
 
 
-def die_once_written(self, *_):
-    self._outbox.settle()
-    die()
+def die_if_holding(self):
+    if self._held:
+        die()
+
+
+def die_if_written(self):
+    if self._next:
+        die()
 
 
 def die_before_chunks(outbox, topic, *_):
@@ -56,12 +61,12 @@ def die_before_chunks(outbox, topic, *_):
 
 def hang():
     worker.STUCK_S, worker.STOP_S = 3, 1
-    hook(scoring.Scoring, "_write", before=lambda *_: threading.Event().wait())
+    hook(scoring.Scoring, "_hold", before=lambda *_: threading.Event().wait())
 
 
 POINTS = {
-    "block queued": lambda: hook(scoring.Scoring, "_write", after=die),
-    "block written": lambda: hook(scoring.Scoring, "_write", after=die_once_written),
+    "block scored": lambda: hook(scoring.Scoring, "_write", before=die_if_holding),
+    "block written": lambda: hook(scoring.Scoring, "_write", after=die_if_written),
     "fenced": lambda: hook(Outbox, "fence", after=die),
     "reading the checkpoint": lambda: hook(checkpoints, "state_of", before=die),
     "alerts written": lambda: hook(Outbox, "send", before=die_before_chunks),
