@@ -20,5 +20,5 @@ def keep_buffers() -> None:
 
 
 def keep_small_objects() -> None:
-    """An arena stays for as long as one object lives in it. This takes 25 ms, so only long runs ask for it."""
+    """An arena stays for as long as one object lives in it. This takes 25 ms: for long runs only."""
     _pins[:] = [bytes(479) for _ in range(2048 * SMALL_OBJECTS_MIB)][::1024]

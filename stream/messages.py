@@ -18,6 +18,6 @@ class Messages:
     next: int
     offsets: NDArray[np.int64]
     times: NDArray[np.int64]  # record timestamps in UTC ms, or NO_TIME
-    values: list[bytes | None]  # None is a tombstone
+    values: Sequence[bytes | None]  # None is a tombstone
     keys: Sequence[bytes | None]  # keys and headers are unpacked on first use, so unused ones cost nothing
     headers: Sequence[Headers]

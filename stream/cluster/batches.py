@@ -6,7 +6,7 @@ length, attributes (one byte), time delta, offset delta, key, value, headers.
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from monitors.events import NO_TIME
 from stream.errors import Failure
 from stream.messages import Headers, Messages
+from stream.spans import Spans, at_every_byte
 
 T = TypeVar("T")
 Positions = NDArray[np.int64]
@@ -33,18 +34,13 @@ CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
 DECOMPRESS: list[Callable[[bytes], bytes]] = [
     bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
 ]  # fmt: skip
+ABREAST = 64  # batches, from which walking them side by side is quicker
 MAX_UNPACKED = 8 << 20  # what a fetch holds beyond this, once decompressed, is fetched again
 
 
-def _steps() -> list[list[int]]:
-    """The distance to the next record by a record's first two bytes; 0 where its length takes more."""
-    low, high = np.ogrid[:256, :256]
-    two_bytes = np.where(high < 128, 2 + ((low & 127 | high << 7) >> 1), 0)
-    steps: list[list[int]] = np.where(low < 128, 1 + (low >> 1), two_bytes).tolist()
-    return steps
-
-
-STEPS = _steps()
+# The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
+_low, _high = np.ogrid[:256, :256]
+STEPS = np.where(_low < 128, 1 + (_low >> 1), np.where(_high < 128, 2 + ((_low & 127 | _high << 7) >> 1), 0))
 
 
 def unpack(
@@ -69,8 +65,8 @@ def unpack(
     sizes, values_at = _varints(data, keys_at + key_sizes.clip(0))
     messages = Messages(
         partition, first, max(first, next_offset), offsets[skip:], times[skip:],
-        values=_slices(data, values_at, sizes),
-        keys=Lazy(len(sizes), lambda: _slices(data, keys_at, key_sizes)),
+        values=Spans(data, values_at, sizes),
+        keys=Spans(data, keys_at, key_sizes),
         headers=Lazy(len(sizes), lambda: [_headers(data, at) for at in (values_at + sizes.clip(0)).tolist()]),
     )  # fmt: skip
     return messages, int(last["epoch"])
@@ -91,7 +87,7 @@ def _check(data: bytes, starts: Positions, ends: Positions) -> NDArray[Any]:
         raise Failure(
             "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
         )
-    headers = np.lib.stride_tricks.sliding_window_view(octets, HEADER.itemsize)[starts].view(HEADER)[:, 0]
+    headers = at_every_byte(data, HEADER.itemsize)[starts].view(HEADER)
     view = memoryview(data)
     sums = [crc32c(view[a:z]) for a, z in zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)]
     if sums != headers["crc"].tolist():
@@ -126,7 +122,7 @@ def _read_records(
 ) -> tuple[Positions, Positions, Positions]:
     """Each record's offset, its time, and the position of its key."""
     counts = headers["count"].astype(np.int64)
-    _, at = _varints(data, starts if counts.sum() == len(starts) else _walk(data, starts, counts))
+    _, at = _varints(data, _record_starts(data, starts, counts))
     time_deltas, at = _varints(data, at + 1)
     offset_deltas, at = _varints(data, at)
     times = np.repeat(headers["first_time"].astype(np.int64), counts) + time_deltas
@@ -136,14 +132,29 @@ def _read_records(
     return np.repeat(headers["base"].astype(np.int64), counts) + offset_deltas, times, at
 
 
-def _walk(data: bytes, starts: Positions, counts: Positions) -> Positions:
-    """Where each record starts. This is the one step that NumPy cannot take, so it is kept to a lookup."""
-    steps, found = STEPS, []
+def _record_starts(data: bytes, starts: Positions, counts: Positions) -> Positions:
+    """Each record gives the place of the next, so NumPy helps only by walking many batches side by side."""
+    if counts.sum() > ABREAST * counts.max(initial=0):
+        heads, places = at_every_byte(data, ">u2"), np.empty((counts.max(), len(starts)), np.int64)
+        places[0] = starts
+        for index in range(1, len(places)):
+            places[index] = places[index - 1] + STEPS.take(
+                heads[np.minimum(places[index - 1], len(heads) - 1)]
+            )
+        found = places.T[np.arange(len(places)) < counts[:, None]]
+        if (found[1:] > found[:-1]).all():  # no length took three bytes
+            return found
+    steps, walked = _step_lists(), []
     for at, count in zip(starts.tolist(), counts.tolist(), strict=True):
         for _ in range(count):
-            found.append(at)
+            walked.append(at)
             at += steps[data[at]][data[at + 1]] or sum(decode_varint(data, at)) - at
-    return np.fromiter(found, np.int64, len(found))
+    return np.fromiter(walked, np.int64, len(walked))
+
+
+@cache
+def _step_lists() -> Any:
+    return STEPS.tolist()
 
 
 def _varints(data: bytes, at: Positions) -> tuple[Positions, Positions]:
@@ -158,15 +169,6 @@ def _varints(data: bytes, at: Positions) -> tuple[Positions, Positions]:
         at[more] += 1
         more, shift = more[octet > 127], shift + 7
     return (values >> 1) ^ -(values & 1), at
-
-
-def _slices(data: bytes, starts: Positions, sizes: Positions) -> list[bytes | None]:
-    values: list[bytes | None] = [
-        data[a:z] for a, z in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-    ]
-    for null in np.flatnonzero(sizes < 0).tolist():
-        values[null] = None
-    return values
 
 
 def _headers(data: bytes, at: int) -> Headers:

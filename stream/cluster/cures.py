@@ -108,7 +108,7 @@ class _Frames:
         return frames, None if frames else error
 
     def _wake_after(self, missing: int) -> None:
-        """Sleep through most of a long response. TLS may hold a part of what is missing, hence the margin."""
+        """Sleep through most of a long response. The margin is for what TLS has read ahead."""
         wanted = min(max(missing - (64 << 10), 1), 2 << 20)
         if wanted != self._low_water and sys.platform == "linux":
             self._transport._sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)

@@ -123,9 +123,9 @@ class History:
             return messages
         del self.unread[lane]
         n = int(np.searchsorted(messages.offsets, stop))
-        keys, headers = Lazy(n, lambda: list(messages.keys[:n])), Lazy(n, lambda: list(messages.headers[:n]))
+        headers = Lazy(n, lambda: list(messages.headers[:n]))
         first, offsets, times = min(messages.first, stop), messages.offsets[:n], messages.times[:n]
-        return Messages(lane, first, stop, offsets, times, messages.values[:n], keys, headers)
+        return Messages(lane, first, stop, offsets, times, messages.values[:n], messages.keys[:n], headers)
 
     def _spans(self, start: Bound | None, end: Bound | None, last: int | None) -> dict[int, range]:
         lanes = sorted(self._consumer.assignment())

@@ -13,10 +13,9 @@ from stream.decoding.faults import Fault, Faults, Unreadable
 from stream.decoding.json_arrays import grouped
 from stream.decoding.paths import Path, follow, spell
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
+from stream.spans import Spans
 
-Values = Sequence[bytes | None]  # None where there is nothing to decode
-# A fast path takes values and their sizes, adds what it can, and returns the positions that it left.
-FastPath = Callable[[Values, NDArray[np.int64], "Decoded"], list[int]]
+FastPath = Callable[[Spans, "Decoded"], list[int]]  # adds what it can, and returns the positions that it left
 STACK_BYTES = 2**19  # so that a stack is scored while it is still in the CPU's cache
 
 
@@ -74,7 +73,7 @@ class Decoded:
             tensor = pair[1]
             groups[tensor.shape, tensor.dtype, tensor.tokens, tensor.labels is None].append(pair)
         for group in groups.values():
-            self.stacks[path] += map(_stacked, _pieces(group, len(group[0][1].data)))
+            self.stacks[path] += map(_stacked, in_stacks(group, len(group[0][1].data)))
 
     def add_packed(
         self, path: Path, positions: list[int], packed: list[Any], dtype: str, shape: tuple[int, ...] = (-1,)
@@ -82,7 +81,7 @@ class Decoded:
         """Add one array of packed numbers for each position."""
         messages = np.array(positions, np.intp)
         for alike in grouped(np.fromiter(map(len, packed), np.intp, len(packed))):
-            for part in _pieces(alike, len(packed[alike[0]])):
+            for part in in_stacks(alike, len(packed[alike[0]])):
                 numbers = unpack(b"".join([packed[at] for at in part.tolist()]), dtype)
                 self.stacks[path].append(Stack(messages[part], numbers.reshape(len(part), *squeezed(shape))))
 
@@ -101,7 +100,7 @@ class Decoded:
                 misfits[position] = Fault("bad_shape", f"{name} has no shape that can be scored")
 
 
-def _pieces(items: Any, bytes_each: int) -> Iterator[Any]:
+def in_stacks(items: Any, bytes_each: int) -> Iterator[Any]:
     step = STACK_BYTES // (bytes_each + 1) + 1
     return (items[at : at + step] for at in range(0, len(items), step))
 

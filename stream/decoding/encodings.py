@@ -1,6 +1,7 @@
 """Each `format`, as a function from a batch of messages to its columns."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,14 @@ from numpy.typing import NDArray
 from stream.config.monitor import RAW_FORMATS, Format
 from stream.config.registry import RegistryConfig
 from stream.decoding import json_batch
-from stream.decoding.decoded import Decoded, FastPath, Values, Wanted
+from stream.decoding.decoded import Decoded, FastPath, Stack, Wanted, in_stacks
 from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, Unreadable
+from stream.decoding.json_arrays import grouped
 from stream.decoding.json_text import read_json
 from stream.decoding.shapes import DTYPES, unpack
 from stream.errors import BadUsage
 from stream.messages import Headers
+from stream.spans import Spans, at_every_byte
 
 ReadOne = Callable[[bytes, Sequence[Headers], int], Any]  # a value, and where its headers are if needed
 SCHEMA_HEADER = "__value_schema_id"
@@ -28,14 +31,13 @@ class Decoder:
         self._wanted, self._fast = wanted, _fast_path(format, wanted)
         self._read_one = document_reader(format, registry)
 
-    def __call__(self, values: Values, headers: Sequence[Headers]) -> Decoded:
-        decoded, sizes = Decoded(len(values), self._wanted), _sizes(values)
-        if sizes.max(initial=0) > MAX_MESSAGE_BYTES:
-            decoded.faults = dict.fromkeys(np.flatnonzero(sizes > MAX_MESSAGE_BYTES).tolist(), _TOO_LARGE)
-            values = [None if at in decoded.faults else value for at, value in enumerate(values)]
-            sizes = _sizes(values)
-        left = self._fast(values, sizes, decoded) if self._fast else range(len(values))
-        present = [at for at in left if values[at] is not None]
+    def __call__(self, given: Sequence[bytes | None], headers: Sequence[Headers]) -> Decoded:
+        decoded, values = Decoded(len(given), self._wanted), Spans.of(given)
+        if (too_large := values.sizes > MAX_MESSAGE_BYTES).any():
+            decoded.faults = dict.fromkeys(np.flatnonzero(too_large).tolist(), _TOO_LARGE)
+            values = replace(values, sizes=np.where(too_large, -1, values.sizes))
+        left = self._fast(values, decoded) if self._fast else range(len(values))
+        present = [at for at in left if values.sizes.item(at) >= 0]
         decoded.read(present, lambda at: self._read_one(values[at] or b"", headers, at))
         return decoded
 
@@ -50,19 +52,15 @@ def _fast_path(format: Format, wanted: Wanted) -> FastPath | None:
     return json_batch.fast_path(wanted) if format == "json" else None
 
 
-def _add_raw(values: Values, sizes: NDArray[np.int64], decoded: Decoded, *, dtype: str) -> list[int]:
-    whole = (sizes >= 0) & (sizes % np.dtype(dtype).itemsize == 0)
-    positions = np.flatnonzero(whole).tolist()
-    decoded.add_packed((), positions, [values[at] for at in positions], dtype)
+def _add_raw(values: Spans, decoded: Decoded, *, dtype: str) -> list[int]:
+    whole = (values.sizes > 0) & (values.sizes % np.dtype(dtype).itemsize == 0)
+    positions = np.flatnonzero(whole)
+    for alike in grouped(values.sizes[positions]):
+        size = int(values.sizes[positions[alike[0]]])
+        for part in in_stacks(positions[alike], size):
+            numbers = unpack(at_every_byte(values.data, size)[values.starts[part]], dtype)
+            decoded.stacks[()].append(Stack(part, numbers.reshape(len(part), -1)))
     return np.flatnonzero(~whole).tolist()
-
-
-def _sizes(values: Sequence[Any]) -> NDArray[np.int64]:
-    """-1 for a tombstone."""
-    try:
-        return np.fromiter(map(len, values), np.int64, len(values))
-    except TypeError:
-        return np.array([-1 if value is None else len(value) for value in values])
 
 
 def document_reader(format: Format, registry: RegistryConfig | None) -> ReadOne:

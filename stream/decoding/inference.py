@@ -7,12 +7,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream.decoding.decoded import Decoded, FastPath, Values, Wanted
+from stream.decoding.decoded import Decoded, FastPath, Wanted
 from stream.decoding.faults import Unreadable, each, require
 from stream.decoding.paths import Path, follow
 from stream.decoding.shapes import Tensor, tensor_of
+from stream.spans import Spans
 
 require("google.protobuf", extra="protobuf")
 
@@ -96,7 +96,7 @@ def fast_path(wanted: Wanted) -> FastPath | None:
     return partial(_add_raw_contents, wanted=wanted) if fits else None
 
 
-def _add_raw_contents(values: Values, _: NDArray[np.int64], decoded: Decoded, *, wanted: Wanted) -> list[int]:
+def _add_raw_contents(values: Spans, decoded: Decoded, *, wanted: Wanted) -> list[int]:
     responses = each(_Response.FromString, values, (DecodeError, TypeError), _Response())[0]
     for path in wanted.fields:
         decoded.fields[path] = list(map(attrgetter(str(path[0])), responses))

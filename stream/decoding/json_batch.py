@@ -1,6 +1,6 @@
 """A batch of JSON messages, fast.
 
-msgspec checks each message on its own and picks out the wanted fields, leaving arrays as text. simdjson
+msgspec checks each message and picks out the wanted fields, leaving arrays as text. simdjson
 then parses all of those at once. Since every text is valid JSON by itself, none can reach into its
 neighbour. A message that this path cannot take goes, alone, to the careful one.
 
@@ -8,21 +8,23 @@ msgspec takes as long to pass over an array as simdjson takes to read it, so a l
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from stream.decoding.decoded import Decoded, FastPath, Stack, Values, Wanted
+from stream.decoding.decoded import Decoded, FastPath, Stack, Wanted
 from stream.decoding.faults import each
 from stream.decoding.json_arrays import cut_middle_array, flattened, parse_arrays
 from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, may_nest_deeply
 from stream.decoding.paths import Path, embedded_json, is_plural
 from stream.decoding.shapes import squeezed
+from stream.spans import Spans
 
+TOGETHER = 4096  # messages
 _NULL = msgspec.Raw(b"null")
 _MARK = b'["%b"]' % secrets.token_urlsafe(12).encode()  # random, so that no message holds it
 _MARKED = (msgspec.Raw(_MARK), msgspec.Raw(b"[%b]" % _MARK))  # in place of [K], and of [1, K]
@@ -41,14 +43,14 @@ class _Reader:
         self._wanted = wanted
         self._getters: dict[Path, Callable[[Any], Any]] = {}
         kind, self._blank = self._layout((), [])
-        self._decode: Callable[[Any], Any] = msgspec.json.Decoder(kind).decode
+        self._decoder = msgspec.json.Decoder(kind)
 
-    def read(self, values: Values, sizes: NDArray[np.int64], decoded: Decoded) -> list[int]:
+    def read(self, values: Spans, decoded: Decoded) -> list[int]:
         placed: dict[Path, list[int]] = {path: [] for path in self._wanted.arrays}
-        if long := np.flatnonzero(sizes > SHALLOW_BYTES).tolist():
-            structs, failed, placed = self._read_long(list(values), long, decoded)
+        if values.sizes.max(initial=0) > SHALLOW_BYTES:
+            structs, failed, placed = self._read_long(values, decoded)
         else:
-            structs, failed = self._structs(values)
+            structs, failed = self._read_short(values)
         for path in self._wanted.fields:
             decoded.fields[path] = list(map(self._getters[path], structs))
         for path in self._wanted.arrays:
@@ -57,28 +59,50 @@ class _Reader:
                 _add_texts(decoded, path, texts, without=failed + placed[path])
         return failed
 
-    def _structs(self, texts: Values) -> tuple[list[Any], list[int]]:
-        return each(self._decode, texts, (*STRICT_REFUSALS, TypeError), self._blank)
+    def _read_short(self, values: Spans) -> tuple[list[Any], list[int]]:
+        structs, failed = [], []
+        for start in range(0, len(values), TOGETHER):
+            some = values[start : start + TOGETHER]
+            found, refused = self._together(some) or self._structs(some)
+            structs += found
+            failed += [start + at for at in refused]
+        return structs, failed
+
+    def _together(self, values: Spans) -> tuple[list[Any], list[int]] | None:
+        """One call for many objects, unless any is at fault.
+
+        Inside a JSON value no newline can stand between `}` and `{`, so no two messages can pass for one.
+        If there are then as many values as messages, no message holds two.
+        """
+        with suppress(*STRICT_REFUSALS):
+            if values.enclosed_by(b"{", b"}"):
+                structs = self._decoder.decode_lines(values.lines())
+                return (structs, []) if len(structs) == len(values) else None
+        return None
+
+    def _structs(self, texts: Iterable[Any]) -> tuple[list[Any], list[int]]:
+        return each(self._decoder.decode, texts, (*STRICT_REFUSALS, TypeError), self._blank)
 
     def _read_long(
-        self, texts: list[Any], long: list[int], decoded: Decoded
+        self, values: Spans, decoded: Decoded
     ) -> tuple[list[Any], list[int], dict[Path, list[int]]]:
         """The structs, the positions that have none, and those whose array has been added already."""
-        whole, arrays = texts.copy(), {}
-        for at in long:
-            rest, array = cut_middle_array(texts[at], _MARK)
-            texts[at] = None if len(rest) > SHALLOW_BYTES and may_nest_deeply(rest) else rest
-            if array:
-                arrays[at] = array
+        texts, arrays = [], {}
+        for at, text in enumerate(values):
+            if text and len(text) > SHALLOW_BYTES:
+                text, array = cut_middle_array(text, _MARK)
+                if array:
+                    arrays[at] = flattened(array)  # now, while it is in the CPU's cache
+                text = None if len(text) > SHALLOW_BYTES and may_nest_deeply(text) else text
+            texts.append(text)
         structs, failed = self._structs(texts)
         placed = {}
         for path in self._wanted.arrays:
             get = self._getters[path]
-            numbers = {at: flattened(text) for at, text in arrays.items() if get(structs[at]) in _MARKED}
-            placed[path] = [at for at, packed in numbers.items() if packed]
-            decoded.add_packed(path, placed[path], [numbers[at] for at in placed[path]], "<f8")
+            placed[path] = [at for at, packed in arrays.items() if packed and get(structs[at]) in _MARKED]
+            decoded.add_packed(path, placed[path], [arrays[at] for at in placed[path]], "<f8")
         if miscut := sorted(set(arrays).difference(failed, *placed.values())):
-            uncut = [None if may_nest_deeply(whole[at]) else whole[at] for at in miscut]
+            uncut = [None if may_nest_deeply(values[at]) else values[at] for at in miscut]
             again, refused = self._structs(uncut)
             for at, struct in zip(miscut, again, strict=True):
                 structs[at] = struct

@@ -57,6 +57,14 @@ def test_every_codec_reads_the_same_from_the_start_and_from_mid_batch(broker, ka
     assert in_columns(kafka, name, 5, end=Bound(offset=7)) == expected[5:7]
 
 
+@pytest.mark.parametrize("longest", [300, 9000])
+def test_many_small_batches_of_uneven_length(broker, kafka, name, longest):
+    create_topic(broker, name)
+    sizes = [longest if index % 500 == 0 else index % 300 for index in range(9000)]
+    produce(broker, name, [b"x" * size for size in sizes], batch_size=12_000 if longest > 300 else 2000)
+    assert in_columns(kafka, name) == polled(broker, name)
+
+
 def test_one_record_a_batch_with_log_append_time(broker, kafka, name):
     create_topic(broker, name, message_timestamp_type="LogAppendTime")
     produce(broker, name, varied(50), batch_size=0, linger_ms=0)
@@ -119,7 +127,7 @@ def test_a_flipped_bit_fails_the_crc_check():
     builder.close()
     data = bytearray(builder.buffer())
     messages, _ = batches.unpack(bytes(data * 2)[:-3], partition=0, first=0, aborted=[])
-    assert (messages.values, list(messages.headers)) == ([b"value"], [[("empty", None)]])
+    assert (list(messages.values), list(messages.headers)) == ([b"value"], [[("empty", None)]])
     data[-10] ^= 1
     with pytest.raises(CorruptRecordError):
         batches.unpack(bytes(data), partition=0, first=0, aborted=[])

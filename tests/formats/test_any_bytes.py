@@ -160,3 +160,13 @@ def test_the_fast_path_for_raw_contents_agrees_with_the_careful_one(name):
     config = monitor(**cases.settings(name), segment_by=["model_name"])
     fast, careful = (Scorer([config], also=also).score(batch, now_ms=NOW) for also in ([], ["parameters.a"]))
     assert (rows(fast), fast.rejects) == (rows(careful), careful.rejects)
+
+
+@pytest.mark.parametrize(
+    "halves",
+    [(b'{"a":"}', b'{","logits":[1,2]}'), (b'{"a":[{}', b'{}],"logits":[1,2]}'), (b'{"a":{}', b"{}}")],
+)
+def test_broken_neighbours_cannot_pass_for_whole_messages(halves):
+    good = b'{"logits":[0,3]}'
+    found = assert_batches_do_not_matter(Scorer([monitor()]), [good, *halves, good + b"\n" + good, good])
+    assert [row["score"] for row in found] == [3, None, None, None, 3]
