@@ -5,8 +5,10 @@ import gzip
 import io
 import os
 import re
+import select
 import stat
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -33,6 +35,8 @@ from stream.messages import Messages
 Chunk = Messages | Table
 Kind = Literal["JSON Lines", "kcat dump", "JSON", "CSV", "Parquet", "npy", "npz", "binary"]
 _HEAD_BYTES = 2**20
+_PATIENCE_S = 0.2  # with a pipe that has sent something
+_WHOLE_LINES = re.compile(rb'^\{ ?".*\}\r?\n|\]\r?\n\[', re.MULTILINE)  # of JSON
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[-\d\[\]{"NI])')
 _JSON_LINE = re.compile(rb'^[ \t]*\{ ?".*\}\s*$', re.MULTILINE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
@@ -127,17 +131,34 @@ def _size(file: IO[bytes]) -> int | None:
 
 def _peeked(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
     """A file's first lines, and the file from its start. A pipe cannot go back."""
-    head = file.read(_HEAD_BYTES)
-    head += file.readline(MAX_MESSAGE_BYTES) + file.read(64)
+    head = more = _arrived(file, _HEAD_BYTES)
+    while more and len(head) < _HEAD_BYTES and not _WHOLE_LINES.search(head):
+        head += (more := _arrived(file, _HEAD_BYTES - len(head)))
+    if len(head) == _HEAD_BYTES:
+        head += file.readline(MAX_MESSAGE_BYTES) + file.read(64)
     return head, io.BufferedReader(_Rejoined(io.BytesIO(head), file), _HEAD_BYTES)
 
 
+def _arrived(file: Any, size: int) -> bytes:
+    """Up to `size` bytes. From a pipe, only those that come soon after the first."""
+    try:
+        file.fileno()
+    except OSError:
+        return bytes(file.read(size))
+    parts, deadline = [file.read1(size)], time.monotonic() + _PATIENCE_S
+    while parts[-1] and (size := size - len(parts[-1])):
+        if not select.select([file], [], [], max(deadline - time.monotonic(), 0))[0]:
+            break
+        parts.append(file.read1(size))
+    return b"".join(parts)
+
+
 class _Rejoined(io.RawIOBase):
-    def __init__(self, head: io.BytesIO, rest: Any) -> None:
+    def __init__(self, head: io.BytesIO, rest: IO[bytes]) -> None:
         self._head, self._rest = head, rest
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or int(self._rest.readinto(buffer))
+        return self._head.readinto(buffer) or io.BytesIO(_arrived(self._rest, len(buffer))).readinto(buffer)

@@ -23,6 +23,7 @@ _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _NUMBER = re.compile(
     r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*|\s*[\[{].*", re.I | re.S
 )
+_USUAL_NAME = re.compile(r"logit|prob|score|align|similarit", re.I)
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+(e[-+]?\d+)?\s*", re.I)
 _DECIMAL_POINT = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.I)
 
@@ -101,7 +102,13 @@ def _header(rows: list[Row], first: int, numeric: list[int]) -> int | None:
     if len(rows[first]) == 1:
         return above[-1]
     gap = max((at for at in range(above[-1]) if not any(rows[at])), default=-1)
-    return max((at for at in above if at > gap), key=lambda at: sum(map(bool, rows[at])))
+    return max((at for at in above if at > gap), key=lambda at: _naming(rows[at]))
+
+
+def _naming(row: Row) -> tuple[int, int]:
+    """A header has more names than a row of groups or units beside it, or else more of the usual ones."""
+    names = set(filter(None, row))
+    return len(names), sum(1 for name in names if _USUAL_NAME.search(name))
 
 
 def _delimiter(lines: list[str]) -> str:

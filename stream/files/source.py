@@ -1,12 +1,13 @@
 """A file of model outputs, read by a monitor. Offsets are its line or row numbers, from 1."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from monitors.events import NO_TIME
+from monitors.events import NO_TIME, Events
 from monitors.scoring.settings import Score
 from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
@@ -15,13 +16,12 @@ from stream.decoding.times import DayOrMonthFirst, parse_time
 from stream.errors import Failure
 from stream.files.chunks import Chunks
 from stream.files.head import Head
+from stream.files.order import Order
 from stream.files.table import Table
 from stream.onboarding.guess import Hints
 from stream.scoring.batch import Batch
 from stream.scoring.raw import RawRows, raw_rows
 from stream.scoring.scorer import Reject, Scored, Scorer
-
-_JITTER_MS = 60_000  # a row this far behind an earlier one is out of order
 
 
 class EventFile:
@@ -42,24 +42,38 @@ class EventFile:
         self._label = hints.ignored
         self._scorer = Scorer([self.monitor], registry, also=[self._label] if self._label else [])
         self._events, self._rejects = 0, list[Reject]()
+        self.order = Order()
+        self.unsorted: bool | None = None  # settled by the first rows
 
     @property
     def progress(self) -> float | None:
         """From 0 to 1; None for a pipe."""
         return self._chunks.progress
 
-    def scored(self, *, in_order: bool = False) -> Iterator[Scored]:
-        """With `in_order`, a file that is far from time order is refused."""
-        for batch in self._in_order(self._batches()) if in_order else self._batches():
+    def scored(self, *, own_times: bool = False) -> Iterator[Scored]:
+        """With `own_times`, the events of an `unsorted` file have those in place of stamps."""
+        name = self.monitor.name
+        for batch in self._batches():
             scored = self._scorer.scored({self.monitor.format: batch})
-            self._count(len(scored.block.events[self.monitor.name]) - len(scored.rejects), scored.rejects)
+            self._count(len(events := scored.block.events[name]) - len(scored.rejects), scored.rejects)
+            if own_times:
+                scored.block.events[name] = self._timing(batch)(events)
             yield scored
 
-    def raw_rows(self) -> Iterator[RawRows]:
+    def raw_rows(self, *, own_times: bool = False) -> Iterator[RawRows]:
         for batch in self._batches():
+            timed = self._timing(batch)
             for rows in raw_rows(batch, self.monitor, label=self._label):
                 self._count(len(rows.events), rows.rejects)
-                yield rows
+                yield replace(rows, events=timed(rows.events)) if own_times else rows
+
+    def _timing(self, batch: Batch) -> Callable[[Events], Events]:
+        times, offsets = self.order.add(batch.times(self.monitor.fields.time)), batch.messages.offsets
+        if self.unsorted is None:  # a dump has one partition's records after another's
+            self.unsorted = self.order.lost or self.head.kind == "kcat dump"
+        if not self.unsorted:
+            return lambda events: events
+        return lambda events: replace(events, time=times[np.searchsorted(offsets, events.offset)])
 
     def _batches(self) -> Iterator[Batch]:
         format = self.monitor.format
@@ -93,23 +107,6 @@ class EventFile:
                 if hopeless or isinstance(error, DayOrMonthFirst):
                     place = f"{self.name}, {self.unit} {batch.messages.offsets[at]}"
                     raise Failure(f"{place}: {field}: {error}") from None
-
-    def _in_order(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        stamp, timed, behind, first = NO_TIME, 0, 0, None
-        for batch in batches:
-            times = batch.times(self.monitor.fields.time)
-            stamps = np.maximum(np.maximum.accumulate(times), stamp)
-            late = batch.messages.offsets[(times != NO_TIME) & (times < stamps - _JITTER_MS)]
-            stamp, behind = int(stamps[-1]), behind + len(late)
-            timed += int(np.count_nonzero(times != NO_TIME))
-            first = first or next(iter(late), None)
-            if 4 * behind > timed:
-                way = "jq -sc 'sort_by(.ts)[]'" if self.head.kind == "kcat dump" else self.monitor.fields.time
-                raise Failure(
-                    f"{self.name} is not in time order: from {self.unit} {first} on, {behind:,} rows are "
-                    f"over a minute older than one above them. Sort it, oldest first, by {way}"
-                )
-            yield batch
 
 
 def open_file(

@@ -108,7 +108,7 @@ def _report(feeds: list[Feed]) -> "ReplayReport":
     from stream.web.replay_report import ReplayReport  # loads jinja2
 
     monitors = [monitor for feed in feeds for monitor in feed.monitors]
-    return ReplayReport(monitors, source=", ".join(feed.name for feed in feeds))
+    return ReplayReport(monitors, source=", ".join(feed.name for feed in feeds), unit=feeds[0].unit)
 
 
 def _when(alert: Alert) -> float:

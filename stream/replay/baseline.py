@@ -56,9 +56,20 @@ def baseline(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> Base
 
 
 def _live(monitor: MonitorConfig, config: Config) -> Baseline:
-    from stream.cluster.checkpoints import live_monitors  # loads the Kafka client
+    # These load the Kafka client.
+    from stream.cluster import clients
+    from stream.cluster.checkpoints import live_monitors
+    from stream.cluster.failures import explained
+    from stream.cluster.topics import partition_count
 
-    live = live_monitors(config, config.sources[0]).get(monitor.name)
+    source = config.sources[0]
+    with clients.admin(config.kafka) as admin, explained(admin):
+        if not partition_count(admin, source.checkpoint_topic, needs={"READ"}):
+            raise Failure(
+                f"--reference live needs a deployment, and {config.name} has never run on topic "
+                f"{source.topic}; start it with `driftwire run`, or name a file or a span"
+            )
+    live = live_monitors(config, source).get(monitor.name)
     if live is None:
         raise Failure(
             f"deployment {config.name} runs no monitor {monitor.name} with this score and these fields"

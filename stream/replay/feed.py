@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitors.events import NO_TIME, Events
+from monitors.events import NO_TIME, Events, Rows
 from monitors.learning.normal import OTHER_WIDTH
 from stream.config.monitor import MonitorConfig
 from stream.errors import BadUsage, Failure
@@ -16,13 +16,16 @@ from stream.replay.span import WHOLE, Span, reaches, rows_before
 from stream.scoring.block import Block
 from stream.scoring.raw import RawRows
 from stream.scoring.scorer import Reject, Scored
-from stream.web.words import counted
+from stream.web.words import counted, place
 
 EXAMPLES = 5
+SORTED_BLOCK = 2**16  # events
 
 
 class Feed:
     """Read it once, by `blocks` or by `raw_rows`."""
+
+    unit: str | None = None  # what a file's offsets count
 
     def __init__(self, name: str, monitors: list[MonitorConfig], lanes: list[int], span: Span) -> None:
         self.name, self.monitors, self.lanes, self.span = name, monitors, lanes, span
@@ -42,9 +45,6 @@ class Feed:
 
     def raw_rows(self) -> Iterator[RawRows]:
         """The first monitor's events, with their logits."""
-        raise NotImplementedError
-
-    def place(self, lane: int, offset: int) -> str:
         raise NotImplementedError
 
     def count_other_widths(self, monitor: str, events: Events) -> None:
@@ -78,9 +78,9 @@ class Feed:
     def _quote(self, monitor: str, lane: int, offset: int, detail: str) -> None:
         if len(self._examples) < EXAMPLES:
             whose = f" ({monitor})" if len(self.monitors) > 1 else ""
-            self._examples.append(f"{self.place(lane, offset)}{whose}: {detail}")
+            self._examples.append(f"{place(self.unit, lane, offset)}{whose}: {detail}")
 
-    def _inside(self, lane: int, events: Events) -> slice:
+    def _inside(self, lane: int, events: Events) -> Rows:
         start, end = self.span.start, self.span.end
         first = rows_before(start, events) if start and lane not in self._begun else 0
         return slice(first, rows_before(end, events) if end else None)
@@ -117,35 +117,60 @@ def _among(rejects: list[Reject], runs: Iterable[Events]) -> list[Reject]:
 
 class FileFeed(Feed):
     def __init__(self, file: EventFile, span: Span, *, in_order: bool) -> None:
-        """`in_order` refuses a file that is far from the order of its times."""
+        """With `in_order`, a file that is far from the order of its times is sorted."""
         super().__init__(file.name, [file.monitor], [0], span)
         self._file, self._in_order, self._timed = file, in_order or span.timed, False
+        self.unit = file.unit
 
     @property
     def progress(self) -> float | None:
         return self._file.progress
 
     def blocks(self, judge: Judge | None = None) -> Iterator[Block]:
-        for scored in self._file.scored(in_order=self._in_order):
+        held: list[Events] = []
+        for scored in self._file.scored(own_times=self._in_order):
             self._need_times(scored.block.stamp)
-            yield self._block_within(scored)
+            block = self._block_within(scored)
+            if self._file.unsorted:
+                held += block.events.values()
+                block = Block(0, 0, 0)  # a turn for the progress bar
+            yield block
             if self._ended:
-                return
+                break
+        if held:
+            yield from self._sorted(Events.join(held))
 
     def raw_rows(self) -> Iterator[RawRows]:
-        for raw in self._file.raw_rows():
+        for raw in self._file.raw_rows(own_times=self._in_order):
             if len(raw.events):
                 self._need_times(int(raw.events.time[-1]))
             yield self._rows_within(0, raw)
             if self._ended:
                 return
 
-    def place(self, lane: int, offset: int) -> str:
-        return f"{self._file.unit} {offset}"
-
     def remarks(self) -> list[str]:
-        notes = [note if self.name in note else f"{self.name}: {note}" for note in self._file.notes]
-        return notes + super().remarks()
+        notes, order = [*self._file.notes], self._file.order
+        if self._in_order and order.lost:
+            notes.append(
+                "its rows were taken in the order of their times"
+                if self._file.unsorted
+                else f"{order.behind:,} rows are over a minute older than one above them, and count as of "
+                "that one's time; to judge them at their own, sort the file"
+            )
+        return [note if self.name in note else f"{self.name}: {note}" for note in notes] + super().remarks()
+
+    def _sorted(self, events: Events) -> Iterator[Block]:
+        order = np.argsort(events.time, kind="stable")
+        for start in range(0, len(order), SORTED_BLOCK):
+            run = events[order[start : start + SORTED_BLOCK]]
+            yield Block(0, 0, 0, int(run.time[-1]), {self.monitors[0].name: run})
+
+    def _inside(self, lane: int, events: Events) -> Rows:
+        return self.span.holds(events) if self._file.unsorted else super()._inside(lane, events)
+
+    def _move(self, lane: int, time_ms: int, offset: int) -> None:
+        if not self._file.unsorted:
+            super()._move(lane, time_ms, offset)
 
     def _need_times(self, stamp: int) -> None:
         self._timed |= stamp != NO_TIME

@@ -45,9 +45,8 @@ class Inputs:
 
     def only_monitor(self) -> MonitorConfig | None:
         if self.config and len(self.config.monitors) > 1:
-            raise BadUsage(
-                f"the config has several monitors; choose one with --monitor: {_names(self.config)}"
-            )
+            path = click.get_current_context().params["config_path"]
+            raise BadUsage(f"{path} has several monitors; choose one with --monitor: {_names(self.config)}")
         return self.config.monitors[0] if self.config else None
 
     def needed_config(self, option: str) -> Config:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from monitors.events import Events
 from stream.errors import BadUsage
 
@@ -36,6 +39,11 @@ class Span:
     def timed(self) -> bool:
         return any(bound and bound.time_ms is not None for bound in (self.start, self.end))
 
+    def holds(self, events: Events) -> NDArray[np.bool_]:
+        """For events in any order."""
+        begun = _reached(self.start, events) if self.start else np.ones(len(events), np.bool_)
+        return begun & ~_reached(self.end, events) if self.end else begun
+
 
 WHOLE = Span()
 
@@ -49,5 +57,9 @@ def reaches(bound: Bound | None, time_ms: int | None, offset: int | None) -> boo
 
 def rows_before(bound: Bound, events: Events) -> int:
     """How many events come before the first that reaches the bound."""
-    reached = events.offset >= (bound.offset or 0) if bound.time_ms is None else events.time >= bound.time_ms
+    reached = _reached(bound, events)
     return int(reached.argmax()) if reached.any() else len(events)
+
+
+def _reached(bound: Bound, events: Events) -> NDArray[np.bool_]:
+    return events.offset >= (bound.offset or 0) if bound.time_ms is None else events.time >= bound.time_ms

@@ -46,9 +46,6 @@ class TopicFeed(Feed):
             for raw in raw_rows(self._scorer.decode(messages, now_ms=_now_ms())[monitor.format], monitor):
                 yield self._rows_within(messages.partition, raw)
 
-    def place(self, lane: int, offset: int) -> str:
-        return f"partition {lane}, offset {offset}"
-
     def _unread(self) -> set[int]:
         return self._history.unread.keys() - self._ended
 

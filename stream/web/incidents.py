@@ -1,5 +1,6 @@
 """Alerts, gathered into incidents."""
 
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,6 +20,12 @@ class Incident:
     def cause(self) -> Alert:
         """The latest alert that explains the trouble, which a `resolved` one does not."""
         return next((alert for alert in reversed(self.alerts) if alert.state != "resolved"), self.alerts[0])
+
+    @property
+    def explanation(self) -> str:
+        """The cause's summary, less the monitor and segment that open it, which a page shows apart."""
+        opening = rf"^{re.escape(self.cause.monitor)}(?: \(.*?\))?: (.)"
+        return re.sub(opening, lambda match: match[1].upper(), self.cause.summary)
 
     @property
     def resolution(self) -> Alert | None:

@@ -67,7 +67,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for word in words.percent, words.number, words.counted, words.duration, words.moment:
+    for word in words.percent, words.number, words.counted, words.duration, words.moment, words.place:
         templates.filters[word.__name__] = word
     templates.filters |= {"download": _download, "json": _json}
     return templates

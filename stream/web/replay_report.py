@@ -100,8 +100,9 @@ def _worst_event(events: Events, row: int) -> WorstEvent:
 class ReplayReport:
     """Takes a replay's results as they come."""
 
-    def __init__(self, monitors: Sequence[MonitorConfig], *, source: str) -> None:
-        self._source = source
+    def __init__(self, monitors: Sequence[MonitorConfig], *, source: str, unit: str | None = None) -> None:
+        """`unit` is what the offsets of a file count."""
+        self._source, self._unit = source, unit
         self._histories = {monitor.name: MonitorHistory(monitor) for monitor in monitors}
 
     def add(
@@ -123,4 +124,5 @@ class ReplayReport:
             history.add_window(window)
 
     def html(self, *, notes: Sequence[str] = ()) -> str:
-        return render("replay.html", source=self._source, notes=notes, histories=self._histories.values())
+        histories = self._histories.values()
+        return render("replay.html", source=self._source, unit=self._unit, notes=notes, histories=histories)

@@ -50,3 +50,11 @@ def moment(time: datetime | int) -> str:
     if isinstance(time, int):
         time = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def place(unit: str | None, partition: int, offset: int) -> str:
+    """
+    >>> place(None, 2, 1200), place("line", 0, 1200)
+    ('partition 2, offset 1200', 'line 1200')
+    """
+    return f"{unit} {offset}" if unit else f"partition {partition}, offset {offset}"

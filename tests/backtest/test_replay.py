@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -58,10 +59,47 @@ def test_from_is_inclusive_and_to_is_exclusive(span):
     assert summary["events"] == "10,200, 2026-01-01 00:10:00 to 02:59:59 UTC (2 h 49 min)"
 
 
-def test_a_file_sorted_newest_first_is_refused():
-    file = Path(jsonl("day", INCIDENT))
-    file.write_text("\n".join(reversed(file.read_text().splitlines())))
-    assert "order" in run("replay", file, code=1).stderr
+def rearranged(lines, how):
+    if how == "kcat dump":
+        records = [
+            {
+                "topic": "t",
+                "partition": at % 3,
+                "offset": at // 3,
+                "ts": json.loads(line)["ts"],
+                "payload": line,
+            }
+            for at, line in enumerate(lines)
+        ]
+        return map(json.dumps, sorted(records, key=lambda record: record["partition"]))
+    return lines[::-1] if how == "newest first" else np.random.default_rng(0).permutation(lines)
+
+
+@pytest.mark.parametrize("how", ["newest first", "shuffled", "kcat dump"])
+def test_a_file_that_is_far_from_time_order_gives_what_a_sorted_one_does(how):
+    day, span = jsonl("day", INCIDENT), ["--from", "2026-01-01T00:10", "--to", "2026-01-01T03:00"]
+    Path("mixed.jsonl").write_text("\n".join(rearranged(Path(day).read_text().splitlines(), how)))
+    assert run("replay", "mixed.jsonl").stdout == run("replay", day).stdout.replace(day, "mixed.jsonl")
+    assert facts("mixed.jsonl", *span) == facts(day, *span)
+    assert printed("score", "mixed.jsonl", *span) == printed("score", day, *span)
+    assert printed("calibrate", "mixed.jsonl", *span, "--json")[0]["normal"] == 10_200
+
+
+def test_disorder_that_starts_late_in_a_file_is_judged_by_stamp_and_reported():
+    day = Path(jsonl("day", INCIDENT))
+    day.write_text("\n".join([day.read_text()] * 2))
+    result = run("replay", day)
+    assert "26,000, 2026-01-01 00:00:00 to 03:36:39" in result.stdout
+    assert "12,939 rows are over a minute older" in result.stderr
+
+
+def test_a_report_on_a_file_gives_lines_and_names_the_monitor_once():
+    configure({})
+    run("replay", jsonl("day", INCIDENT), "--report", "day.html")
+    page = Path("day.html").read_text()
+    assert f"<td>line {logit_gap(INCIDENT).argmin() + 1}\n" in page
+    assert '"explanation">Scores have been lower' in page
+    assert not re.search("partition \\d|of topic", page)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -57,6 +58,18 @@ def test_a_file_with_no_good_row_fails(command):
     configure({})
     result = run(command, "-", input='{"logits": [NaN, 1]}\n' * 3, code=1)
     assert "no row of standard input can be scored; line 1" in result.stderr
+
+
+def test_a_line_from_a_pipe_is_scored_without_waiting_for_more():
+    with subprocess.Popen(
+        [*DRIFTWIRE, "score", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        for index in range(3):
+            process.stdin.write(b'{"logits": [3, 1]}\n')
+            process.stdin.flush()
+            assert select.select([process.stdout], [], [], 20)[0]
+            assert process.stdout.readline() == b'{"index":%d,"score":2.0}\n' % index
+    assert process.returncode == 0
 
 
 def test_a_closed_pipe_ends_it_quietly():

@@ -190,11 +190,9 @@ def test_parquet_times_and_nested_fields(opened):
     assert (read(opened(content)), read(opened(content), "time")) == (GAPS, [START] * 4)
 
 
-def test_a_file_sorted_newest_first_is_refused_where_order_matters(opened):
-    lines = "\n".join(json.dumps({"ts": START - 120_000 * at, "logits": row}) for at, row in enumerate(ROWS))
-    assert read(opened(lines)) == GAPS
-    with pytest.raises(Failure, match="not in time order: from line 2"):
-        read(opened(lines), in_order=True)
+@pytest.mark.parametrize("header", ["Model,Outputs\nid,score", "id,score\ntext,float"])
+def test_of_two_rows_above_two_columns_the_header_has_the_usual_names(header, opened):
+    assert read(opened(f"{header}\n1,0.5\n2,0.25\n"))[-2:] == [0.5, 0.25]
 
 
 def test_raw_rows_come_in_runs_of_one_k_with_their_labels(opened):
