@@ -102,7 +102,7 @@ def rate_table(limit: float, *, odds: tuple[float, ...], patience: float, disper
 @lru_cache(maxsize=256)
 def stuck_table(tie_share: float, *, patience: float, burst: float) -> Table:
     """One chart that counts exact repeats on end. Its symbols are those of `Repeat`."""
-    copied = (burst - 1) / (burst + 1)
+    copied = 1 - 2 / (burst**1.3 + 1)  # the longest sessions are far longer than geometric runs would be
     chance = copied + (1 - copied) * max(tie_share, 0.5)
     step = int(FULL * -np.log(chance) / np.log(100 * patience))
     return Table(np.array([[-FULL, step, -FULL, 0]]), np.array([[max(step, FULL // 200), -step, 0, 0]]))

@@ -20,11 +20,14 @@ from monitors.alerting.writer import Moment, Raised, Writer
 from monitors.columns import WHOLE, Bins, Bools, Groups, Ints, Rows
 from monitors.detecting.charts import Charts
 from monitors.detecting.cusum import FULL, RESET, Cusums, Hit, Scan, running_sums
+from monitors.learning.ranks import NO_BIN
+from monitors.learning.traffic import dispersion
 from monitors.saved import Saved, Tree
 from monitors.strict import UNIT_MS
 
 MOST_SEGMENT_INCIDENTS = 10  # at once; the next is one of the whole monitor
 RELAPSE_EVENTS, RELAPSE_MS = 100_000, 3 * UNIT_MS["h"]
+SECOND_LOOK = 1000  # events before an onset, in which new bursts are looked for
 FAINT_EVENTS = 400  # a change is faint if it took so many to find
 
 
@@ -36,8 +39,8 @@ class Round:
     groups: Groups
     symbols: Bins
     claimed: Bools
-    openings: list[int] = field(default_factory=list)  # rows at which an incident began
-    endings: list[int] = field(default_factory=list)
+    restarts: list[int] = field(default_factory=list)  # rows at which a chart reached its limit
+    endings: list[int] = field(default_factory=list)  # rows at which an incident ended
     raised: list[Raised] = field(default_factory=list)
 
 
@@ -98,7 +101,10 @@ class Watch(Saved):
             hits = [hit for scan in scans if (hit := scan.first_hit())]
             if not hits:
                 break
-            self._open(min(hits, key=lambda hit: hit.row), work)
+            hit = min(hits, key=lambda hit: hit.row)
+            work.restarts.append(hit.row)
+            if self.concern.kind != "drift" or self._stands(hit, work):
+                self._open(hit, work)
         for scan in scans:
             scan.keep()
 
@@ -108,15 +114,31 @@ class Watch(Saved):
         if claims := work.claimed.any():
             symbols = np.where(work.claimed, np.uint8(self.whole.blank), symbols)
         steps = self.whole.aging.take(self.whole.columns(rows.slot, symbols), axis=1)
-        if work.openings:
-            steps[:, work.openings] = RESET
+        if work.restarts:
+            steps[:, work.restarts] = RESET
         scans = [Scan(self.whole_sums, rows, Groups.one(len(rows)), steps)]
         if self.own:
             steps = self.own.aging.take(groups.gather(self.own.columns(rows.slot, symbols)), axis=1)
-            if claims:
-                steps[:, np.flatnonzero(groups.gather(work.claimed))] = RESET
+            if claims or work.restarts:
+                zeroed = work.claimed.copy()
+                zeroed[work.restarts] = True
+                steps[:, np.flatnonzero(groups.gather(zeroed))] = RESET
             scans.append(Scan(self.own_sums, rows, groups, steps))
         return scans
+
+    def _stands(self, hit: Hit, work: Round) -> bool:
+        """If traffic has turned bursty since it was last measured, its evidence is worth that much less."""
+        assert self.whole
+        past = self.recent.up_to(work.rows[: hit.row + 1])
+        past = past[past.bin != NO_BIN]
+        burstier = dispersion(past.bin[past.position < hit.onset_position][-SECOND_LOOK:])
+        burstier /= self.normal.traffic.dispersion
+        if burstier < 4:
+            return True
+        past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
+        steps = self.whole.forward.take(self.whole.columns(past.slot, past.bin), axis=1)
+        sums = running_sums(steps, Groups.one(len(past)), np.zeros((len(steps), 1), np.int64))
+        return bool(sums[:, -1].max() >= burstier * FULL)
 
     def _open(self, hit: Hit, work: Round) -> None:
         past = self.recent.up_to(work.rows[: hit.row + 1])
@@ -131,7 +153,6 @@ class Watch(Saved):
         incident = Incident(hit, hold=hold, lenient=lenient)
         incident.see(past, self.concern, self.normal.references)
         self.open.append(incident)
-        work.openings.append(hit.row)
         work.claimed[hit.row] = True
         self._raise(incident, "firing", work, hit.row)
         self._follow(incident, work, hit.row + 1)

@@ -45,12 +45,20 @@ def dispersion(bins: Bins) -> float:
 
 
 def _unevenness(first: Ints, second: Ints) -> float:
-    """Chi-square for each degree of freedom, between pairs of blocks."""
-    both = first + second
-    squares = ((first - second) ** 2 / np.maximum(both, 1)).sum(axis=1)
-    ratios = np.sort(squares / np.maximum((both > 0).sum(axis=1) - 1, 1))
-    ratio = float(ratios[: -2 - len(ratios) // 20].mean())
-    return ratio if ratio > 1.05 + 1.7 / math.sqrt(len(ratios)) else 1
+    """How many times more than by chance pairs of blocks differ; 1 unless that is clear.
+
+    Tight sessions show most bin by bin, and a slow swell in the counts below each cut.
+    """
+    both, differences = first + second, first - second
+    by_bin = (differences**2 / np.maximum(both, 1)).sum(axis=1) / np.maximum((both > 0).sum(axis=1) - 1, 1)
+    below = both.cumsum(axis=1)
+    variances = below * (1 - below / below[:, -1:])
+    by_cut = (differences.cumsum(axis=1) ** 2 / np.maximum(variances, 0.5))[
+        :, TWENTIETH - 1 : -TWENTIETH
+    ].mean(axis=1)
+    ratios = np.sort([by_bin, by_cut])[:, : -2 - len(both) // 20].mean(axis=1)
+    chance = 1.05 + np.array([1.7, 3.5]) / math.sqrt(len(both))
+    return float(ratios.max()) if (ratios > chance).any() else 1
 
 
 def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
@@ -131,7 +139,7 @@ class Traffic(Saved):
 
     def begin_with(self, fitted: Fit, samples: Scores, *, span_ms: int) -> None:
         """The first references stand in for the epochs that could not be ranked."""
-        if self.measured or fitted.distinct.sum() < FEWEST or samples.shape[1] < FEWEST:
+        if self.measured or fitted.distinct.sum() < FEWEST / 2 or samples.shape[1] < FEWEST:
             return
         slot, sizes = np.repeat(np.arange(len(samples)), samples.shape[1]), fitted.distinct.sum(axis=1)
         bins = rank(samples.reshape(-1), noise(0, samples.size), slot, fitted.cuts, sizes)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from monitors import detect, logit_gap
 from monitors.columns import Groups
@@ -110,6 +111,7 @@ HARMLESS = {
     "the reference again and again": lambda draw: np.tile(draw(5000), 20),
     "sessions": lambda draw: draw.sessions(200_000),
     "interleaved sessions": lambda draw: draw.sessions(200_000, clients=8),
+    "a slow swell": lambda draw: lfilter([1], [1, -0.95], draw(200_000) - 12),
     "retries": lambda draw: np.repeat(draw(20_000), draw.rng.geometric(0.1, 20_000)),
     "5.0% to 5.1% over 10M": lambda draw: draw(10**7, "near", np.linspace(0, 0.0032, 10**7)),
 }
@@ -118,6 +120,14 @@ HARMLESS = {
 @pytest.mark.parametrize("traffic", HARMLESS)
 def test_harmless_traffic_raises_nothing(traffic):
     assert story(alerts(events(HARMLESS[traffic](Draw())))) == []
+
+
+def test_traffic_that_turns_bursty_raises_at_most_one_incident_and_its_drift_is_still_caught():
+    draw = Draw()
+    stream = events(draw(300_000), draw.sessions(30_000, clients=8), draw.sessions(3000, clients=8) - 5)
+    firings = [alert.events_seen for alert in alerts(stream) if alert.state == "firing"]
+    assert len(firings) <= 2
+    assert firings[-1] > 330_000
 
 
 def test_a_constant_reference_still_sees_a_change():
