@@ -88,11 +88,22 @@ def _check(data: bytes, starts: Positions, ends: Positions) -> NDArray[Any]:
             "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
         )
     headers = at_every_byte(data, HEADER.itemsize)[starts].view(HEADER)
-    view = memoryview(data)
-    sums = [crc32c(view[a:z]) for a, z in zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)]
-    if sums != headers["crc"].tolist():
+    if not _intact(data, starts, ends, headers["crc"]):
         raise CorruptRecordError(f"a batch at or after offset {headers['base'][0]} fails its CRC check")
     return headers
+
+
+def _intact(data: bytes, starts: Positions, ends: Positions, crcs: NDArray[Any]) -> bool:
+    if len(data) > 2048 * len(starts):
+        view, bounds = memoryview(data), zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)
+        return bool([crc32c(view[a:z]) for a, z in bounds] == crcs.tolist())
+    # Small batches take one call. The unchecked bytes between two become the first one's CRC, which clears
+    # the register if it is right; zeros; and the word that makes a clear register new. An error carries on.
+    joints = np.zeros(len(starts) - 1, [("clear", "<u4"), ("zeros", "V13"), ("renew", "<u4")])
+    joints["clear"], joints["renew"] = ~crcs[:-1], 0x641F6454
+    chain = bytearray(data)
+    at_every_byte(chain, CHECKED_FROM)[starts[1:]] = joints.view((np.void, CHECKED_FROM))
+    return bool(crc32c(memoryview(chain)[CHECKED_FROM : ends[-1]]) == crcs[-1])
 
 
 def _committed(headers: NDArray[Any], aborted: Iterable[tuple[int, int]]) -> Any:

@@ -120,7 +120,7 @@ class _Frames:
 
 class _Frame(KafkaBytes):  # type: ignore[misc]
     def read(self, size: int | None = None) -> Any:
-        """The parser reads a response's header in small pieces, and then all the rest, which is not copied."""
+        """The parser reads a header in small pieces, and then all the rest, which is not copied."""
         return memoryview(self)[self.tell() :] if size is None else super().read(size)
 
 

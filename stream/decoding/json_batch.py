@@ -24,7 +24,7 @@ from stream.decoding.paths import Path, embedded_json, is_plural
 from stream.decoding.shapes import squeezed
 from stream.spans import Spans
 
-TOGETHER = 4096  # messages
+TOGETHER = 4096  # messages, whose objects then stay in the CPU's cache
 _NULL = msgspec.Raw(b"null")
 _MARK = b'["%b"]' % secrets.token_urlsafe(12).encode()  # random, so that no message holds it
 _MARKED = (msgspec.Raw(_MARK), msgspec.Raw(b"[%b]" % _MARK))  # in place of [K], and of [1, K]
@@ -46,27 +46,24 @@ class _Reader:
         self._decoder = msgspec.json.Decoder(kind)
 
     def read(self, values: Spans, decoded: Decoded) -> list[int]:
+        starts = range(0, len(values), TOGETHER)
+        return [
+            at for start in starts for at in self._read_some(values[start : start + TOGETHER], start, decoded)
+        ]
+
+    def _read_some(self, values: Spans, start: int, decoded: Decoded) -> list[int]:
         placed: dict[Path, list[int]] = {path: [] for path in self._wanted.arrays}
-        if values.sizes.max(initial=0) > SHALLOW_BYTES:
-            structs, failed, placed = self._read_long(values, decoded)
+        if values.sizes.max() > SHALLOW_BYTES:
+            structs, failed, placed = self._read_long(values, start, decoded)
         else:
-            structs, failed = self._read_short(values)
+            structs, failed = self._together(values) or self._structs(values)
         for path in self._wanted.fields:
-            decoded.fields[path] = list(map(self._getters[path], structs))
+            decoded.fields[path][start : start + len(structs)] = map(self._getters[path], structs)
         for path in self._wanted.arrays:
             if len(failed) + len(placed[path]) < len(structs):
                 texts = list(map(self._getters[path], structs))
-                _add_texts(decoded, path, texts, without=failed + placed[path])
-        return failed
-
-    def _read_short(self, values: Spans) -> tuple[list[Any], list[int]]:
-        structs, failed = [], []
-        for start in range(0, len(values), TOGETHER):
-            some = values[start : start + TOGETHER]
-            found, refused = self._together(some) or self._structs(some)
-            structs += found
-            failed += [start + at for at in refused]
-        return structs, failed
+                _add_texts(decoded, path, texts, start, without=failed + placed[path])
+        return [start + at for at in failed]
 
     def _together(self, values: Spans) -> tuple[list[Any], list[int]] | None:
         """One call for many objects, unless any is at fault.
@@ -84,7 +81,7 @@ class _Reader:
         return each(self._decoder.decode, texts, (*STRICT_REFUSALS, TypeError), self._blank)
 
     def _read_long(
-        self, values: Spans, decoded: Decoded
+        self, values: Spans, start: int, decoded: Decoded
     ) -> tuple[list[Any], list[int], dict[Path, list[int]]]:
         """The structs, the positions that have none, and those whose array has been added already."""
         texts, arrays = [], {}
@@ -100,7 +97,9 @@ class _Reader:
         for path in self._wanted.arrays:
             get = self._getters[path]
             placed[path] = [at for at, packed in arrays.items() if packed and get(structs[at]) in _MARKED]
-            decoded.add_packed(path, placed[path], [arrays[at] for at in placed[path]], "<f8")
+            decoded.add_packed(
+                path, [start + at for at in placed[path]], [arrays[at] for at in placed[path]], "<f8"
+            )
         if miscut := sorted(set(arrays).difference(failed, *placed.values())):
             uncut = [None if may_nest_deeply(values[at]) else values[at] for at in miscut]
             again, refused = self._structs(uncut)
@@ -130,13 +129,14 @@ def _is_plain_key(step: Any) -> bool:
     return not is_plural(step) and not step.isdecimal() and step.isprintable() and not {'"', "\\"} & set(step)
 
 
-def _add_texts(decoded: Decoded, path: Path, texts: list[Any], *, without: list[int]) -> None:
+def _add_texts(decoded: Decoded, path: Path, texts: list[Any], start: int, *, without: list[int]) -> None:
     positions = np.delete(np.arange(len(texts)), without) if without else np.arange(len(texts))
     if len(without) > 256:
         texts = [texts[at] for at in positions.tolist()]
     else:  # quicker for a few
         for at in sorted(without, reverse=True):
             del texts[at]
+    positions += start
     stacks, others = parse_arrays(texts)
     for alike, numbers in stacks:
         shape = squeezed(numbers.shape[1:])

@@ -121,16 +121,20 @@ def test_compacted_gaps(broker, kafka, name):
     assert len(found) < 60
 
 
-def test_a_flipped_bit_fails_the_crc_check():
-    builder = MemoryRecordsBuilder(2, 0, 1000)
-    builder.append(1, None, b"value", [("empty", None)])
+@pytest.mark.parametrize("size", [5, 5000])
+def test_a_flipped_bit_in_any_batch_fails_the_crc_check(size):
+    builder = MemoryRecordsBuilder(2, 0, 10_000)
+    builder.append(1, None, b"v" * size, [("empty", None)])
     builder.close()
-    data = bytearray(builder.buffer())
-    messages, _ = batches.unpack(bytes(data * 2)[:-3], partition=0, first=0, aborted=[])
-    assert (list(messages.values), list(messages.headers)) == ([b"value"], [[("empty", None)]])
-    data[-10] ^= 1
-    with pytest.raises(CorruptRecordError):
-        batches.unpack(bytes(data), partition=0, first=0, aborted=[])
+    batch = bytes(builder.buffer())
+    messages, _ = batches.unpack((batch * 4)[:-3], partition=0, first=0, aborted=[])
+    assert (list(messages.values), list(messages.headers)) == ([b"v" * size] * 3, [[("empty", None)]] * 3)
+    for index in range(3):
+        for byte in (17, 21, 62, len(batch) - 1):
+            data = bytearray(batch * 3)
+            data[index * len(batch) + byte] ^= 1
+            with pytest.raises(CorruptRecordError):
+                batches.unpack(bytes(data), partition=0, first=0, aborted=[])
 
 
 def test_a_span_of_time_is_inclusive_then_exclusive(broker, kafka, name):

@@ -169,4 +169,4 @@ def test_the_fast_path_for_raw_contents_agrees_with_the_careful_one(name):
 def test_broken_neighbours_cannot_pass_for_whole_messages(halves):
     good = b'{"logits":[0,3]}'
     found = assert_batches_do_not_matter(Scorer([monitor()]), [good, *halves, good + b"\n" + good, good])
-    assert [row["score"] for row in found] == [3, None, None, None, 3]
+    assert [row["score"] for row in found] == [(3.0).hex(), None, None, None, (3.0).hex()]
