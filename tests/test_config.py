@@ -67,6 +67,7 @@ def test_files_are_found_beside_the_config(load, tmp_path):
         (MONITORS + "  - {name: n}", r"monitors\[1\] needs `topic`"),
         (MONITORS + "  - {name: n, topic: t, fields: {time: ts}}", "must share one fields.time"),
         (MONITORS + "alerts: {topic: t}", "topic 't' has two uses"),
+        (MONITORS + "kafka: {bootstrap_servers: 'PLAINTEXT://h:9092'}", "host:port, such as"),
         (MONITORS + "alerts:", "alerts: is empty"),
         (MONITORS + "name: ${UNSET_NAME}", "UNSET_NAME}, which is not set"),
         (MONITORS + "kafka: {bootstrap_servers: ${HOST}}", "in quotes"),

@@ -120,7 +120,8 @@ def test_links_and_named_tests_exist(page):
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
 
 
-def test_the_readmes_python_finds_its_drift():
+def test_the_readmes_python_finds_its_drift(monkeypatch):
+    monkeypatch.chdir(ROOT)
     (code,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
     exec(code, scope := {})
     assert (scope["alerts"][0].kind, scope["alerts"][0].state) == ("drift", "firing")

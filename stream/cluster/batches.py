@@ -35,7 +35,8 @@ DECOMPRESS: list[Callable[[bytes], bytes]] = [
     bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
 ]  # fmt: skip
 ABREAST = 64  # batches, from which walking them side by side is quicker
-MAX_UNPACKED = 8 << 20  # what a fetch holds beyond this, once decompressed, is fetched again
+# The batches of a fetch that lie beyond these, once decompressed, are fetched again.
+MAX_UNPACKED, MAX_RECORDS = 8 << 20, 100_000
 
 
 # The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
@@ -52,6 +53,8 @@ def unpack(
     """
     starts, ends = _find_batches(data)
     headers = _check(data, starts, ends)
+    count = np.searchsorted(headers["count"].cumsum(), MAX_RECORDS) + 1
+    headers, starts, ends = headers[:count], starts[:count], ends[:count]
     wanted = _committed(headers, aborted) & (headers["count"] > 0)
     starts = starts + HEADER.itemsize
     if (headers["flags"] & CODEC).any():

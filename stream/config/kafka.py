@@ -1,9 +1,10 @@
 """How to reach the cluster."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from monitors.strict import Strict
 
@@ -12,7 +13,14 @@ def _split(servers: object) -> object:
     return [server.strip() for server in servers.split(",")] if isinstance(servers, str) else servers
 
 
-Server = Annotated[str, StringConstraints(pattern=r"^[^\s/@]+$")]
+def _host_and_port(server: str) -> str:
+    match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?", server)
+    if not match or int(match[1] or 0) > 65535:
+        raise ValueError("a server is host:port, such as localhost:9092, with no scheme or login before it")
+    return server
+
+
+Server = Annotated[str, AfterValidator(_host_and_port)]
 
 
 class Tls(Strict):

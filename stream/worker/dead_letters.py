@@ -10,6 +10,7 @@ from stream.scoring.scorer import Reject
 log = logging.getLogger(__name__)
 
 KEPT_BYTES = 64 << 10
+MAX_PENDING = 5000
 LOG_EVERY_S = 60
 
 
@@ -21,7 +22,7 @@ class DeadLetters:
     def send(self, outbox: Outbox, messages: Messages, rejects: list[Reject]) -> int:
         """One letter for each message, with the first monitor's reason. Returns how many."""
         letters = {reject.row: reject for reject in reversed(rejects)}
-        for row, reject in sorted(letters.items()):
+        for count, (row, reject) in enumerate(sorted(letters.items()), 1):
             value, origin = (
                 messages.values[row] or b"",
                 f"{self._source_topic}/{messages.partition}/{reject.offset}",
@@ -37,6 +38,8 @@ class DeadLetters:
             }
             headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
             outbox.send(self._topic, origin.encode(), value[:KEPT_BYTES], headers)
+            if count % MAX_PENDING == 0:
+                outbox.settle()
         self._unlogged += len(letters)
         if time.monotonic() >= self._log_at:
             log.warning(

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from itertools import takewhile
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
 
@@ -74,8 +75,10 @@ class Scoring:
                 self._take_lanes()
                 continue
             self._check_source()
-            for messages in fetched:
+            for messages in takewhile(lambda _: self._shift.going(), fetched):
                 self._hold(messages, self._score(messages))
+            if not self._shift.going():  # no mark may pass what was fetched and left
+                break
             due = not self._marks.wait_ms(now_ms())
             if due or not any(map(self._has_more, fetched)):
                 self._write()

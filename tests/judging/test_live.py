@@ -1,13 +1,16 @@
 """Scorer, parcels and the live judge together, with no broker."""
 
 import json
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from stream.config.deployment import Config
+from stream.config.load import load_config
 from stream.errors import Failure
-from stream.judging.checkpoint import chunk_records, manifest_for, state_of
+from stream.judging.checkpoint import Manifest, chunk_records, manifest_for, state_of
 from stream.judging.live import LiveJudge
 from stream.messages import Messages
 from stream.packing import pack
@@ -208,3 +211,20 @@ def test_a_hole_in_the_events_is_silence_unless_an_outage_left_it(resumed):
     pipeline.send(0, traffic([("clean", 10)]))
     pipeline.send(0, traffic([("clean", 10)], first=300_000), 10, written_ms=NOW + 600_000, resumed=resumed)
     assert pipeline.kinds() == ([] if resumed else [("silence", "firing"), ("silence", "resolved")])
+
+
+def test_format_1_opens_and_goes_on():
+    folder = Path(__file__).with_name("format-1")
+    checkpoint, blocks = (
+        msgspec.msgpack.decode((folder / name).read_bytes()) for name in ("checkpoint", "blocks")
+    )
+    state = state_of(Manifest.parse(checkpoint[-1][1]), checkpoint)
+    pipeline = Pipeline(load_config(folder / "config.yaml").sources[0], 2, state)
+    incidents = {alert.monitor: alert.incident for alert in pipeline.live.incidents.alerts.values()}
+    assert (pipeline.seen, sorted(incidents)) == (4500, ["captions", "classifier"])
+    pipeline.read(0, blocks)
+    pipeline.send(1, [], last=True)
+    assert pipeline.seen == 7601
+    assert {(a.monitor, a.incident, a.state) for a in pipeline.alerts} == {
+        (*i, "resolved") for i in incidents.items()
+    }

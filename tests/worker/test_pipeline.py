@@ -71,6 +71,15 @@ def test_bad_messages_become_dead_letters_and_flags_reach_their_topic(broker, na
     assert all(event["id"] == f"r{event['offset'] - 21}" for event in flagged)
 
 
+def test_a_topic_of_garbage_stalls_nothing_and_floods_no_log(deployment):
+    with worker(deployment.path) as process:
+        deployment.feed([], extra=[b"\xff\n"] * 30_000)
+        deployment.catch_up()
+        assert History(deployment.kafka, deployment.config.dead_letters_topic).total == 30_000
+    assert len(process.log.splitlines()) < 10
+    assert deployment.alerts(monitor="classifier", kind="invalid_rate", state="firing")
+
+
 def test_its_topics_get_the_right_settings(broker, name, tmp_path):
     create_topic(broker, f"{name}-outputs", 3, retention_ms=10**9)
     deployment = Deployment(broker, name, tmp_path, partitions=0)
