@@ -53,12 +53,11 @@ class Counts(Saved):
 
     def mean(self, by_slot: Floats | Scores) -> float | None:
         """Over the judged events, leaving out slots whose value is NaN."""
-        slots = np.flatnonzero(self.judged)
-        pairs = zip(self.judged[slots].tolist(), by_slot[slots].tolist(), strict=True)
-        known = [(events, value) for events, value in pairs if not math.isnan(value)]
-        if not known:
-            return None
-        return rounded(sum(events * value for events, value in known) / sum(events for events, _ in known))
+        slots = self.judged.nonzero()[0]
+        weights, values = self.judged[slots], by_slot[slots]
+        if math.isnan(total := (weights * values).sum()):
+            weights, total = weights[~np.isnan(values)], np.nansum(weights * values)
+        return rounded(total / weights.sum()) if len(weights) else None
 
     def mean_threshold(self) -> float | None:
         return self.mean(self.threshold)

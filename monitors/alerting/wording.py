@@ -117,7 +117,7 @@ _ADVICE = {
     "drift": "check the examples for unfamiliar inputs",
     "stuck": "check for a frozen input, cache or model",
     "flag_rate": "check the examples",
-    "invalid_rate": "see the dead letters",
+    "invalid_rate": "check the examples and their producer",
 }
 _RECOVERED = {
     "drift": "scores are back to normal",
