@@ -12,13 +12,15 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, brief
+from stream.decoding.faults import MAX_CLASSES, MAX_MESSAGE_BYTES, Fault, brief
 from stream.files.table import Table
 
 Row = list[str]
 _SAMPLE_BYTES = 2**20
 _SAMPLE_LINES = 200
+_MOST_COLUMNS = MAX_CLASSES + 1000
 _CHUNK_CHARS = 2**18
+_DELIMITERS = "\t;|,"
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _NUMBER = re.compile(
     r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*|\s*[\[{].*", re.I | re.S
@@ -73,12 +75,15 @@ def _with_decimal_point(cell: str) -> str:
 
 
 def _layout(lines: list[str]) -> Layout:
+    if any('"' not in line and max(map(line.count, _DELIMITERS)) > _MOST_COLUMNS for line in lines):
+        raise ValueError(f"it has too many columns; the limit is {MAX_CLASSES:,} classes")
     delimiter = _delimiter(lines)
     rows = _rows(lines, delimiter)
     width = _usual_width(rows)[0]
     columns = list(zip(*(row[:width] for row in rows if len(row) >= width and any(row)), strict=True))
     if not (numeric := [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]):
-        raise ValueError("it is not JSON, nor a table with a column of numbers")
+        line = brief(lines[:2][-1].strip())
+        raise ValueError(f"it is not JSON, nor a table with a column of plain numbers; it has {line}")
     first = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), 0)
     if any(cell[:1] == "[" and "]" not in cell and _NUMBER.fullmatch(cell[1:]) for cell in rows[first]):
         raise ValueError(f"the array on line {first + 1} is cut into cells; put it in double quotes")
@@ -118,7 +123,7 @@ def _delimiter(lines: list[str]) -> str:
         re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in filled[1:]
     ):
         return ";"  # one column, with decimal commas
-    widths = {delimiter: _usual_width(_rows(lines, delimiter)) for delimiter in "\t;|,"}
+    widths = {delimiter: _usual_width(_rows(lines, delimiter)) for delimiter in _DELIMITERS}
     if fitting := [delimiter for delimiter, (width, _) in widths.items() if width > 1]:
         best = max(widths[delimiter][1] for delimiter in fitting)
         return next(delimiter for delimiter in fitting if widths[delimiter][1] >= 0.8 * best)

@@ -42,6 +42,8 @@ def latest_messages(kafka: KafkaConfig, topic: str) -> list[Messages]:
 def sample_of(batches: Sequence[Messages], format: Format | None, registry: RegistryConfig | None) -> Sample:
     """The messages in the given format, or else in the one that decodes the most of them."""
     if not (records := _records(batches)):
+        if any(value for messages in batches for value in messages.values):
+            raise Failure(f"the messages are larger than {MAX_MESSAGE_BYTES >> 20} MiB, which is the limit")
         raise Failure("there is no message to learn from yet")
     formats = [format] if format else _plausible_formats(records, registry)
     best = max((_decoded(records, format, registry) for format in formats), key=lambda s: len(s.documents))

@@ -101,7 +101,7 @@ def test_alerts_are_published_only_to_a_topic_with_no_other_use(deploy, broker, 
 
 def test_the_running_deployment_can_be_the_reference(deploy, broker, name):
     replay = "replay", npy("bad", BLURRED[:1000]), "--reference", "live", "--json"
-    assert name in run(*replay, code=1).stderr
+    assert f"{name} has never run" in run(*replay, code=1).stderr
     with worker(Path("config.yaml").absolute()):
         eventually(lambda: values(broker, f"{name}.alerts"))
     result = run(*replay)

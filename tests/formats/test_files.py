@@ -195,6 +195,15 @@ def test_of_two_rows_above_two_columns_the_header_has_the_usual_names(header, op
     assert read(opened(f"{header}\n1,0.5\n2,0.25\n"))[-2:] == [0.5, 0.25]
 
 
+@pytest.mark.parametrize(
+    ("start", "repeated", "end", "cause"),
+    [("", "1.5,", "1", "limit is 262,144 classes"), ('{"pad": "', "x" * 17, '"}', "larger than 16 MiB")],
+)
+def test_a_file_past_a_limit_is_refused_by_that_limit(start, repeated, end, cause, opened):
+    with pytest.raises(Failure, match=cause):
+        opened(start + repeated * 10**6 + end)
+
+
 def test_raw_rows_come_in_runs_of_one_k_with_their_labels(opened):
     rows = [([1, 2], "a"), ([[3, 4], [5, 6]], "b"), ("x", "c"), ([1, 2, 3], "d"), ([7, 8], "e")]
     file = opened("\n".join(json.dumps({"logits": z, "kind": kind}) for z, kind in rows), label="kind")
