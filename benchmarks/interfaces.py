@@ -65,7 +65,7 @@ def files(times: int) -> Iterator[Case]:
         pq.write_table(pa.table({"logits": column}), "in.parquet")
         np.save("in.npy", rows.astype("f4"))
         np.savez("in.npz", logits=rows.astype("f4"))
-        np.save("odd.npy", rig.logit_rows(RNG, count // 5, k, margin=0).astype("f4"))
+        np.save("odd.npy", rig.logit_rows(RNG, count // 5, k, margin=0).astype("f4") / 2)
         np.save("usual.npy", rig.logit_rows(RNG, 100, k))
         command("calibrate", "usual.npy", "--score", "logit_gap", "-o", "usual.json")()
         for file in sorted(Path().glob("in.*")):
