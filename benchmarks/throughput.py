@@ -1,6 +1,6 @@
 """Fill a topic on a real broker, and drain it with each contestant in turn.
 
-    python benchmarks/throughput.py [--runs 3] [--scale 1] [CASE ...]
+    python benchmarks/throughput.py [--wide] [--runs 3] [--scale 1] [CASE ...]
 
 Start-up is left out by taking away what the same contestant spends on a topic of a few events.
 """
@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import rig
 
@@ -31,6 +32,7 @@ SAME_ALLOCATOR = {
     "MALLOC_TOP_PAD_": allocator.SETTINGS[allocator.M_TOP_PAD],
     "MALLOC_MMAP_THRESHOLD_": allocator.SETTINGS[allocator.M_MMAP_THRESHOLD],
     "OPENBLAS_NUM_THREADS": 1,
+    "PYTHONWARNINGS": "ignore",
 }
 
 
@@ -54,17 +56,53 @@ def raw_rows(count: int) -> Iterator[bytes]:
         yield from map(bytes, rig.logit_rows(rng, min(500, count - first), 1000).astype("<f4"))
 
 
-CASES = {
+def inference_responses(count: int) -> Iterator[bytes]:
+    """ModelInferResponse with an id and one raw FP32 output of shape [1, 1000]."""
+    output = b"\x2a\x13\x0a\x06logits\x12\x04FP32\x1a\x03\x01\xe8\x07"
+    return (b"\x1a\x09%09d%b\x32\xa0\x1f%b" % (n, output, row) for n, row in enumerate(raw_rows(count)))
+
+
+def msgpack_outputs(count: int) -> Iterator[bytes]:
+    return (msgspec.msgpack.encode(msgspec.json.decode(value)) for value in rig.json_outputs(count, 10))
+
+
+def one(**monitor: object) -> dict[str, list[dict]]:
+    return {"driftwire": [BY_MODEL | monitor]}
+
+
+BINARY = {"fields": {}, "segment_by": []}
+TARGETS = {
     "k10": Case(4_000_000, json_of(10), peers=PEERS),
     "k10-single": Case(2_000_000, json_of(10), peers=PEERS, batch=1),
-    "k1000": Case(200_000, json_of(1000), peers=PEERS),
-    "k1000-raw": Case(600_000, raw_rows, {"driftwire": [{"format": "float32"}]}),
+    "k1000": Case(160_000, json_of(1000), peers=PEERS),
+    "k1000-raw": Case(500_000, raw_rows, one(format="float32", **BINARY)),
+    "k1000-protobuf": Case(
+        500_000,
+        inference_responses,
+        one(format="inference_protobuf", **BINARY | {"fields": {"logits": "outputs.logits"}}),
+    ),
     "segments": Case(
-        8_000_000,
+        4_000_000,
         json_of(10, models=1000),
         {"no segments": [{"fields": rig.FIELDS}], "1,000 segments": [BY_MODEL]},
     ),
 }
+WIDE = {
+    "k2": Case(3_000_000, json_of(2), peers=("tuned",)),
+    "k100": Case(600_000, json_of(100), peers=("tuned",)),
+    "k32000": Case(3000, json_of(32_000), peers=("tuned",)),
+    "1-partition": Case(2_000_000, json_of(10), peers=("tuned",), partitions=1, batch=1000),
+    "64-partitions": Case(2_000_000, json_of(10), peers=("tuned",), partitions=64, batch=10),
+    "options": Case(
+        2_000_000,
+        json_of(10),
+        one()
+        | {"with ids": [BY_MODEL | {"fields": rig.FIELDS | {"id": "id"}}], "20 monitors": [BY_MODEL] * 20},
+    ),
+    "1%-invalid": Case(2_000_000, json_of(10, invalid=0.01)),
+    "msgpack": Case(600_000, msgpack_outputs, one(format="msgpack")),
+}
+CASES = TARGETS | WIDE
 
 
 class Cost(NamedTuple):
@@ -126,7 +164,7 @@ def race(name: str, case: Case, *, runs: int, scale: float) -> None:
     medians = {row: Cost(*map(statistics.median, zip(*each, strict=True))) for row, each in costs.items()}
     first = next(iter(medians.values()))
     for row, cost in medians.items():
-        rates = f"{count / cost.cpu_s / 1000:,.0f} | {count / cost.wall_s / 1000:,.0f}"
+        rates = f"{count / cost.cpu_s:,.0f} | {count / cost.wall_s:,.0f}"
         print(
             f"| {name} | {row} | {rates} | {cost.peak_mb:.0f} | {cost.cpu_s / first.cpu_s:.2f} |", flush=True
         )
@@ -137,12 +175,11 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--wide", action="store_true", help="the other shapes of traffic")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
     arguments = parser.parse_args()
-    print(
-        "| case | contestant | k events per CPU-second | per wall second | peak MB | CPU against the first |"
-    )
+    print("| case | contestant | events per CPU-second | per wall second | peak MB | CPU against the first |")
     print("|---|---|--:|--:|--:|--:|")
-    for name in arguments.cases or CASES:
+    for name in arguments.cases or (WIDE if arguments.wide else TARGETS):
         race(name, CASES[name], runs=arguments.runs, scale=arguments.scale)

@@ -1,7 +1,9 @@
 """What a deployment needs on its cluster: listed for a ticket, and created where that is allowed."""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
@@ -75,9 +77,17 @@ def _settings(topic: Topic) -> str:
     return "  ".join(f"{key}={value}" for key, value in topic.settings.items())
 
 
+def describe(admin: KafkaAdminClient, topic: str) -> Any:
+    """Any broker can answer, and the first that is asked may just have died."""
+    for _ in range(2):
+        with suppress(errors.KafkaConnectionError):
+            return admin.describe_topics([topic])[0]
+    return admin.describe_topics([topic])[0]
+
+
 def partition_count(admin: KafkaAdminClient, topic: str, *, needs: Set[str] = frozenset()) -> int:
     """0 for a topic that does not exist. Fails if this client lacks one of the operations in `needs`."""
-    (found,) = admin.describe_topics([topic])
+    found = describe(admin, topic)
     error = errors.for_code(found["error_code"])
     if error is errors.UnknownTopicOrPartitionError:
         return 0

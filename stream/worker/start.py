@@ -7,7 +7,7 @@ from kafka.protocol.consumer import OffsetSpec
 
 from stream.cluster import clients
 from stream.cluster.failures import Unavailable, explained
-from stream.cluster.topics import ensure, ensure_scores_topic, output_topics, partition_count
+from stream.cluster.topics import describe, ensure, ensure_scores_topic, output_topics, partition_count
 from stream.config.deployment import Config, Source
 
 
@@ -31,7 +31,7 @@ class Preparation:
                 raise Unavailable(f"topic {source.topic} does not exist")
             for topic in output_topics(self._config):
                 ensure(admin, topic)
-            topic_id = str(admin.describe_topics([source.topic])[0].get("topic_id") or "")
+            topic_id = str(describe(admin, source.topic).get("topic_id") or "")
             layout = Layout(topic_id, lanes, ensure_scores_topic(admin, source, lanes=lanes))
             if self._from_end and self._is_new(admin, layout):
                 self._start_at_end(admin, layout)

@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 
 from stream.cluster import clients
-from stream.cluster.failures import explained
+from stream.cluster.failures import Unavailable, explained
 from stream.cluster.topics import ensure, output_topics
 from stream.config.deployment import Config
 from stream.errors import Failure
@@ -40,7 +41,7 @@ class Worker:
 
     def connect(self) -> None:
         """Fail at once on a wrong address, password or ACL. From here on, an outage is waited out."""
-        with clients.admin(self._config.kafka) as admin, explained(admin):
+        with clients.admin(self._config.kafka) as admin, suppress(Unavailable), explained(admin):
             for topic in output_topics(self._config):
                 ensure(admin, topic)
 

@@ -3,7 +3,8 @@
 from kafka import TopicPartition
 
 from stream.cluster import clients
-from tests.live import Worker, create_topic, driftwire, eventually, worker
+from tests.formats.conftest import REPLIES, registry  # noqa: F401
+from tests.live import Worker, create_topic, driftwire, eventually, values, worker
 from tests.worker.deployment import CAPTIONS, CLASSIFIER, INCIDENT, WARM_UP, Deployment
 
 
@@ -99,3 +100,16 @@ def test_rebaseline_names_what_is_wrong(deployment):
     ]:
         result = driftwire("rebaseline", *arguments, "--config", deployment.path)
         assert (result.returncode, message in result.stderr) == (code, True)
+
+
+def test_a_schema_registry_outage_is_waited_out_with_no_dead_letters(broker, name, tmp_path, registry):  # noqa: F811
+    monitors = [{"name": "classifier", "format": "schema_registry"}]
+    settings = {"schema_registry": {"url": f"http://127.0.0.1:{registry.server_port}"}}
+    deployment, registry.status = Deployment(broker, name, tmp_path, monitors=monitors, **settings), 503
+    with worker(deployment.path) as process:
+        deployment.feed([], extra=[(REPLIES.parents[1] / "confluent-avro.bin").read_bytes()] * 8)
+        process.wait_for("; waiting")
+        registry.status = None
+        deployment.catch_up()
+    assert sum(window["count"] for window in deployment.windows()) == 8
+    assert values(broker, deployment.config.dead_letters_topic) == []
