@@ -70,7 +70,7 @@ def fill(python: Path, broker: str, values: Iterable[bytes], *, partitions: int 
         [python, script, broker, topic, str(partitions), str(batch)], stdin=subprocess.PIPE
     ) as writer:
         values = iter(values)
-        while chunk := list(itertools.islice(values, 1000)):
+        while chunk := list(itertools.islice(values, 100)):
             writer.stdin.write(b"".join(len(value).to_bytes(4) + value for value in chunk))
     assert writer.returncode == 0
     return topic

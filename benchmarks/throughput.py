@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import psutil
 import rig
 
 from stream import allocator
@@ -111,38 +112,42 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
-def cost_of(pid: int, started: float, ended: float | None = None) -> Cost:
-    _, status, usage = os.wait4(pid, 0)
+def cost_of(
+    process: psutil.Popen, started: float, done: Callable[[], object], end: Callable[[], object]
+) -> Cost:
+    peaks = []  # sampled, since the kernel's own peak starts from this parent's
+
+    def sample() -> object:
+        peaks.append(process.memory_info().rss)
+        return done()
+
+    rig.wait_until(sample, every_s=0.1)
+    wall_s = time.monotonic() - started
+    end()
+    _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, f"exit status {status}"
-    return Cost(
-        usage.ru_utime + usage.ru_stime, (ended or time.monotonic()) - started, usage.ru_maxrss / 1024
-    )
+    return Cost(usage.ru_utime + usage.ru_stime, wall_s, max(peaks) / 2**20)
 
 
 def peer(name: str, broker: str, topic: str, count: int) -> Cost:
-    command = [
-        rig.peers_python(),
+    script, settings = (
         Path(__file__).parent / "peers" / "consumers.py",
-        name,
-        broker,
-        topic,
-        str(count),
-    ]
-    started, settings = time.monotonic(), {key: str(value) for key, value in SAME_ALLOCATOR.items()}
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | settings)
+        {k: str(v) for k, v in SAME_ALLOCATOR.items()},
+    )
+    command, started = [rig.peers_python(), script, name, broker, topic, str(count)], time.monotonic()
+    process = psutil.Popen(command, stdout=subprocess.PIPE, env=os.environ | settings)
+    cost = cost_of(process, started, lambda: process.status() == psutil.STATUS_ZOMBIE, lambda: None)
     assert int(process.stdout.read()) == count
-    return cost_of(process.pid, started)
+    return cost
 
 
 def ours(monitors: list[dict], broker: str, topic: str, count: int) -> Cost:
+    """Until the judge has had every event. Its last checkpoint, on SIGTERM, counts too."""
     with tempfile.TemporaryDirectory() as folder:
         named = [monitor | {"name": f"m{index}", "topic": topic} for index, monitor in enumerate(monitors)]
-        started = time.monotonic()
+        started, events = time.monotonic(), count * len(monitors)
         with rig.Worker(rig.write_config(Path(folder), broker, named)) as worker:
-            rig.wait_until(lambda: worker.metric("events_total") == count * len(monitors) or worker.poll())
-            ended = time.monotonic()
-            worker.terminate()  # its last checkpoint counts
-            return cost_of(worker.pid, started, ended)
+            return cost_of(worker, started, lambda: worker.metric("events_total") == events, worker.terminate)
 
 
 def race(name: str, case: Case, *, runs: int, scale: float) -> None:

@@ -38,6 +38,17 @@ class Spans(Sequence[bytes | None]):
         data, bounds = self.data, zip(self.starts.tolist(), (self.starts + self.sizes).tolist(), strict=True)
         return (data[start:end] if start <= end else None for start, end in bounds)
 
+    def with_gaps(self, inner: "Spans", filler: bytes) -> list[Any]:
+        """Each with a filler in place of its inner span, where it has one."""
+        data, edges = (
+            self.data,
+            (self.starts, inner.starts, inner.starts + inner.sizes, self.starts + self.sizes),
+        )
+        return [
+            b"".join((data[a:b], filler, data[c:d])) if b <= c else data[a:d] if a <= d else None
+            for a, b, c, d in zip(*(edge.tolist() for edge in edges), strict=True)
+        ]
+
     def enclosed_by(self, first: bytes, last: bytes) -> bool:
         """Whether every one starts and ends with these bytes."""
         octets = np.frombuffer(self.data, np.uint8)

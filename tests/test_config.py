@@ -41,6 +41,19 @@ def test_variables_are_filled_in_as_text(load, monkeypatch):
     assert "#c" not in repr(config)
 
 
+def test_a_command_needs_only_the_secrets_that_it_uses(tmp_path):
+    forward = "forward:\n  receivers:\n    - {name: chat, kind: slack, url: '${UNSET_HOOK}'}\n"
+    (tmp_path / "config.yaml").write_text(f"{SASL}${{UNSET_PASSWORD}}\n{MONITORS}{forward}")
+    (tmp_path / "rows.jsonl").write_text('{"logits": [3, 1]}\n')
+    assert '"score":2' in driftwire("score", "rows.jsonl", cwd=tmp_path).stdout.replace(" ", "")
+    for command in (
+        ["run"],
+        ["replay", "rows.jsonl", "--publish", "t2"],
+        ["replay", "rows.jsonl", "--reference", "live"],
+    ):
+        assert "UNSET_PASSWORD" in driftwire(*command, cwd=tmp_path).stderr
+
+
 def test_files_are_found_beside_the_config(load, tmp_path):
     assert load(MONITORS + "    reference: {file: r.json}").monitors[0].reference.file == str(
         tmp_path / "r.json"

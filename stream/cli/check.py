@@ -31,7 +31,7 @@ _COLOURS = {"invalid": "red", "warning": "yellow"}
 )
 def command(config_path: Path, requirements: bool) -> None:
     """Try a config on the latest messages of its topics. Nothing is written or committed."""
-    config = load_config(config_path)
+    config = load_config(config_path, unused=("kafka",) if requirements else ("forward",))
     if requirements:
         click.echo(requirements_text(config))
         return

@@ -24,4 +24,4 @@ def command(config_path: Path, http: str | None, log_format: str) -> None:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    forward(load_config(config_path), http, stop)
+    forward(load_config(config_path, unused=()), http, stop)

@@ -53,7 +53,7 @@ def command(
     present end; no offset is committed.
     """
     drill, span = _drill(inject, at, share), Span.parse(start, end)
-    inputs = Inputs.of(source, config_path, monitor)
+    inputs = Inputs.of(source, config_path, monitor, connects=reference == "live")
     if drill or names_reference_file(reference):
         inputs.only_monitor()
     if reference and names_reference_file(reference) and not inputs.config:
@@ -65,7 +65,7 @@ def command(
         if publish is not None:
             from stream.replay.publisher import publisher  # loads the Kafka client
 
-            whole = Inputs.of(source, config_path, None).needed_config("--publish")
+            whole = Inputs.of(source, config_path, None, connects=True).needed_config("--publish")
             send = stack.enter_context(publisher(_alerting_to(publish, whole)))
         Backtest(
             inputs=inputs,

@@ -6,8 +6,8 @@ from contextlib import closing
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
-from monitors.monitor import Monitor
 
+from monitors.monitor import Monitor
 from stream.cluster import clients
 from stream.cluster.failures import Unavailable, explained
 from stream.cluster.history import Bound, History

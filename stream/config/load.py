@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,14 @@ VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000
 
 
-def load_config(path: Path) -> Config:
-    """Files that the config names are taken from the config's own folder."""
+def load_config(path: Path, *, unused: Collection[str] = ("forward",)) -> Config:
+    """Files that the config names are taken from the config's own folder.
+
+    An `unused` section is left out if it lacks a variable, so that a command needs only its own secrets.
+    """
     written = _parse(path)
     try:
-        filled = _fill(written)
+        filled = _fill({key: part for key, part in written.items() if key not in unused or _can_fill(part)})
         _anchor_files(filled, path.parent)
         return Config.model_validate(filled)
     except ValidationError as error:
@@ -107,6 +110,14 @@ def _fill(value: Any) -> Any:
     if isinstance(value, list):
         return [_fill(item) for item in value]
     return VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _can_fill(value: Any) -> bool:
+    try:
+        _fill(value)
+    except KeyError:
+        return False
+    return True
 
 
 def _variable(match: re.Match[str]) -> str:

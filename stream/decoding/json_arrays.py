@@ -5,8 +5,10 @@ one of plain numbers is handed back, for the careful path to read or refuse.
 """
 
 import math
+import secrets
 import threading
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ import simdjson
 from numpy.typing import NDArray
 
 from monitors.events import Labels
+from stream.spans import Spans
 
 Positions = NDArray[np.intp]
+_FENCE = 2**52 + secrets.randbits(52)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 
 
@@ -35,20 +39,41 @@ def flattened(text: bytes) -> memoryview | bytes:
         return b""
 
 
-def cut_middle_array(message: bytes, mark: bytes) -> tuple[bytes, bytes]:
-    """A message with a mark in place of the last array that opens before its middle, and that array's text.
+def middle_arrays(messages: Spans) -> Spans:
+    """Each message from the last `[` before its middle to the next `]`, if that is a third of it or more.
 
-    A long message is usually mostly one array. Only parsing both parts proves that the cut was right,
-    and an array that parses is flat, since it has just one closing bracket.
+    A long message is usually mostly one array. Only parsing both it and the rest proves that the cut was
+    right, and an array that parses is flat, since it has just one closing bracket.
 
-    >>> cut_middle_array(b'{"a":[1,2,3,4]}', b"null")
-    (b'{"a":null}', b'[1,2,3,4]')
+    >>> list(middle_arrays(Spans.of([b'{"a":[1,2,3,4]}', b'{"a":1}'])))
+    [b'[1,2,3,4]', None]
     """
-    start = message.rfind(b"[", 0, len(message) // 2)
-    end = message.find(b"]", start) + 1
-    if start < 0 or 3 * (end - start) < len(message):
-        return message, b""
-    return message[:start] + mark + message[end:], message[start:end]
+    data, starts, sizes = messages.data, messages.starts, messages.sizes.clip(0)
+    opens = np.array(list(map(data.rfind, repeat(b"["), starts.tolist(), (starts + sizes // 2).tolist())))
+    closes = np.array(
+        list(map(data.find, repeat(b"]"), opens.tolist(), np.where(opens < 0, 0, starts + sizes).tolist()))
+    )
+    lengths = closes + 1 - opens
+    return Spans(data, opens, np.where((closes >= 0) & (3 * lengths >= sizes), lengths, -1))
+
+
+def flat_rows(arrays: Spans) -> NDArray[np.float64] | None:
+    """Arrays from `middle_arrays` as a matrix; None unless all are plain numbers and equally long.
+
+    >>> flat_rows(Spans.of([b"[1,2]", b"[3,4]"])).tolist(), flat_rows(Spans.of([b"[1]", b"[2,3,4]"]))
+    ([[1.0, 2.0], [3.0, 4.0]], None)
+    """
+    view, bounds = (
+        memoryview(arrays.data),
+        zip(arrays.starts.tolist(), (arrays.starts + arrays.sizes).tolist(), strict=True),
+    )
+    numbers = np.frombuffer(
+        flattened((b",%d," % _FENCE).join([b"[0", *(view[a:z] for a, z in bounds), b"0]"]))
+    )[2:-1]
+    if len(numbers) % len(arrays) or len(numbers) <= len(arrays):
+        return None
+    rows = numbers.reshape(len(arrays), -1)
+    return rows[:, :-1].copy() if (rows[:, -1] == _FENCE).all() else None
 
 
 def parse_arrays(texts: Sequence[Any]) -> tuple[list[tuple[Positions, NDArray[np.float64]]], list[int]]:

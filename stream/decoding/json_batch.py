@@ -16,9 +16,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream.decoding.decoded import Decoded, FastPath, Stack, Wanted
+from stream.decoding.decoded import Decoded, FastPath, Stack, Wanted, in_stacks
 from stream.decoding.faults import each
-from stream.decoding.json_arrays import cut_middle_array, flattened, parse_arrays
+from stream.decoding.json_arrays import Positions, flat_rows, flattened, middle_arrays, parse_arrays
 from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, may_nest_deeply
 from stream.decoding.paths import Path, embedded_json, is_plural
 from stream.decoding.shapes import squeezed
@@ -84,23 +84,18 @@ class _Reader:
         self, values: Spans, start: int, decoded: Decoded
     ) -> tuple[list[Any], list[int], dict[Path, list[int]]]:
         """The structs, the positions that have none, and those whose array has been added already."""
-        texts, arrays = [], {}
-        for at, text in enumerate(values):
-            if text and len(text) > SHALLOW_BYTES:
-                text, array = cut_middle_array(text, _MARK)
-                if array:
-                    arrays[at] = flattened(array)  # now, while it is in the CPU's cache
-                text = None if len(text) > SHALLOW_BYTES and may_nest_deeply(text) else text
-            texts.append(text)
+        arrays = middle_arrays(values)
+        texts, cut = values.with_gaps(arrays, _MARK), np.flatnonzero(arrays.sizes > 0).tolist()
+        for at in np.flatnonzero(values.sizes - arrays.sizes + len(_MARK) > SHALLOW_BYTES).tolist():
+            if may_nest_deeply(texts[at]):
+                texts[at] = None
         structs, failed = self._structs(texts)
         placed = {}
         for path in self._wanted.arrays:
             get = self._getters[path]
-            placed[path] = [at for at, packed in arrays.items() if packed and get(structs[at]) in _MARKED]
-            decoded.add_packed(
-                path, [start + at for at in placed[path]], [arrays[at] for at in placed[path]], "<f8"
-            )
-        if miscut := sorted(set(arrays).difference(failed, *placed.values())):
+            marked = np.array([at for at in cut if get(structs[at]) in _MARKED], np.intp)
+            placed[path] = _add_cut_arrays(decoded, path, arrays, marked, start)
+        if miscut := sorted(set(cut).difference(failed, *placed.values())):
             uncut = [None if may_nest_deeply(values[at]) else values[at] for at in miscut]
             again, refused = self._structs(uncut)
             for at, struct in zip(miscut, again, strict=True):
@@ -127,6 +122,22 @@ class _Reader:
 
 def _is_plain_key(step: Any) -> bool:
     return not is_plural(step) and not step.isdecimal() and step.isprintable() and not {'"', "\\"} & set(step)
+
+
+def _add_cut_arrays(
+    decoded: Decoded, path: Path, arrays: Spans, positions: Positions, start: int
+) -> list[int]:
+    """Add those that hold only numbers, and return their positions."""
+    added = []
+    for some in in_stacks(positions, 2 * int(arrays.sizes.max(initial=0))):
+        if (rows := flat_rows(arrays[some])) is not None:
+            decoded.stacks[path].append(Stack(some + start, rows))
+            added += some.tolist()
+        else:
+            packed = {at: numbers for at in some.tolist() if (numbers := flattened(arrays[at]))}
+            decoded.add_packed(path, [start + at for at in packed], list(packed.values()), "<f8")
+            added += packed
+    return added
 
 
 def _add_texts(decoded: Decoded, path: Path, texts: list[Any], start: int, *, without: list[int]) -> None:

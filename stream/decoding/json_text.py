@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.decoding.faults import MAX_NESTING, Unreadable
-from stream.decoding.json_arrays import cut_middle_array, flattened
+from stream.decoding.json_arrays import flattened, middle_arrays
+from stream.spans import Spans
 
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
 SHALLOW_BYTES = 2 * MAX_NESTING - 2  # a message this short cannot be nested too deeply
@@ -60,7 +61,8 @@ def _nesting(message: bytes) -> int:
 
 def _around_long_array(message: bytes) -> Any:
     """Parse the array apart, and the rest with a NaN in its place."""
-    rest, array = cut_middle_array(message, b"NaN")
+    arrays = middle_arrays(whole := Spans.of([message]))
+    (rest,), array = whole.with_gaps(arrays, b"NaN"), arrays[0] or b""
     if 2 * len(array) < _LONG_BYTES or rest.count(b"NaN") > 1 or b"Infinity" in rest or may_nest_deeply(rest):
         return None
     if not (packed := flattened(array)):

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from monitors.monitor import Monitor, Verdict
-
 from stream.judging.merge import FOREVER, Merge
 from stream.scoring.block import Block
 

@@ -23,12 +23,13 @@ class Inputs:
     score: Score | None = None  # for a file with no config, in place of the one that its rows suggest
 
     @classmethod
-    def of(cls, file: str | None, config_path: Path, monitor: str | None) -> Self:
+    def of(cls, file: str | None, config_path: Path, monitor: str | None, *, connects: bool = False) -> Self:
         """A file can do without a config, unless one is named or lies at the default path."""
         origin = click.get_current_context().get_parameter_source("config_path")
         if file and not monitor and origin is click.core.ParameterSource.DEFAULT and not config_path.exists():
             return cls(file, None)
-        inputs = cls(file, load_config(config_path))
+        unused = ("forward", "kafka") if file and not connects else ("forward",)
+        inputs = cls(file, load_config(config_path, unused=unused))
         return inputs.narrowed(monitor) if monitor else inputs
 
     def narrowed(self, monitor: str) -> Self:

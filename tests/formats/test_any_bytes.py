@@ -170,3 +170,15 @@ def test_broken_neighbours_cannot_pass_for_whole_messages(halves):
     good = b'{"logits":[0,3]}'
     found = assert_batches_do_not_matter(Scorer([monitor()]), [good, *halves, good + b"\n" + good, good])
     assert [row["score"] for row in found] == [(3.0).hex(), None, None, None, (3.0).hex()]
+
+
+@pytest.mark.parametrize("widths", [(200, 200, 200), (199, 201, 200), (100, 301, 199)])
+def test_long_arrays_of_uneven_length_keep_their_own_numbers(widths):
+    values = [
+        json.dumps({"logits": [0.25] * (width - 1) + [row + 1.25]}).encode()
+        for row, width in enumerate(widths)
+    ]
+    found = assert_batches_do_not_matter(Scorer([monitor()]), values)
+    assert [(float.fromhex(row["score"]), row["width"]) for row in found] == list(
+        zip([1, 2, 3], widths, strict=True)
+    )
