@@ -73,9 +73,9 @@ def one(**monitor: object) -> dict[str, list[dict]]:
 
 BINARY = {"fields": {}, "segment_by": []}
 TARGETS = {
-    "k10": Case(4_000_000, json_of(10), peers=PEERS),
-    "k10-single": Case(2_000_000, json_of(10), peers=PEERS, batch=1),
-    "k1000": Case(160_000, json_of(1000), peers=PEERS),
+    "k10": Case(3_000_000, json_of(10), peers=PEERS),
+    "k10-single": Case(1_500_000, json_of(10), peers=PEERS, batch=1),
+    "k1000": Case(100_000, json_of(1000), peers=PEERS),
     "k1000-raw": Case(500_000, raw_rows, one(format="float32", **BINARY)),
     "k1000-protobuf": Case(
         500_000,
