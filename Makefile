@@ -7,13 +7,13 @@ demo: .venv/product
 	$(BIN)/driftwire demo
 
 test: .venv/tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # Pin every dependency at its newest allowed version.
 pins: .venv/tools

@@ -26,6 +26,7 @@ from stream import allocator
 from stream.cluster.local import LocalBroker
 
 PEERS = ("plain", "quix", "batch", "tuned")
+SLOW_PEERS = {"plain": 4, "quix": 4}  # these read one part in so many, to keep the run short
 FEW = 40
 BY_MODEL = {"fields": rig.FIELDS, "segment_by": ["model"]}
 SAME_ALLOCATOR = {
@@ -121,7 +122,7 @@ def cost_of(
         peaks.append(process.memory_info().rss)
         return done()
 
-    rig.wait_until(sample, every_s=0.1)
+    rig.wait_until(sample, every_s=0.4)  # a scrape costs the worker some milliseconds
     wall_s = time.monotonic() - started
     end()
     _, status, usage = os.wait4(process.pid, 0)
@@ -162,9 +163,14 @@ def race(name: str, case: Case, *, runs: int, scale: float) -> None:
         few, many = fill(case.values(FEW)), fill(case.values(count))
         for _ in range(runs):
             for row, drain in contestants.items():
-                start_up, whole = drain(broker.address, few, FEW), drain(broker.address, many, count)
+                share = SLOW_PEERS.get(row, 1)
+                start_up, part = drain(broker.address, few, FEW), drain(broker.address, many, count // share)
                 costs[row].append(
-                    Cost(whole.cpu_s - start_up.cpu_s, whole.wall_s - start_up.wall_s, whole.peak_mb)
+                    Cost(
+                        share * (part.cpu_s - start_up.cpu_s),
+                        share * (part.wall_s - start_up.wall_s),
+                        part.peak_mb,
+                    )
                 )
     medians = {row: Cost(*map(statistics.median, zip(*each, strict=True))) for row, each in costs.items()}
     first = next(iter(medians.values()))

@@ -38,6 +38,10 @@ class Spans(Sequence[bytes | None]):
         data, bounds = self.data, zip(self.starts.tolist(), (self.starts + self.sizes).tolist(), strict=True)
         return (data[start:end] if start <= end else None for start, end in bounds)
 
+    def views(self) -> list[memoryview]:
+        view, ends = memoryview(self.data), self.starts + self.sizes
+        return [view[start:end] for start, end in zip(self.starts.tolist(), ends.tolist(), strict=True)]
+
     def with_gaps(self, inner: "Spans", filler: bytes) -> list[Any]:
         """Each with a filler in place of its inner span, where it has one."""
         data, edges = (

@@ -19,7 +19,7 @@ from monitors.events import Labels
 from stream.spans import Spans
 
 Positions = NDArray[np.intp]
-_FENCE = 2**52 + secrets.randbits(52)  # stands between rows; random, so that no message holds it
+_FENCE = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 
 
@@ -57,22 +57,21 @@ def middle_arrays(messages: Spans) -> Spans:
     return Spans(data, opens, np.where((closes >= 0) & (3 * lengths >= sizes), lengths, -1))
 
 
-def flat_rows(arrays: Spans) -> NDArray[np.float64] | None:
-    """Arrays from `middle_arrays` as a matrix; None unless all are plain numbers and equally long.
+def flat_rows(texts: Sequence[Any]) -> NDArray[np.float64] | None:
+    """Arrays as a matrix, in one call; None unless all are flat, equally long, and hold two numbers or more.
 
-    >>> flat_rows(Spans.of([b"[1,2]", b"[3,4]"])).tolist(), flat_rows(Spans.of([b"[1]", b"[2,3,4]"]))
-    ([[1.0, 2.0], [3.0, 4.0]], None)
+    Each text is valid JSON, or comes from `middle_arrays`, so it closes no bracket that it did not open.
+
+    >>> flat_rows([b"[1,2]", b"[3,4]"]).tolist(), flat_rows([b"[1]", b"[2,3,4]"]), flat_rows([b"[1,[2]]"])
+    ([[1.0, 2.0], [3.0, 4.0]], None, None)
     """
-    view, bounds = (
-        memoryview(arrays.data),
-        zip(arrays.starts.tolist(), (arrays.starts + arrays.sizes).tolist(), strict=True),
-    )
-    numbers = np.frombuffer(
-        flattened((b",%d," % _FENCE).join([b"[0", *(view[a:z] for a, z in bounds), b"0]"]))
-    )[2:-1]
-    if len(numbers) % len(arrays) or len(numbers) <= len(arrays):
+    joined = (b",%d," % _FENCE).join([b"[0", *texts, b"0]"])
+    if np.count_nonzero(np.frombuffer(joined, np.uint8) == ord("[")) != len(texts) + 1:
         return None
-    rows = numbers.reshape(len(arrays), -1)
+    numbers = np.frombuffer(flattened(joined))[2:-1]
+    if len(numbers) % len(texts) or len(numbers) < 3 * len(texts):
+        return None
+    rows = numbers.reshape(len(texts), -1)
     return rows[:, :-1].copy() if (rows[:, -1] == _FENCE).all() else None
 
 
@@ -85,6 +84,8 @@ def parse_arrays(texts: Sequence[Any]) -> tuple[list[tuple[Positions, NDArray[np
     ([(array([0, 2]), array([[1., 2.],
            [3., 4.]]))], [1])
     """
+    if (rows := flat_rows(texts)) is not None:
+        return [(np.arange(len(texts)), rows)], []
     stacks, others = [], []
     joined = b"[%b]" % b",".join(texts)
     for outline, positions in _by_outline(texts, joined).items():

@@ -130,7 +130,7 @@ def _add_cut_arrays(
     """Add those that hold only numbers, and return their positions."""
     added = []
     for some in in_stacks(positions, 2 * int(arrays.sizes.max(initial=0))):
-        if (rows := flat_rows(arrays[some])) is not None:
+        if (rows := flat_rows(arrays[some].views())) is not None:
             decoded.stacks[path].append(Stack(some + start, rows))
             added += some.tolist()
         else:

@@ -65,7 +65,7 @@ class Scoring:
         self._consumer.subscribe([source.topic], listener=self._rebalances)
         self._held: dict[int, list[Block]] = {}
         self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
-        self._commit_at, self._joined = 0.0, False
+        self._commit_at, self._joined, self._warned_of_times = 0.0, False, False
         self._behind_transaction: list[int] = []
 
     def work(self) -> None:
@@ -134,6 +134,12 @@ class Scoring:
             self._write()
         self._held.setdefault(messages.partition, []).append(scored.block)
         self._vitals.scored += len(messages.values)
+        if scored.block.untimed > len(scored.rejects) and not self._warned_of_times:
+            self._warned_of_times = True
+            log.warning(
+                "some events of %s have no usable time, and move no window on; `driftwire check` says why",
+                self._source.topic,
+            )
         self._vitals.untimed += scored.block.untimed
         if scored.rejects:
             self._vitals.dead_letters += self._dead_letters.send(self._outbox, messages, scored.rejects)

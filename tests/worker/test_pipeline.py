@@ -74,10 +74,17 @@ def test_bad_messages_become_dead_letters_and_flags_reach_their_topic(broker, na
 def test_a_topic_of_garbage_stalls_nothing_and_floods_no_log(deployment):
     with worker(deployment.path) as process:
         deployment.feed([], extra=[b"\xff\n"] * 30_000)
-        deployment.catch_up()
+        eventually(lambda: [window["events_seen"] for window in deployment.windows()] == [30_000])
         assert History(deployment.kafka, deployment.config.dead_letters_topic).total == 30_000
     assert len(process.log.splitlines()) < 10
     assert deployment.alerts(monitor="classifier", kind="invalid_rate", state="firing")
+
+
+def test_a_time_field_that_no_message_has_is_logged(broker, name, tmp_path):
+    deployment = Deployment(broker, name, tmp_path, monitors=[CLASSIFIER | {"fields": {"time": "when"}}])
+    with worker(deployment.path) as process:
+        deployment.feed([("clean", 100)])
+        process.wait_for("no usable time")
 
 
 def test_its_topics_get_the_right_settings(broker, name, tmp_path):
