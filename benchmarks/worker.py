@@ -91,7 +91,7 @@ def idle() -> None:
     with deployment() as (_, _, config), rig.Worker(config) as worker:
         rig.wait_until(lambda: worker.metric("judge"))
         time.sleep(5)
-        print(f"idle: {worker.cpu_percent(60):.1f}% of a core, {worker.memory_info().rss >> 20} MB")
+        print(f"idle: {worker.cpu_percent(30):.1f}% of a core, {worker.memory_info().rss >> 20} MB")
 
 
 def latency() -> None:

@@ -1,21 +1,29 @@
 """The docs against the product. `python -m tests.test_docs` writes docs/configuration.md anew."""
 
+import json
 import re
 import shlex
+import time
 import types
 from pathlib import Path
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from pydantic import BaseModel
 
 from monitors.strict import UNIT_MS, duration_ms
 from stream.cli.main import COMMANDS, main
+from stream.cluster.history import History
 from stream.config.deployment import Config
+from stream.config.kafka import KafkaConfig
 from stream.config.load import load_config
 from stream.config.mistakes import models_in
+from tests.live import create_topic, driftwire, eventually, produce, worker, write_config
+from tests.worker.deployment import FASHION
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -97,14 +105,52 @@ def test_each_config_in_the_docs_loads(block, tmp_path, monkeypatch):
     assert load_config(tmp_path / "config.yaml").monitors
 
 
-def test_each_command_in_the_docs_parses_and_each_command_is_in_the_docs():
-    shell = "\n".join(block.values[0] for block in blocks("sh")).replace("\\\n", " ")
-    lines = [shlex.split(line, comments=True) for line in re.findall(r"\bdriftwire ([a-z][^|>\n]*)", shell)]
-    for name, *arguments in lines:
-        command = main.get_command(None, name)
-        _, extra, _ = command.make_parser(click.Context(command)).parse_args(arguments)
-        assert not extra
-    assert {line[0] for line in lines} == set(COMMANDS)
+def commands():
+    shell = "\n".join(block.values[0] for block in blocks("sh"))
+    lines = re.findall(r"^driftwire ([^|>\n]*)", shell, re.MULTILINE)
+    return list(dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in lines))
+
+
+def test_each_command_is_in_the_docs():
+    assert {command[0] for command in commands()} == set(COMMANDS)
+
+
+def test_each_command_in_the_docs_runs(broker, name, tmp_path, monkeypatch):
+    """Beside a worker, on ten days of a topic. Those that never end have their own tests, and are parsed."""
+    monkeypatch.chdir(tmp_path)
+    normal, outliers, now_ms = (
+        FASHION["id_logits"][:12_000],
+        FASHION["blur_logits"][:500],
+        int(time.time() * 1000),
+    )
+    values = [json.dumps({"logits": row, "locale": "de"}).encode() for row in normal.tolist()]
+    np.save("normal.npy", normal)
+    np.save("outliers.npy", outliers)
+    Path("outputs.jsonl").write_bytes(b"\n".join(values))
+    pq.write_table(pa.table({"logits": normal.tolist(), "locale": ["de"] * len(normal)}), "outputs.parquet")
+    rows = [f'"{row}",de,{ood}\n' for ood, part in enumerate([normal, outliers]) for row in part.tolist()]
+    Path("dev.csv").write_text("logits,locale,is_ood\n" + "".join(rows))
+    create_topic(broker, name, retention_ms=-1)
+    produce(
+        broker,
+        name,
+        [{"value": v, "timestamp_ms": now_ms - 72_000 * (len(values) - i)} for i, v in enumerate(values)],
+    )
+    monitor = {"name": "classifier", "topic": name, "segment_by": ["locale"]}
+    config = write_config(
+        tmp_path, name=name, kafka={"bootstrap_servers": broker, "start": "earliest"}, monitors=[monitor]
+    )
+    with worker(config):
+        eventually(lambda: History(KafkaConfig(bootstrap_servers=broker), f"{name}.windows").total)
+        for command in sorted(commands(), key=lambda command: command[0] == "rebaseline"):
+            arguments = [
+                {"localhost:9092": broker, "classifier-outputs": name}.get(word, word) for word in command
+            ]
+            if command[0] in ("run", "forward", "demo") or "--follow" in command:
+                main.get_command(None, command[0]).make_context(command[0], arguments[1:])
+            else:
+                result = driftwire(*arguments, *["--config", "new.yaml"] * (command[0] == "init"))
+                assert result.returncode == 0, (command, result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,4 +1,4 @@
-"""`python -m tests.worker.crashing POINT run ...`: a worker that gets a signal at one chosen point."""
+"""`python -m tests.worker.crashing POINT run ...`: a worker with one fault built in."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ import threading
 from stream.cli.main import main
 from stream.cluster import checkpoints, cures
 from stream.cluster.outbox import Outbox
-from stream.worker import judging, scoring, worker
+from stream.worker import judging, marks, scoring, worker
 
 alerting = threading.local()  # whether this thread's transaction carries an alert
 
@@ -74,7 +74,11 @@ POINTS = {
     "manifest written": lambda: hook(cures, "commit_transaction", before=die_if_alerting),
     "committed": lambda: hook(Outbox, "commit", after=die_if_alerting),
 }
-OTHERS = {"frozen": lambda: hook(cures, "commit_transaction", before=freeze_if_alerting), "hung": hang}
+OTHERS = {
+    "impatient": lambda: setattr(marks, "OPEN_TRANSACTION_MS", 2000),
+    "frozen": lambda: hook(cures, "commit_transaction", before=freeze_if_alerting),
+    "hung": hang,
+}
 
 if __name__ == "__main__":
     alert_record = judging.alert_record

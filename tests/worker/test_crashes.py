@@ -96,6 +96,23 @@ def test_open_and_aborted_upstream_transactions(deployment):
         deployment.assert_same_as_replay()
 
 
+def test_a_partition_behind_a_long_open_transaction_comes_to_count_as_idle(deployment):
+    with (
+        worker(deployment.path, command=crashing("impatient")) as process,
+        closing(Outbox(deployment.kafka, transactional_id=deployment.name)) as upstream,
+    ):
+        upstream.fence()
+        upstream.begin()
+        upstream.send(deployment.topic, None, b'{"logits": [1, 0]}', partition=2)
+        upstream.settle()
+        deployment.feed([("clean", 300)], lanes=[0, 1, 3])
+        deployment.catch_up()
+        assert "behind an open transaction" in process.log
+        upstream.commit()
+        deployment.catch_up(301)
+    assert sum(window["late"] for window in deployment.windows()) == 1
+
+
 def test_a_checkpoint_of_many_megabytes_survives_compaction(broker, name, tmp_path):
     monitors = [CLASSIFIER, *({**CLASSIFIER, "name": f"m{i}", "segment_by": ["shop"]} for i in range(12))]
     deployment = Deployment(broker, name, tmp_path, monitors=monitors)
