@@ -15,6 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import rig
+from outputs import FIELDS
 
 from stream.cluster.history import History
 from stream.cluster.local import LocalBroker
@@ -80,7 +81,7 @@ def main(faults: int, seed: int) -> bool:
     print(f"Logs are in {folder}")
     with LocalBroker(nodes=3) as cluster, ExitStack() as stack:
         topic = rig.new_topic(cluster.address)
-        monitor = {"name": "m", "topic": topic, "fields": rig.FIELDS, "silence": "off"}
+        monitor = {"name": "m", "topic": topic, "fields": FIELDS, "silence": "off"}
         config = load_config(path := rig.write_config(folder, cluster.address, [monitor]))
         chaos, traffic = (
             Chaos(cluster, path, stack, seed),

@@ -20,6 +20,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import rig
+from outputs import FIELDS, START_MS, logit_rows, outputs
 
 import monitors
 from monitors.events import Events, Labels
@@ -49,24 +50,24 @@ def command(*words: object) -> Callable[[], object]:
 
 def config(broker: str = "localhost:9092", **monitor: object) -> Path:
     return rig.write_config(
-        Path(), broker, [{"name": "model", "topic": "outputs", "fields": rig.FIELDS} | monitor]
+        Path(), broker, [{"name": "model", "topic": "outputs", "fields": FIELDS} | monitor]
     )
 
 
 def files(times: int) -> Iterator[Case]:
     for k, count in SMALL.items():
-        rows = rig.logit_rows(RNG, count := count * times, k)
-        lines = b"\n".join(rig.json_outputs(count, k, invalid=0.01))
+        rows = logit_rows(RNG, count := count * times, k)
+        lines = b"\n".join(outputs(count, k, invalid=0.01))
         Path("in.jsonl").write_bytes(lines)
         Path("in.jsonl.gz").write_bytes(gzip.compress(lines, 1))
-        Path("in.json").write_bytes(b"[%b]" % b",".join(rig.json_outputs(count, k)))
+        Path("in.json").write_bytes(b"[%b]" % b",".join(outputs(count, k)))
         np.savetxt("in.csv", rows, "%.5f", ",")
         column = pa.FixedSizeListArray.from_arrays(rows.ravel().astype("f4"), k)
         pq.write_table(pa.table({"logits": column}), "in.parquet")
         np.save("in.npy", rows.astype("f4"))
         np.savez("in.npz", logits=rows.astype("f4"))
-        np.save("odd.npy", rig.logit_rows(RNG, count // 5, k, margin=0).astype("f4") / 2)
-        np.save("usual.npy", rig.logit_rows(RNG, 100, k))
+        np.save("odd.npy", logit_rows(RNG, count // 5, k, margin=0).astype("f4") / 2)
+        np.save("usual.npy", logit_rows(RNG, 100, k))
         command("calibrate", "usual.npy", "--score", "logit_gap", "-o", "usual.json")()
         for file in sorted(Path().glob("in.*")):
             yield f"replay {file.name[2:]}", k, count, command("replay", file, "--reference", "usual.json")
@@ -79,7 +80,7 @@ def files(times: int) -> Iterator[Case]:
 def topics(times: int) -> Iterator[Case]:
     with LocalBroker() as broker:
         for k, lanes in (2, 1), (10, 4), (10, 64), (1000, 4):
-            values = rig.json_outputs(count := SMALL[k] * times, k, invalid=0.01)
+            values = outputs(count := SMALL[k] * times, k, invalid=0.01)
             topic = rig.fill(rig.peers_python(), broker.address, values, partitions=lanes)
             work = command(
                 "replay", "--config", config(broker.address, topic=topic, reference={"events": 100})
@@ -90,8 +91,8 @@ def topics(times: int) -> Iterator[Case]:
 def reports(times: int) -> Iterator[Case]:
     """Three days, and a month."""
     count = 100_000 * times
-    ts = rig.START_MS + np.arange(count) * 2592
-    np.savez("days", logits=rig.logit_rows(RNG, count, 10), ts=ts, model=RNG.integers(1000, size=count))
+    ts = START_MS + np.arange(count) * 2592
+    np.savez("days", logits=logit_rows(RNG, count, 10), ts=ts, model=RNG.integers(1000, size=count))
     for label, fields in ("", []), (", 1,000 segments", ["model"]):
         words = "days.npz", "--config", config(segment_by=fields), "--report", "out.html"
         yield f"replay --report{label}", 10, count, command("replay", *words)
@@ -101,8 +102,8 @@ def page(times: int) -> Iterator[Case]:
     """72 windows, and the 720 that the page shows at most, of 100 segments each."""
     count, names = 72_000 * times, [f'{{"model":"{number}"}}' for number in range(100)]
     index, segment = np.arange(count), Labels(RNG.integers(100, size=count, dtype="i4"), names)
-    scores = monitors.logit_gap(rig.logit_rows(RNG, count, 10))
-    events = Events(rig.START_MS + 60 * index, np.zeros(count, "i4"), index, scores, segment=segment)
+    scores = monitors.logit_gap(logit_rows(RNG, count, 10))
+    events = Events(START_MS + 60 * index, np.zeros(count, "i4"), index, scores, segment=segment)
     with LocalBroker() as broker:
         settings = load_config(config(broker.address, segment_by=["model"]))
         with clients.admin(settings.kafka) as admin:

@@ -1,4 +1,4 @@
-"""What the benchmarks on a real broker share: made-up traffic, and worker processes to watch."""
+"""What the benchmarks on a real broker share: topics to fill, live traffic, and worker processes to watch."""
 
 import itertools
 import subprocess
@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import httpx
@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import yaml
 from kafka.errors import KafkaError
+from outputs import logit_rows, registry_url
 
 from stream.cluster import clients
 from stream.cluster.local import free_ports
@@ -24,35 +25,6 @@ from stream.config.kafka import KafkaConfig
 from stream.errors import Failure
 
 DRIFTWIRE = [sys.executable, "-m", "stream"]
-START_MS = 1_767_225_600_000
-FIELDS = {"logits": "logits", "time": "ts"}
-
-
-def logit_rows(rng: np.random.Generator, count: int, classes: int, *, margin: float = 8) -> np.ndarray:
-    """Like a classifier's: noise, with one class well ahead."""
-    rows = rng.normal(0, 2, (count, classes))
-    rows[np.arange(count), rng.integers(classes, size=count)] += rng.normal(margin, 2, count)
-    return rows.round(5)
-
-
-def json_outputs(count: int, classes: int, *, models: int = 3, invalid: float = 0) -> Iterator[bytes]:
-    """A thousand a second of event time."""
-    rng, size = np.random.default_rng(classes), max(1, 200_000 // classes)
-    for first in range(0, count, size):
-        rows = logit_rows(rng, min(size, count - first), classes).tolist()
-        names, broken = (
-            rng.integers(models, size=len(rows)).tolist(),
-            (rng.random(len(rows)) < invalid).tolist(),
-        )
-        for index, (row, name, bad) in enumerate(zip(rows, names, broken, strict=True), first):
-            message = {
-                "id": f"req-{index:09}",
-                "model": f"model-{name}",
-                "ts": START_MS + index,
-                "logits": row,
-            }
-            value = msgspec.json.encode(message)
-            yield value[:-9] if bad else value
 
 
 def new_topic(broker: str, partitions: int = 4) -> str:
@@ -96,6 +68,8 @@ def write_config(folder: Path, broker: str, monitors: list[dict]) -> Path:
     """A new deployment, with default settings but for its start."""
     name = f"d{uuid.uuid4().hex[:8]}"
     config = {"name": name, "kafka": {"bootstrap_servers": broker, "start": "earliest"}, "monitors": monitors}
+    if any(monitor.get("format") == "schema_registry" for monitor in monitors):
+        config["schema_registry"] = {"url": registry_url()}
     (path := folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
     return path
 

@@ -1,6 +1,6 @@
 """Fill a topic on a real broker, and drain it with each contestant in turn.
 
-    python benchmarks/throughput.py [--wide] [--runs 3] [--scale 1] [CASE ...]
+    python benchmarks/throughput.py [--wide | --formats] [--runs 3] [--scale 1] [CASE ...]
 
 Start-up is left out by taking away what the same contestant spends on a topic of a few events.
 """
@@ -17,10 +17,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-import numpy as np
 import psutil
 import rig
+from outputs import BY_MODEL, FIELDS, FORMATS, outputs
 
 from stream import allocator
 from stream.cluster.local import LocalBroker
@@ -28,7 +27,6 @@ from stream.cluster.local import LocalBroker
 PEERS = ("plain", "quix", "batch", "tuned")
 SLOW_PEERS = {"plain": 4, "quix": 4}  # these read one part in so many, to keep the run short
 FEW = 40
-BY_MODEL = {"fields": rig.FIELDS, "segment_by": ["model"]}
 SAME_ALLOCATOR = {
     "MALLOC_TRIM_THRESHOLD_": allocator.SETTINGS[allocator.M_TRIM_THRESHOLD],
     "MALLOC_TOP_PAD_": allocator.SETTINGS[allocator.M_TOP_PAD],
@@ -49,62 +47,62 @@ class Case:
 
 
 def json_of(classes: int, **options: float) -> Callable[[int], Iterator[bytes]]:
-    return partial(rig.json_outputs, classes=classes, **options)
+    return partial(outputs, classes=classes, **options)
 
 
-def raw_rows(count: int) -> Iterator[bytes]:
-    rng = np.random.default_rng(0)
-    for first in range(0, count, 500):
-        yield from map(bytes, rig.logit_rows(rng, min(500, count - first), 1000).astype("<f4"))
+def in_format(name: str, classes: int, count: int) -> Case:
+    write, monitor = FORMATS[name]
+    return Case(count, partial(outputs, classes=classes, write=write), {"driftwire": [monitor]})
 
 
-def inference_responses(count: int) -> Iterator[bytes]:
-    """ModelInferResponse with an id and one raw FP32 output of shape [1, 1000]."""
-    output = b"\x2a\x13\x0a\x06logits\x12\x04FP32\x1a\x03\x01\xe8\x07"
-    return (b"\x1a\x09%09d%b\x32\xa0\x1f%b" % (n, output, row) for n, row in enumerate(raw_rows(count)))
-
-
-def msgpack_outputs(count: int) -> Iterator[bytes]:
-    return (msgspec.msgpack.encode(msgspec.json.decode(value)) for value in rig.json_outputs(count, 10))
-
-
-def one(**monitor: object) -> dict[str, list[dict]]:
-    return {"driftwire": [BY_MODEL | monitor]}
-
-
-BINARY = {"fields": {}, "segment_by": []}
 TARGETS = {
     "k10": Case(3_000_000, json_of(10), peers=PEERS),
     "k10-single": Case(1_500_000, json_of(10), peers=PEERS, batch=1),
-    "k1000": Case(100_000, json_of(1000), peers=PEERS),
-    "k1000-raw": Case(500_000, raw_rows, one(format="float32", **BINARY)),
-    "k1000-protobuf": Case(
-        500_000,
-        inference_responses,
-        one(format="inference_protobuf", **BINARY | {"fields": {"logits": "outputs.logits"}}),
-    ),
+    "k1000": Case(200_000, json_of(1000), peers=PEERS),
+    "k1000-raw": in_format("float32", 1000, 500_000),
+    "k1000-protobuf": in_format("inference-raw", 1000, 500_000),
     "segments": Case(
         4_000_000,
         json_of(10, models=1000),
-        {"no segments": [{"fields": rig.FIELDS}], "1,000 segments": [BY_MODEL]},
+        {"no segments": [{"fields": FIELDS}], "1,000 segments": [BY_MODEL]},
     ),
 }
 WIDE = {
     "k2": Case(3_000_000, json_of(2), peers=("tuned",)),
-    "k100": Case(600_000, json_of(100), peers=("tuned",)),
-    "k32000": Case(3000, json_of(32_000), peers=("tuned",)),
-    "1-partition": Case(2_000_000, json_of(10), peers=("tuned",), partitions=1, batch=1000),
-    "64-partitions": Case(2_000_000, json_of(10), peers=("tuned",), partitions=64, batch=10),
+    "k100": Case(1_000_000, json_of(100), peers=("tuned",)),
+    "k32000": Case(4000, json_of(32_000), peers=("tuned",)),
+    "1-partition": Case(3_000_000, json_of(10), peers=("tuned",), partitions=1, batch=1000),
+    "64-partitions": Case(3_000_000, json_of(10), peers=("tuned",), partitions=64, batch=10),
     "options": Case(
         2_000_000,
         json_of(10),
-        one()
-        | {"with ids": [BY_MODEL | {"fields": rig.FIELDS | {"id": "id"}}], "20 monitors": [BY_MODEL] * 20},
+        {
+            "driftwire": [BY_MODEL],
+            "with ids": [BY_MODEL | {"fields": FIELDS | {"id": "id"}}],
+            "20 monitors": [BY_MODEL] * 20,
+        },
     ),
     "1%-invalid": Case(2_000_000, json_of(10, invalid=0.01)),
-    "msgpack": Case(600_000, msgpack_outputs, one(format="msgpack")),
 }
-CASES = TARGETS | WIDE
+BY_FORMAT = {  # thousands of events, by K
+    f"{name}-k{classes}": in_format(name, classes, thousands * 1000)
+    for name, sizes in {
+        "json-batch-of-1": {10: 1500, 1000: 70},
+        "json-masked": {10: 1500, 1000: 50},
+        "json-inference": {10: 1500, 1000: 70},
+        "json-labels": {10: 300, 1000: 3},
+        "json-completions": {5: 20},
+        "msgpack": {10: 800, 1000: 80},
+        "float32": {10: 3000, 1000: 400},
+        "inference-raw": {10: 1500, 1000: 300},
+        "inference-contents": {10: 1500, 1000: 300},
+        "registry-avro": {10: 300, 1000: 100},
+        "registry-protobuf": {10: 300, 1000: 80},
+        "registry-json": {10: 1500, 1000: 70},
+    }.items()
+    for classes, thousands in sizes.items()
+}
+CASES = TARGETS | WIDE | BY_FORMAT
 
 
 class Cost(NamedTuple):
@@ -116,13 +114,15 @@ class Cost(NamedTuple):
 def cost_of(
     process: psutil.Popen, started: float, done: Callable[[], object], end: Callable[[], object]
 ) -> Cost:
-    peaks = []  # sampled, since the kernel's own peak starts from this parent's
+    peaks, spent_s = [], [0.0]  # sampled, since the kernel's own peak starts from this parent's
 
     def sample() -> object:
+        """A scrape costs a worker some milliseconds, so only one that has gone quiet is asked."""
         peaks.append(process.memory_info().rss)
-        return done()
+        spent_s.append(sum(process.cpu_times()[:2]))
+        return spent_s[-1] - spent_s[-2] < 0.025 and done()
 
-    rig.wait_until(sample, every_s=0.4)  # a scrape costs the worker some milliseconds
+    rig.wait_until(sample, every_s=0.1)
     wall_s = time.monotonic() - started
     end()
     _, status, usage = os.wait4(process.pid, 0)
@@ -186,11 +186,12 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--wide", action="store_true", help="the other shapes of traffic")
+    parser.add_argument("--wide", action="store_const", const=WIDE, help="other shapes of traffic")
+    parser.add_argument("--formats", action="store_const", const=BY_FORMAT, help="other formats")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
     arguments = parser.parse_args()
     print("| case | contestant | events per CPU-second | per wall second | peak MB | CPU against the first |")
     print("|---|---|--:|--:|--:|--:|")
-    for name in arguments.cases or (WIDE if arguments.wide else TARGETS):
+    for name in arguments.cases or arguments.wide or arguments.formats or TARGETS:
         race(name, CASES[name], runs=arguments.runs, scale=arguments.scale)

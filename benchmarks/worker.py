@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import rig
+from outputs import FIELDS, START_MS
 
 from monitors.events import Events
 from stream.alerts.subscribe import subscribe
@@ -28,7 +29,7 @@ from stream.references import build_monitor
 from stream.scoring.block import Block
 from stream.scoring.parcel import Parcel, to_records
 
-MONITOR = {"name": "m", "fields": rig.FIELDS}
+MONITOR = {"name": "m", "fields": FIELDS}
 
 
 def spread(values: list[float]) -> str:
@@ -68,7 +69,7 @@ def judge(count: int = 20_000_000, block: int = 6250, blocks_a_fetch: int = 10) 
             records = []
             for first in range(start, start + block * blocks_a_fetch, block):
                 offsets, scores = np.arange(first, first + block), rng.normal(8, 2, block).astype(np.float32)
-                times, lanes = rig.START_MS + 4 * offsets + lane, np.full(block, lane, np.int32)
+                times, lanes = START_MS + 4 * offsets + lane, np.full(block, lane, np.int32)
                 events = {"m": Events(times, lanes, offsets, scores, width=np.full(block, 10, np.int32))}
                 records += to_records(
                     Parcel(Block(lane, first, first + block, int(times[-1]), events), 1, "", fingerprints)
@@ -130,7 +131,7 @@ def memory(count: int = 50_000_000) -> None:
         rng = np.random.default_rng(0)
         for first in range(0, count, 100_000):
             index = np.arange(first, first + 100_000)
-            times = rig.START_MS + index - 3 * 86_400_000 * (index % 4 == 0)
+            times = START_MS + index - 3 * 86_400_000 * (index % 4 == 0)
             for row in zip(
                 times.tolist(),
                 rng.integers(1000, size=len(index)).tolist(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Headers = list[tuple[str, bytes | None]]  # names may repeat
+from stream.headers import Headers
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Positions = NDArray[np.int64]
+Octets = NDArray[np.uint8]
+LONG_BYTES, BLOCK_BYTES = 2048, 512
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Spans(Sequence[bytes | None]):
-    data: bytes
-    starts: NDArray[np.int64]
-    sizes: NDArray[np.int64]  # -1 for None
+    data: memoryview
+    starts: Positions
+    sizes: Positions  # -1 for None
 
     @staticmethod
     def of(values: Sequence[bytes | None]) -> "Spans":
@@ -23,7 +28,21 @@ class Spans(Sequence[bytes | None]):
         if isinstance(values, Spans):
             return values
         sizes = np.array([-1 if value is None else len(value) for value in values], np.int64)
-        return Spans(b"".join(filter(None, values)), sizes.clip(0).cumsum() - sizes.clip(0), sizes)
+        data = memoryview(b"".join(filter(None, values)))
+        return Spans(data, sizes.clip(0).cumsum() - sizes.clip(0), sizes)
+
+    @property
+    def ends(self) -> Positions:
+        return self.starts + self.sizes
+
+    @property
+    def octets(self) -> Octets:
+        return np.frombuffer(self.data, np.uint8)
+
+    @property
+    def long(self) -> bool:
+        """Whether a call for each costs less than a pass over all."""
+        return bool(self.sizes.sum() > LONG_BYTES * len(self))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -32,53 +51,95 @@ class Spans(Sequence[bytes | None]):
         if isinstance(rows, slice | np.ndarray):
             return Spans(self.data, self.starts[rows], self.sizes[rows])
         start, size = self.starts.item(rows), self.sizes.item(rows)
-        return self.data[start : start + size] if size >= 0 else None
+        return self.data[start : start + size].tobytes() if size >= 0 else None
 
     def __iter__(self) -> Iterator[bytes | None]:
-        data, bounds = self.data, zip(self.starts.tolist(), (self.starts + self.sizes).tolist(), strict=True)
-        return (data[start:end] if start <= end else None for start, end in bounds)
+        data, bounds = self.data, zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return (data[start:end].tobytes() if start <= end else None for start, end in bounds)
 
     def views(self) -> list[memoryview]:
-        view, ends = memoryview(self.data), self.starts + self.sizes
-        return [view[start:end] for start, end in zip(self.starts.tolist(), ends.tolist(), strict=True)]
+        """As iterating, with no copies. None of them is None."""
+        data = self.data
+        return [data[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
-    def with_gaps(self, inner: "Spans", filler: bytes) -> list[Any]:
-        """Each with a filler in place of its inner span, where it has one."""
-        data, edges = (
-            self.data,
-            (self.starts, inner.starts, inner.starts + inner.sizes, self.starts + self.sizes),
-        )
-        return [
-            b"".join((data[a:b], filler, data[c:d])) if b <= c else data[a:d] if a <= d else None
-            for a, b, c, d in zip(*(edge.tolist() for edge in edges), strict=True)
-        ]
+    def pieces(self, size: int) -> list[slice]:
+        """Runs of about so many bytes. None of them is None."""
+        ends = self.sizes.cumsum()
+        cuts = ends.searchsorted(np.arange(size, ends[-1] - size // 2, size)) + 1 if len(ends) else ends
+        return [slice(*bounds) for bounds in pairwise(sorted({0, *cuts.tolist(), len(ends)}))]
+
+    def between(self, starts: Positions, ends: Positions) -> "Spans":
+        """Other spans of the same buffer."""
+        return Spans(self.data, starts, ends - starts)
+
+    def matrix(self) -> Octets:
+        """A row for each. They are equally long, and not empty."""
+        size = self.sizes.item(0)
+        return at_every_byte(self.data, size)[self.starts].view(np.uint8).reshape(-1, size)
+
+    def open_with(self, prefix: bytes) -> NDArray[np.bool_]:
+        """Which of them do. The buffer is no shorter than the prefix."""
+        heads = at_every_byte(self.data, len(prefix))
+        same: NDArray[np.bool_] = heads[self.starts.clip(0, len(heads) - 1)] == np.void(prefix)
+        return same & (self.sizes >= len(prefix))
 
     def enclosed_by(self, first: bytes, last: bytes) -> bool:
         """Whether every one starts and ends with these bytes."""
-        octets = np.frombuffer(self.data, np.uint8)
         return bool(
             self.sizes.min() > 1
-            and (octets[self.starts] == ord(first)).all()
-            and (octets[self.starts + self.sizes - 1] == ord(last)).all()
+            and (self.octets.take(self.starts) == ord(first)).all()
+            and (self.octets.take(self.ends - 1) == ord(last)).all()
         )
 
-    def lines(self) -> memoryview:
-        """All of them, none empty, each followed by a newline. No object is made for each.
+    def places(self, low: int, high: int) -> Positions:
+        """Where bytes from `low` to `high` stand, in the spans and between them.
 
-        >>> bytes(Spans.of([b"abc", b"d", b"efghi"]).lines())
-        b'abc\\nd\\nefghi\\n'
+        >>> Spans.of([b"0" * 2000 + b"a", b"zb"]).places(ord("a"), ord("c")).tolist()
+        [2000, 2002]
         """
-        ends = (self.sizes + 1).cumsum()
-        text, places = np.full(ends[-1], ord("\n"), np.uint8), ends - self.sizes - 1
-        # NumPy copies pieces of one width only. Two that overlap cover any size up to twice that width.
-        widths = 1 << (np.frexp(self.sizes)[1] - 1)
-        for width in (1 << bit for bit in range(int(widths.max()).bit_length()) if 1 << bit >= widths.min()):
-            rows = np.flatnonzero(widths == width)
-            for shift in (0, self.sizes[rows] - width):
-                at_every_byte(text, width)[places[rows] + shift] = at_every_byte(self.data, width)[
-                    self.starts[rows] + shift
-                ]
-        return text.data
+        first, last = int(self.starts.min()), int(self.ends.max())
+        octets = self.octets[first:last]
+        if not self.long:
+            return np.flatnonzero(octets - low <= high - low) + first
+        # Long spans are mostly digits, which lie below brackets and letters: pass over blocks of those.
+        peaks = np.maximum.reduceat(octets, np.arange(0, len(octets), BLOCK_BYTES))
+        busy, whole = np.flatnonzero(peaks[:-1] >= low), (len(peaks) - 1) * BLOCK_BYTES
+        kept = np.append(octets[:whole].reshape(-1, BLOCK_BYTES)[busy], octets[whole:])
+        block, at = np.divmod(np.flatnonzero(kept - low <= high - low), BLOCK_BYTES)
+        places: Positions = first + np.append(busy, len(peaks) - 1)[block] * BLOCK_BYTES + at
+        return places
+
+
+def joined(*parts: Spans | bytes) -> Spans:
+    """Row by row, the parts end to end in a new buffer. None of them is None. No object is made for a row.
+
+    >>> bytes(joined(Spans.of([b"abc", b"", b"efghi"]), b"=", Spans.of([b"1", b"2", b"3"]), b";").data)
+    b'abc=1;=2;efghi=3;'
+    """
+    widths = [part.sizes if isinstance(part, Spans) else len(part) for part in parts]
+    sizes: Any = sum(widths)
+    text = np.empty(sizes.sum(), np.uint8).data
+    places = starts = sizes.cumsum() - sizes
+    for part, width in zip(parts, widths, strict=True):
+        if isinstance(part, Spans):
+            _copy(part, text, places)
+        elif len(text):
+            at_every_byte(text, len(part))[places] = np.void(part)
+        places = places + width
+    return Spans(text, starts, sizes)
+
+
+def _copy(spans: Spans, text: memoryview, places: Positions) -> None:
+    """NumPy copies pieces of one width only. Two that overlap cover any size up to twice the smallest."""
+    while len(spans):
+        least, most = int(spans.sizes.min()), int(spans.sizes.max())
+        longer = spans.sizes > 2 * least
+        some = slice(None) if most <= 2 * least else ~longer
+        for width, shift in (least, 0), (more := min(most - least, least), spans.sizes[some] - more):
+            if width:
+                pieces = at_every_byte(spans.data, width)[spans.starts[some] + shift]
+                at_every_byte(text, width)[places[some] + shift] = pieces
+        spans, places = spans[longer], places[longer]
 
 
 def at_every_byte(buffer: Any, dtype: Any) -> NDArray[Any]:

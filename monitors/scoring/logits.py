@@ -10,6 +10,7 @@ from monitors.scoring.settings import LogitScore
 
 Matrix = NDArray[np.floating]
 LARGEST = float(np.finfo(np.float32).max)
+_PIECE = 2**17  # logits that are worked on at once, so that they stay in the CPU's cache
 
 
 def logit_gap(logits: ArrayLike, *, top_n: int | None = None) -> NDArray[np.float32]:
@@ -62,16 +63,19 @@ def score_rows(
 
     `winners` is `rows.argmax(axis=1)`, for a caller that has it already.
     """
-    top = rows[np.arange(len(rows)), rows.argmax(axis=1) if winners is None else winners].astype(np.float64)
-    with np.errstate(over="ignore"):
-        if score.kind == "max_logit":
-            values = top
-        elif score.kind == "logit_gap":
-            values = _gap(rows, top, score.top_n)
-        else:
-            total = np.exp(_below(rows, top)).sum(axis=1)
-            values = top + np.log(total) if score.kind == "energy" else 1 / total
+    winners = rows.argmax(axis=1) if winners is None else winners
+    values, step = rows[np.arange(len(rows)), winners].astype(np.float64), _PIECE // rows.shape[1] + 1
+    with np.errstate(over="ignore", invalid="ignore"):
+        for at in range(0, len(rows), step) if score.kind != "max_logit" else ():
+            values[at : at + step] = _from_top(rows[at : at + step], values[at : at + step], score)
     return np.asarray(values.clip(-LARGEST, LARGEST), np.float32)
+
+
+def _from_top(rows: Matrix, top: NDArray[np.float64], score: LogitScore) -> NDArray[np.float64]:
+    if score.kind == "logit_gap":
+        return _gap(rows, top, score.top_n)
+    total: NDArray[np.float64] = np.exp(_below(rows, top)).sum(axis=1)
+    return top + np.log(total) if score.kind == "energy" else 1 / total
 
 
 def _below(rows: Matrix, top: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -83,11 +87,11 @@ def _below(rows: Matrix, top: NDArray[np.float64]) -> NDArray[np.float64]:
 def _gap(rows: Matrix, top: NDArray[np.float64], top_n: int | None) -> NDArray[np.float64]:
     if top_n is not None and top_n < rows.shape[1]:
         rows = np.sort(np.partition(rows, -top_n, axis=1)[:, -top_n:], axis=1)
-    below = _below(rows, top)
-    gaps: NDArray[np.float64] = 0.0 - below.sum(axis=1) / (rows.shape[1] - 1)
-    if (masked := np.flatnonzero(np.isinf(gaps))).size:
-        present = np.isfinite(rows[masked])
-        gaps[masked] = 0.0 - np.where(present, below[masked], 0).sum(axis=1) / (present.sum(axis=1) - 1)
+    others = np.ascontiguousarray(rows, np.float64).sum(axis=1) - top
+    gaps: NDArray[np.float64] = top - others / (rows.shape[1] - 1)
+    if (odd := np.flatnonzero(~((gaps > 1e-6 * np.abs(top)) & (gaps < np.inf)))).size:  # masked, or too close
+        present, below = np.isfinite(rows[odd]), _below(rows[odd], top[odd])
+        gaps[odd] = 0.0 - np.where(present, below, 0).sum(axis=1) / (present.sum(axis=1) - 1)
     return gaps
 
 

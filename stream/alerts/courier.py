@@ -20,6 +20,7 @@ from stream.alerts.published import Published, Sieve
 from stream.alerts.text import subject
 from stream.alerts.topic import Tail, ends, held
 from stream.alerts.webhooks import Slack, Webhook
+from stream.clock import now_ms
 from stream.cluster.history import History
 from stream.config.deployment import Config
 from stream.config.forward import ReceiverConfig
@@ -52,7 +53,7 @@ class Courier:
         self._route = settings.route
         self._group_id = group_id
         self._stop = stop
-        self._started_ms = time.time() * 1000
+        self._started_ms = now_ms()
         self._remind_s = 0.0
         self._tail = Tail(config.kafka, config.alerts_topic, {})
         self._sieve = Sieve(config.alerts_topic, config.name)

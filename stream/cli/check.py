@@ -1,6 +1,5 @@
 """`driftwire check`: try a config on the latest messages of its topics. It writes nothing."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from stream import clock
 from stream.cli.options import config_option
 from stream.cluster.failures import Unavailable
 from stream.cluster.topics import requirements_text
@@ -45,7 +45,7 @@ def command(config_path: Path, requirements: bool) -> None:
 
 def _check(config: Config, source: Source) -> Iterator[str]:
     """Print what each monitor of a topic makes of it, and yield what would keep one from working."""
-    scorer, now_ms = Scorer(source.monitors, config.schema_registry), time.time_ns() // 10**6
+    scorer, now_ms = Scorer(source.monitors, config.schema_registry), clock.now_ms()
     try:
         fetched = [messages for messages in latest_messages(config.kafka, source.topic) if messages.values]
     except Unavailable:

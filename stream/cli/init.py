@@ -1,7 +1,6 @@
 """`driftwire init`: a config, worked out once from samples."""
 
 import re
-import time
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from monitors.strict import UNIT_MS
 from stream.cli.options import config_option
+from stream.clock import now_ms
 from stream.config.kafka import KafkaConfig
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
@@ -97,7 +97,7 @@ def _from_topic(
     except Failure as failure:
         raise type(failure)(f"topic {topic}: {failure}") from None
     scorer = Scorer([valid(MonitorConfig, {"name": "trial", "topic": topic, **settings})], registry)
-    trial = [scorer.score(messages, now_ms=time.time_ns() // 10**6) for messages in batches]
+    trial = [scorer.score(messages, now_ms=now_ms()) for messages in batches]
     # The record's timestamp is better than a field that is mostly unusable, or that only gives the day.
     blocks, count = [scored.block for scored in trial], sum(len(messages.values) for messages in batches)
     if sum(b.untimed for b in blocks) > 0.6 * count or all(b.stamp % UNIT_MS["d"] == 0 for b in blocks):

@@ -1,6 +1,5 @@
 """`driftwire status`: every monitor's present state, from the windows and alerts topics."""
 
-import time
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from stream.alerts.text import STYLES, line
 from stream.cli.options import config_option
+from stream.clock import now_ms
 from stream.config.load import load_config
 from stream.web.board import Board
 from stream.web.feed import open_feed
@@ -31,7 +31,7 @@ def command(config_path: Path, as_json: bool) -> None:
         feed.read_new()
         while feed.read_older():
             pass
-    statuses = [status_of(recent, now_ms=round(time.time() * 1000)) for recent in board.monitors.values()]
+    statuses = [status_of(recent, now_ms=now_ms()) for recent in board.monitors.values()]
     if as_json:
         for status in statuses:
             click.echo(status.model_dump_json())

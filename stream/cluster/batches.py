@@ -5,9 +5,9 @@ length, attributes (one byte), time delta, offset delta, key, value, headers.
 """
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from crc32c import crc32c
@@ -18,11 +18,9 @@ from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
 from stream.errors import Failure
-from stream.messages import Headers, Messages
-from stream.spans import Spans, at_every_byte
-
-T = TypeVar("T")
-Positions = NDArray[np.int64]
+from stream.headers import Columns, HeaderTable
+from stream.messages import Messages
+from stream.spans import Positions, Spans, at_every_byte
 
 HEADER = np.dtype([
     ("base", ">i8"), ("length", ">i4"), ("epoch", ">i4"), ("magic", "i1"), ("crc", ">u4"), ("flags", ">i2"),
@@ -36,7 +34,7 @@ DECOMPRESS: list[Callable[[bytes], bytes]] = [
 ]  # fmt: skip
 ABREAST = 64  # batches, from which walking them side by side is quicker
 # The batches of a fetch that lie beyond these, once decompressed, are fetched again.
-MAX_UNPACKED, MAX_RECORDS = 8 << 20, 100_000
+MAX_UNPACKED, MAX_RECORDS = 16 << 20, 100_000
 
 
 # The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
@@ -44,10 +42,15 @@ _low, _high = np.ogrid[:256, :256]
 STEPS = np.where(_low < 128, 1 + (_low >> 1), np.where(_high < 128, 2 + ((_low & 127 | _high << 7) >> 1), 0))
 
 
-def unpack(
-    data: bytes, *, partition: int, first: int, aborted: Iterable[tuple[int, int]]
-) -> tuple[Messages, int]:
-    """The committed messages from offset `first` on, and the leader epoch of the last batch.
+class Unpacked(NamedTuple):
+    messages: Messages
+    leader_epoch: int  # of the last batch
+    fetched_bytes: int  # of the batches that were taken
+    unpacked_bytes: int  # of the same, decompressed
+
+
+def unpack(data: memoryview, *, partition: int, first: int, aborted: Iterable[tuple[int, int]]) -> Unpacked:
+    """The committed messages from offset `first` on.
 
     `aborted` holds the producer id and first offset of each aborted transaction that the data touches.
     """
@@ -57,25 +60,25 @@ def unpack(
     headers, starts, ends = headers[:count], starts[:count], ends[:count]
     wanted = _committed(headers, aborted) & (headers["count"] > 0)
     starts = starts + HEADER.itemsize
+    fetched_bytes = unpacked_bytes = int(ends[-1])
     if (headers["flags"] & CODEC).any():
         data, starts = _decompress(data, headers["flags"] & CODEC, starts, ends)
         headers, wanted = headers[: len(starts)], wanted[: len(starts)]
+        fetched_bytes, unpacked_bytes = int(ends[len(starts) - 1]), len(data)
     last = headers[-1]
     next_offset = int(last["base"]) + int(last["last_delta"]) + 1  # past any records lost to compaction
     offsets, times, keys_at = _read_records(data, headers[wanted], starts[wanted])
     skip = np.searchsorted(offsets, first)  # a fetch starts at the start of a batch
-    key_sizes, keys_at = _varints(data, keys_at[skip:])
-    sizes, values_at = _varints(data, keys_at + key_sizes.clip(0))
+    keys, values_at = _sized(data, keys_at[skip:])
+    values, headers_at = _sized(data, values_at)
     messages = Messages(
-        partition, first, max(first, next_offset), offsets[skip:], times[skip:],
-        values=Spans(data, values_at, sizes),
-        keys=Spans(data, keys_at, key_sizes),
-        headers=Lazy(len(sizes), lambda: [_headers(data, at) for at in (values_at + sizes.clip(0)).tolist()]),
+        partition, first, max(first, next_offset), offsets[skip:], times[skip:], values, keys,
+        HeaderTable(len(values), partial(_headers, data, headers_at)),
     )  # fmt: skip
-    return messages, int(last["epoch"])
+    return Unpacked(messages, int(last["epoch"]), fetched_bytes, unpacked_bytes)
 
 
-def _find_batches(data: bytes) -> tuple[Positions, Positions]:
+def _find_batches(data: memoryview) -> tuple[Positions, Positions]:
     """Where whole batches start and end. A fetch may end in part of one."""
     length_at, at, bounds, size = struct.Struct(">8xI").unpack_from, 0, [0], len(data)
     while at + 12 <= size and (at := at + 12 + length_at(data, at)[0]) <= size:
@@ -84,7 +87,7 @@ def _find_batches(data: bytes) -> tuple[Positions, Positions]:
     return positions[:-1], positions[1:]
 
 
-def _check(data: bytes, starts: Positions, ends: Positions) -> NDArray[Any]:
+def _check(data: memoryview, starts: Positions, ends: Positions) -> NDArray[Any]:
     octets = np.frombuffer(data, np.uint8)
     if (octets[starts + 16] != 2).any():
         raise Failure(
@@ -96,10 +99,10 @@ def _check(data: bytes, starts: Positions, ends: Positions) -> NDArray[Any]:
     return headers
 
 
-def _intact(data: bytes, starts: Positions, ends: Positions, crcs: NDArray[Any]) -> bool:
+def _intact(data: memoryview, starts: Positions, ends: Positions, crcs: NDArray[Any]) -> bool:
     if len(data) > 2048 * len(starts):
-        view, bounds = memoryview(data), zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)
-        return bool([crc32c(view[a:z]) for a, z in bounds] == crcs.tolist())
+        bounds = zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)
+        return bool([crc32c(data[a:z]) for a, z in bounds] == crcs.tolist())
     # Small batches take one call. The unchecked bytes between two become the first one's CRC, which clears
     # the register if it is right; zeros; and the word that makes a clear register new. An error carries on.
     joints = np.zeros(len(starts) - 1, [("clear", "<u4"), ("zeros", "V13"), ("renew", "<u4")])
@@ -121,18 +124,20 @@ def _committed(headers: NDArray[Any], aborted: Iterable[tuple[int, int]]) -> Any
     return wanted
 
 
-def _decompress(data: bytes, codecs: Any, starts: Positions, ends: Positions) -> tuple[bytes, Positions]:
+def _decompress(
+    data: memoryview, codecs: Any, starts: Positions, ends: Positions
+) -> tuple[memoryview, Positions]:
     bodies, positions, size = [], [], 0
     for kind, start, end in zip(codecs.tolist(), starts.tolist(), ends.tolist(), strict=True):
-        bodies.append(DECOMPRESS[kind](data[start:end]) if end > start else b"")
+        bodies.append(DECOMPRESS[kind](data[start:end].tobytes()) if end > start else b"")
         positions.append(size)
         if (size := size + len(bodies[-1])) > MAX_UNPACKED:
             break
-    return b"".join(bodies), np.array(positions)
+    return memoryview(b"".join(bodies)), np.array(positions)
 
 
 def _read_records(
-    data: bytes, headers: NDArray[Any], starts: Positions
+    data: memoryview, headers: NDArray[Any], starts: Positions
 ) -> tuple[Positions, Positions, Positions]:
     """Each record's offset, its time, and the position of its key."""
     counts = headers["count"].astype(np.int64)
@@ -146,7 +151,7 @@ def _read_records(
     return np.repeat(headers["base"].astype(np.int64), counts) + offset_deltas, times, at
 
 
-def _record_starts(data: bytes, starts: Positions, counts: Positions) -> Positions:
+def _record_starts(data: memoryview, starts: Positions, counts: Positions) -> Positions:
     """Each record gives the place of the next, so NumPy helps only by walking many batches side by side."""
     if counts.sum() > ABREAST * counts.max(initial=0):
         heads, places = at_every_byte(data, ">u2"), np.empty((counts.max(), len(starts)), np.int64)
@@ -162,8 +167,14 @@ def _record_starts(data: bytes, starts: Positions, counts: Positions) -> Positio
     for at, count in zip(starts.tolist(), counts.tolist(), strict=True):
         for _ in range(count):
             walked.append(at)
-            at += steps[data[at]][data[at + 1]] or sum(decode_varint(data, at)) - at
+            at += steps[data[at]][data[at + 1]] or _long_step(data, at)
     return np.fromiter(walked, np.int64, len(walked))
+
+
+def _long_step(data: memoryview, at: int) -> int:
+    if data[at + 2] < 128:
+        return 3 + ((data[at] & 127 | (data[at + 1] & 127) << 7 | data[at + 2] << 14) >> 1)
+    return int(sum(decode_varint(data, at))) - at
 
 
 @cache
@@ -171,47 +182,31 @@ def _step_lists() -> Any:
     return STEPS.tolist()
 
 
-def _varints(data: bytes, at: Positions) -> tuple[Positions, Positions]:
+def _varints(data: memoryview, at: Positions) -> tuple[Positions, Positions]:
     """The zigzag varint at each position, and the position after it."""
     octets = np.frombuffer(data, np.uint8)
-    octet = octets[at]
-    values, at, shift = (octet & 127).astype(np.int64), at + 1, 7
-    more = np.flatnonzero(octet > 127)
-    while more.size:
-        octet = octets[at[more]]
-        values[more] |= (octet & 127).astype(np.int64) << shift
-        at[more] += 1
-        more, shift = more[octet > 127], shift + 7
-    return (values >> 1) ^ -(values & 1), at
+    octet = octets.take(at)
+    values, shift = (octet & 127).astype(np.int64), 7
+    while (more := octet >> 7).any():
+        octet = octets.take(at := at + more) * more
+        values |= (octet & 127).astype(np.int64) << shift
+        shift += 7
+    return (values >> 1) ^ -(values & 1), at + 1
 
 
-def _headers(data: bytes, at: int) -> Headers:
-    count, at = decode_varint(data, at)
-    headers: Headers = []
-    for _ in range(count):
-        size, at = decode_varint(data, at)
-        name = data[at : at + size].decode(errors="replace")
-        size, at = decode_varint(data, at + size)
-        headers.append((name, data[at : at + size] if size >= 0 else None))
-        at += max(size, 0)
-    return headers
+def _sized(data: memoryview, at: Positions) -> tuple[Spans, Positions]:
+    """The bytes that follow their length at each position, and the position after them."""
+    sizes, starts = _varints(data, at)
+    return Spans(data, starts, sizes), starts + np.maximum(sizes, 0)
 
 
-class Lazy(Sequence[T]):
-    """A list that is made on first use."""
-
-    def __init__(self, length: int, make: Callable[[], list[T]]) -> None:
-        self._length, self._make = length, make
-
-    @cached_property
-    def _items(self) -> list[T]:
-        return self._make()
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._items[index]
-
-    def __iter__(self) -> Any:
-        return iter(self._items)
+def _headers(data: memoryview, at: Positions) -> Columns:
+    """Every record's first header, then every second one, and so on."""
+    counts, at = _varints(data, at)
+    records, firsts, places = np.arange(len(at)), counts.cumsum() - counts, np.empty(counts.sum(), np.int64)
+    for index in range(counts.max(initial=0)):
+        records, at = records[more := counts[records] > index], at[more]
+        places[firsts[records] + index] = at
+        at = _sized(data, _sized(data, at)[1])[1]
+    names, at = _sized(data, places)
+    return np.arange(len(counts)).repeat(counts), names, _sized(data, at)[0]

@@ -1,6 +1,7 @@
 """kafka-python's clients, cured and with safe defaults."""
 
 import logging
+import selectors
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -14,6 +15,12 @@ TIMEOUT_S = 15
 
 # The client logs every retry as an error. What matters reaches the caller as a Failure.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+class _Selector(selectors.DefaultSelector):
+    def get_key(self, fileobj: Any) -> selectors.SelectorKey:
+        """The client asks for a missing key before every wait. Naming a socket costs two system calls."""
+        return super().get_key(fileobj if fileobj.fileno() < 0 else fileobj.fileno())
 
 
 def consumer(kafka: KafkaConfig, **overrides: Any) -> KafkaConsumer:
@@ -61,6 +68,7 @@ def _connect(kind: Any, kafka: KafkaConfig, settings: dict[str, Any]) -> Any:
         "request_timeout_ms": TIMEOUT_S * 1000,
         "reconnect_backoff_max_ms": 1000,
         "kafka_client": network,
+        "selector": _Selector,
     }
     try:
         return kind(**common | security_settings(kafka) | settings)

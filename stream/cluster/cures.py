@@ -1,14 +1,12 @@
 """Cures for faults of kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
 
-import socket
-import ssl
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
-from kafka.protocol.frame import KafkaBytes
+
+from stream.cluster.frames import reading_frames
 
 JOIN_MS = 30_000
 CONNECT_MS = 4000  # for one address, so that a silent one leaves time for the others
@@ -26,7 +24,7 @@ class Client(KafkaNetClient):  # type: ignore[misc]
         self.failures: dict[str, list[BaseException]] = {}  # the last few by address, since it last answered
         manager = self._manager
         manager.get_connection = self._noting_failures(manager.get_connection)
-        manager._build_transport = _reading_frames(manager._build_transport)
+        manager._build_transport = reading_frames(manager._build_transport)
 
     def await_ready(self, node_id: int, timeout_ms: int = 30_000) -> bool:
         """Where this raises, the producer drops its pending transaction request and spins."""
@@ -62,66 +60,6 @@ class Client(KafkaNetClient):  # type: ignore[misc]
         return refused or sum(len(failures) == TRIES for failures in tried) == len(
             self.cluster.bootstrap_brokers()
         )
-
-
-def _reading_frames(build_transport: Callable[..., Any]) -> Callable[..., Any]:
-    async def build(*args: Any, **options: Any) -> Any:
-        transport = await build_transport(*args, **options)
-        transport._sock_recv = _Frames(transport).receive
-        return transport
-
-    return build
-
-
-class _Frames:
-    """Reads each response straight into a buffer of its own.
-
-    The client reads 4 KiB at a time and copies a response five times. It also drops what it has read if the
-    peer then hangs up, as a broker does straight after it has said that a password is wrong.
-    """
-
-    def __init__(self, transport: Any) -> None:
-        self._transport, self._low_water = transport, 1
-        self._expect(4, is_size=True)
-
-    def receive(self) -> tuple[list["_Frame"], Exception | None]:
-        """The responses that are now complete. A hang-up is reported once those before it are handed over."""
-        parser, frames = self._transport._protocol.parser, list[_Frame]()
-        parser.receive_bytes = lambda frames: [parser._process_response(frame) for frame in frames]
-        try:
-            while count := self._transport._sock.recv_into(memoryview(self._buffer)[self._filled :]):
-                self._filled += count
-                if self._filled < len(self._buffer):
-                    continue
-                if self._is_size:
-                    parser._validate_frame_size(size := int.from_bytes(self._buffer, signed=True))
-                    self._expect(size, is_size=False)
-                else:
-                    frames.append(self._buffer)
-                    self._expect(4, is_size=True)
-            error = errors.KafkaConnectionError("the broker hung up")
-        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-            self._wake_after(len(self._buffer) - self._filled)
-            return frames, None
-        except (OSError, errors.InvalidReceiveError) as failure:
-            error = errors.KafkaConnectionError(failure)
-        return frames, None if frames else error
-
-    def _wake_after(self, missing: int) -> None:
-        """Sleep through most of a long response. The margin is for what TLS has read ahead."""
-        wanted = min(max(missing - (64 << 10), 1), 2 << 20)
-        if wanted != self._low_water and sys.platform == "linux":
-            self._transport._sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)
-            self._low_water = wanted
-
-    def _expect(self, size: int, *, is_size: bool) -> None:
-        self._buffer, self._filled, self._is_size = _Frame(size), 0, is_size
-
-
-class _Frame(KafkaBytes):  # type: ignore[misc]
-    def read(self, size: int | None = None) -> Any:
-        """The parser reads a header in small pieces, and then all the rest, which is not copied."""
-        return memoryview(self)[self.tell() :] if size is None else super().read(size)
 
 
 def finish_every_join(consumer: Any) -> None:

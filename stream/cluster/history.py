@@ -10,13 +10,14 @@ import numpy as np
 from kafka import TopicPartition
 
 from monitors.strict import duration_ms
+from stream.clock import now_ms
 from stream.cluster import clients
-from stream.cluster.batches import Lazy
 from stream.cluster.columns import column_consumer, fetch, read_only
 from stream.cluster.failures import Unavailable, explained
 from stream.cluster.topics import partition_count
 from stream.config.kafka import KafkaConfig
 from stream.errors import BadUsage, Failure
+from stream.headers import HeaderTable
 from stream.messages import Messages
 
 EPOCH_SECONDS_FROM = 10**9
@@ -46,7 +47,7 @@ def parse_bound(text: str) -> Bound:
         return Bound(offset=int(match[2]))
     try:
         if re.fullmatch(r"[\d.]+ ?[a-z]+", text):
-            return Bound(time_ms=round(time.time() * 1000) - duration_ms(text))
+            return Bound(time_ms=now_ms() - duration_ms(text))
         return Bound(time_ms=parse_time(text.removeprefix("@")))
     except ValueError as error:
         raise BadUsage(f"{text!r} is not a time, an age such as 7d or an offset: {error}") from None
@@ -71,6 +72,7 @@ class History:
         with explained(self._consumer):
             self._consumer.assign([TopicPartition(topic, lane) for lane in range(count)])
             self.lanes = self._spans(start, end, last)  # the offsets to read, by partition
+        self.lost = 0  # offsets that were deleted before they could be read
         self.total = sum(len(span) for span in self.lanes.values())
         self.unread = {lane: span for lane, span in self.lanes.items() if span}  # a finished lane is absent
         for lane, span in self.lanes.items():
@@ -118,12 +120,13 @@ class History:
 
     def _within_span(self, messages: Messages) -> Messages:
         lane, stop = messages.partition, self.unread[messages.partition].stop
+        self.lost += min(messages.first, stop) - self.unread[lane].start
         if messages.next < stop:
             self.unread[lane] = range(messages.next, stop)
             return messages
         del self.unread[lane]
         n = int(np.searchsorted(messages.offsets, stop))
-        headers = Lazy(n, lambda: list(messages.headers[:n]))
+        headers = HeaderTable.of(messages.headers).first(n)
         first, offsets, times = min(messages.first, stop), messages.offsets[:n], messages.times[:n]
         return Messages(lane, first, stop, offsets, times, messages.values[:n], messages.keys[:n], headers)
 

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.decoding.alike import joint_tensor, size_of
 from stream.decoding.faults import Fault, Faults, Unreadable
-from stream.decoding.json_arrays import grouped
-from stream.decoding.paths import Path, follow, spell
+from stream.decoding.json_arrays import STACK_BYTES, grouped
+from stream.decoding.paths import Path, follow_each, spell
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
-from stream.spans import Spans
+from stream.spans import Positions, Spans
 
-FastPath = Callable[[Spans, "Decoded"], list[int]]  # adds what it can, and returns the positions that it left
-STACK_BYTES = 2**19  # so that a stack is scored while it is still in the CPU's cache
+# It adds what it can of the messages at some positions, and returns the positions that it left.
+FastPath = Callable[[Spans, Positions, "Decoded"], Positions]
 
 
 @dataclass(frozen=True)
@@ -50,40 +51,48 @@ class Decoded:
         self.stacks: dict[Path, list[Stack]] = {path: [] for path in wanted.arrays}
         self.misfits: dict[Path, Faults] = {path: {} for path in wanted.arrays}
 
-    def read(self, positions: Iterable[int], decode: Callable[[int], Any]) -> None:
-        """The careful path: decode each message whole, and follow every path through it."""
-        found: dict[Path, list[tuple[int, Any]]] = {path: [] for path in self.stacks}
-        for position in positions:
-            try:
-                document = decode(position)
-            except Unreadable as error:
-                self.faults[position] = error.fault
-                continue
-            for path, column in self.fields.items():
-                column[position] = follow(document, path)
-            for path, values in found.items():
-                values.append((position, follow(document, path)))
-        for path, values in found.items():
-            self.add_values(path, values)
+    def add_documents(self, positions: Positions, documents: list[Any]) -> None:
+        """The careful path: follow every path through messages that were decoded whole."""
+        for path in self.fields:
+            self.add_field(path, positions, follow_each(documents, path))
+        for path in self.stacks:
+            self.add_values(path, positions, follow_each(documents, path))
 
-    def add_values(self, path: Path, values: Iterable[tuple[int, Any]]) -> None:
-        """Put what was found at an array path through the shape step."""
+    def add_field(self, path: Path, positions: Positions, values: Iterable[Any]) -> None:
+        column = self.fields[path]
+        if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+            column[positions[0] : positions[-1] + 1] = values
+        else:
+            for at, value in zip(positions.tolist(), values, strict=True):
+                column[at] = value
+
+    def add_values(self, path: Path, positions: Positions, values: list[Any]) -> None:
+        """Put what was found at an array path through the shape step: together those that are alike."""
+        if not values or self._add_alike(path, positions, values):
+            return
+        left = []
+        for group in grouped(np.fromiter(map(size_of, values), np.int64, len(values))):
+            if len(group) == len(values) or not self._add_alike(
+                path, positions[group], _picked(values, group)
+            ):
+                left += group.tolist()
         groups: dict[tuple[Any, ...], list[tuple[int, Tensor]]] = defaultdict(list)
-        for pair in self._shaped(path, values):
+        for pair in self._shaped(path, ((positions.item(at), values[at]) for at in sorted(left))):
             tensor = pair[1]
             groups[tensor.shape, tensor.dtype, tensor.tokens, tensor.labels is None].append(pair)
-        for group in groups.values():
-            self.stacks[path] += map(_stacked, in_stacks(group, len(group[0][1].data)))
+        self.stacks[path] += map(_stacked, groups.values())
 
     def add_packed(
-        self, path: Path, positions: list[int], packed: list[Any], dtype: str, shape: tuple[int, ...] = (-1,)
+        self, path: Path, positions: Positions, packed: Spans, dtype: str, shape: tuple[int, ...] = (-1,)
     ) -> None:
-        """Add one array of packed numbers for each position."""
-        messages = np.array(positions, np.intp)
-        for alike in grouped(np.fromiter(map(len, packed), np.intp, len(packed))):
-            for part in in_stacks(alike, len(packed[alike[0]])):
-                numbers = unpack(b"".join([packed[at] for at in part.tolist()]), dtype)
-                self.stacks[path].append(Stack(messages[part], numbers.reshape(len(part), *squeezed(shape))))
+        """Add equally long arrays of packed numbers."""
+        for piece in packed.pieces(STACK_BYTES):
+            self.stacks[path].append(_stack(positions[piece], Tensor(packed[piece].matrix(), dtype, shape)))
+
+    def _add_alike(self, path: Path, positions: Positions, values: list[Any]) -> bool:
+        if tensor := len(values) > 1 and joint_tensor(values):
+            self.stacks[path].append(_stack(positions, tensor))
+        return bool(tensor)
 
     def _shaped(self, path: Path, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Tensor]]:
         name, misfits = spell(path)[:200], self.misfits[path]
@@ -100,16 +109,17 @@ class Decoded:
                 misfits[position] = Fault("bad_shape", f"{name} has no shape that can be scored")
 
 
-def in_stacks(items: Any, bytes_each: int) -> Iterator[Any]:
-    step = STACK_BYTES // (bytes_each + 1) + 1
-    return (items[at : at + step] for at in range(0, len(items), step))
+def _picked(values: list[Any], positions: Positions) -> list[Any]:
+    return list(map(values.__getitem__, positions.tolist()))
 
 
 def _stacked(group: list[tuple[int, Tensor]]) -> Stack:
     positions, tensors = zip(*group, strict=True)
-    first = tensors[0]
-    numbers = unpack(b"".join([tensor.data for tensor in tensors]), first.dtype)
+    first, data = tensors[0], b"".join([tensor.data for tensor in tensors])
     labels = first.labels and [row for tensor in tensors for row in tensor.labels]
-    return Stack(
-        np.array(positions), numbers.reshape(len(group), *squeezed(first.shape)), labels, first.tokens
-    )
+    return _stack(np.array(positions), Tensor(data, first.dtype, first.shape, labels, first.tokens))
+
+
+def _stack(positions: Positions, joint: Tensor) -> Stack:
+    numbers = unpack(joint.data, joint.dtype).reshape(len(positions), *squeezed(joint.shape))
+    return Stack(positions, numbers, joint.labels, joint.tokens)

@@ -1,20 +1,21 @@
 """Messages that name their schema in a registry: Avro, Protobuf and JSON Schema, in Confluent's framing."""
 
-import io
-import json
 import re
 import time
 import uuid
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from stream.config.registry import RegistryConfig
-from stream.decoding.encodings import SCHEMA_HEADER
+from stream.decoding.decoded import Decoded, FastPath, Wanted
 from stream.decoding.faults import Fault, Unreadable, require
+from stream.decoding.json_batch import JsonReader
 from stream.decoding.json_text import read_json
 from stream.decoding.registry import Registry, Schema
 from stream.errors import Failure
-from stream.messages import Headers
+from stream.spans import Positions, Spans
 
 # Ids are counted from 1, so one past a billion is chance, and not worth a request.
 _ID = re.compile(rb"\x00[\x00-\x3f].{3}", re.DOTALL)
@@ -29,14 +30,47 @@ class FramedReader:
         self._registry = Registry(config)
         self._readers: dict[bytes, Read] = {}  # by a schema's prefix; schemas never change
         self._refusals: dict[bytes, tuple[float, Fault]] = {}
+        self._json: FastPath | None = None
 
-    def read(self, value: bytes, headers: Headers) -> Any:
+    def read(self, value: bytes, named: bytes | None) -> Any:
+        reader, body = self._opened(value, named)
+        return reader(body)
+
+    def read_batch(
+        self, values: Spans, positions: Positions, decoded: Decoded, *, wanted: Wanted
+    ) -> Positions:
+        """The fast path, for the messages that open as the middle one does, if their format has one."""
+        try:
+            reader, body = self._opened(value := values[int(positions[len(positions) // 2])], None)
+        except Unreadable:
+            return positions
+        fast, start = self._fast_path(reader, body, wanted)
+        prefix = value[: len(value) - len(body) + start]
+        if not fast:
+            return positions
+        alike, bodies = (
+            values[positions].open_with(prefix),
+            values.between(values.starts + len(prefix), values.ends),
+        )
+        return np.union1d(fast(bodies, positions[alike], decoded), positions[~alike])
+
+    def _fast_path(self, reader: Any, body: bytes, wanted: Wanted) -> tuple[FastPath | None, int]:
+        """With the place in the body from which it reads."""
+        if reader is read_json:
+            self._json = self._json or JsonReader(wanted)
+            return self._json, 0
+        if hasattr(reader, "start_of_response") and (start := reader.start_of_response(body)) is not None:
+            from stream.decoding import inference_batch
+
+            return inference_batch.fast_path(wanted), start
+        return None, 0
+
+    def _opened(self, value: bytes, named: bytes | None) -> tuple[Read, bytes]:
         """A header that names the schema holds what would otherwise stand before the body."""
-        named = dict(headers).get(SCHEMA_HEADER) if headers else None
         framed = named + value if named else value
         if not (match := (_ID_OR_GUID if named else _ID).match(framed)):
             raise Unreadable("undecodable", "the message does not start with a schema id")
-        return (self._readers.get(match[0]) or self._fetch(match[0]))(framed[match.end() :])
+        return self._readers.get(match[0]) or self._fetch(match[0]), framed[match.end() :]
 
     def _fetch(self, prefix: bytes) -> Read:
         until, fault = self._refusals.get(prefix, (0, None))
@@ -60,29 +94,14 @@ class FramedReader:
             schemas = self._registry.with_references(schema)
             if kind == "PROTOBUF":
                 require("google.protobuf", extra="protobuf")
-                from stream.decoding.protobuf import protobuf_reader
+                from stream.decoding.protobuf import ProtobufReader
 
-                return protobuf_reader(schemas)
-            return _avro_reader(schemas)
+                return ProtobufReader(schemas)
+            require("fastavro", extra="avro")
+            from stream.decoding.avro import AvroReader
+
+            return AvroReader(schemas)
         except (Failure, Unreadable):
             raise
         except Exception as error:  # the libraries have no one error for a bad schema
             raise Unreadable("unknown_schema", f"its schema cannot be used: {str(error)[:200]!r}") from None
-
-
-def _avro_reader(schemas: dict[str, Schema]) -> Read:
-    avro = require("fastavro", extra="avro")
-    named: dict[str, Any] = {}
-    parsed = [avro.parse_schema(json.loads(schema["schema"]), named) for schema in schemas.values()][-1]
-
-    def read(body: bytes) -> Any:
-        file = io.BytesIO(body)
-        try:
-            record = avro.schemaless_reader(file, parsed)
-        except Exception:  # nor for bad bytes
-            raise Unreadable("undecodable", "the bytes do not fit their Avro schema") from None
-        if file.tell() != len(body):
-            raise Unreadable("undecodable", "bytes are left over after the Avro record")
-        return record
-
-    return read

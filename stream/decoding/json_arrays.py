@@ -1,14 +1,13 @@
 """The text of JSON arrays as numbers, with no Python float for each.
 
 simdjson flattens whatever it is given, so every shape is verified here. An array that is not a regular
-one of plain numbers is handed back, for the careful path to read or refuse.
+one of plain numbers is left out, for the careful path to read or refuse.
 """
 
 import math
 import secrets
 import threading
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ import simdjson
 from numpy.typing import NDArray
 
 from monitors.events import Labels
-from stream.spans import Spans
+from stream.spans import Positions, Spans, joined
 
-Positions = NDArray[np.intp]
+STACK_BYTES = 2**20  # of messages, so that their numbers are scored while in the CPU's cache
 _FENCE = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 
@@ -31,88 +30,99 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def flattened(text: bytes) -> memoryview | bytes:
-    """The numbers of a JSON array as packed float64; nothing if it holds anything else."""
+def flattened(text: bytes | memoryview) -> memoryview | bytes:
+    """The numbers of a JSON array as packed float64; nothing if it holds anything else but masked classes.
+
+    >>> np.frombuffer(flattened(b"[[1], -Infinity]")).tolist(), flattened(b"[1e-Infinity]")
+    ([1.0, -inf], b'')
+    """
     try:
         return memoryview(_local.parser.parse(text).as_buffer(of_type="d"))
     except (ValueError, TypeError, RuntimeError):
-        return b""
+        if b"-Infinity" not in (text := bytes(text)):
+            return b""
+    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _FENCE)))
+    return np.where(numbers == -_FENCE, -np.inf, numbers).tobytes()
 
 
 def middle_arrays(messages: Spans) -> Spans:
-    """Each message from the last `[` before its middle to the next `]`, if that is a third of it or more.
-
-    A long message is usually mostly one array. Only parsing both it and the rest proves that the cut was
-    right, and an array that parses is flat, since it has just one closing bracket.
+    """What lies from `[` to `]` around each message's middle, with no bracket between; None if nothing does.
 
     >>> list(middle_arrays(Spans.of([b'{"a":[1,2,3,4]}', b'{"a":1}'])))
     [b'[1,2,3,4]', None]
     """
-    data, starts, sizes = messages.data, messages.starts, messages.sizes.clip(0)
-    opens = np.array(list(map(data.rfind, repeat(b"["), starts.tolist(), (starts + sizes // 2).tolist())))
-    closes = np.array(
-        list(map(data.find, repeat(b"]"), opens.tolist(), np.where(opens < 0, 0, starts + sizes).tolist()))
-    )
-    lengths = closes + 1 - opens
-    return Spans(data, opens, np.where((closes >= 0) & (3 * lengths >= sizes), lengths, -1))
+    brackets = messages.places(ord("["), ord("]"))  # and the backslash between the two
+    if not len(brackets):
+        return Spans.of([None] * len(messages))
+    after = brackets.searchsorted(messages.starts + messages.sizes // 2)
+    opens, closes = brackets.take(after - 1, mode="clip"), brackets.take(after, mode="clip")
+    found = (messages.octets.take(opens) == ord("[")) & (messages.octets.take(closes) == ord("]"))
+    found &= (opens >= messages.starts) & (closes < messages.ends)
+    return Spans(messages.data, opens, np.where(found, closes + 1 - opens, -1))
 
 
-def flat_rows(texts: Sequence[Any]) -> NDArray[np.float64] | None:
-    """Arrays as a matrix, in one call; None unless all are flat, equally long, and hold two numbers or more.
+def parse_rows(arrays: Spans) -> Iterator[tuple[Positions, NDArray[np.float64]]]:
+    """Texts with brackets only at their ends, as the positions and the matrix of each length among them.
 
-    Each text is valid JSON, or comes from `middle_arrays`, so it closes no bracket that it did not open.
+    One that is not an array of numbers is left out.
 
-    >>> flat_rows([b"[1,2]", b"[3,4]"]).tolist(), flat_rows([b"[1]", b"[2,3,4]"]), flat_rows([b"[1,[2]]"])
-    ([[1.0, 2.0], [3.0, 4.0]], None, None)
+    >>> [(at.tolist(), rows.tolist()) for at, rows in parse_rows(Spans.of([b"[1,2]", b"[,]", b"[3, 4]"]))]
+    [([0, 2], [[1.0, 2.0], [3.0, 4.0]])]
     """
-    joined = (b",%d," % _FENCE).join([b"[0", *texts, b"0]"])
-    if np.count_nonzero(np.frombuffer(joined, np.uint8) == ord("[")) != len(texts) + 1:
+    for piece in arrays.pieces(STACK_BYTES):
+        some = arrays[piece]
+        if (rows := number_rows(some.between(some.starts + 1, some.ends - 1))) is not None:
+            yield np.arange(piece.start, piece.stop), rows
+            continue
+        packed = list(map(flattened, some.views()))
+        for alike in grouped(np.fromiter(map(len, packed), np.int64, len(packed))):
+            if numbers := b"".join([packed[at] for at in alike.tolist()]):
+                yield alike + piece.start, np.frombuffer(numbers).reshape(len(alike), -1)
+
+
+def number_rows(insides: Spans) -> NDArray[np.float64] | None:
+    """Numbers between commas, with no brackets, as a matrix; None unless they are that and equally many.
+
+    They are parsed in one call, as one long array with a fence after each row.
+    """
+    if insides.long:
+        numbers = np.frombuffer(flattened((b",%d," % _FENCE).join([b"[0", *insides.views(), b"0]"])))[2:-1]
+    else:
+        text = joined(b" ", insides, b",%d," % _FENCE).data
+        text[0], text[-1] = b"[]"
+        numbers = np.frombuffer(flattened(text))
+    if len(numbers) % len(insides) or len(numbers) < 2 * len(insides):
         return None
-    numbers = np.frombuffer(flattened(joined))[2:-1]
-    if len(numbers) % len(texts) or len(numbers) < 3 * len(texts):
-        return None
-    rows = numbers.reshape(len(texts), -1)
+    rows = numbers.reshape(len(insides), -1)
     return rows[:, :-1].copy() if (rows[:, -1] == _FENCE).all() else None
 
 
-def parse_arrays(texts: Sequence[Any]) -> tuple[list[tuple[Positions, NDArray[np.float64]]], list[int]]:
-    """Texts that are each valid JSON, parsed in one call for each shape among them.
+def parse_arrays(texts: Sequence[Any]) -> Iterator[tuple[Positions, NDArray[np.float64]]]:
+    """Texts that are each valid JSON, as the positions and stacked numbers of each shape among them.
 
-    Gives the positions and stacked numbers of each shape, and the positions that were handed back.
-
-    >>> parse_arrays([b"[1,2]", b"[1,[2]]", b"[3, 4]"])
-    ([(array([0, 2]), array([[1., 2.],
-           [3., 4.]]))], [1])
+    >>> [(at.tolist(), rows.tolist()) for at, rows in parse_arrays([b"[1,2]", b"[1,[2]]", b"[3, 4]"])]
+    [([0, 2], [[1.0, 2.0], [3.0, 4.0]])]
     """
-    if (rows := flat_rows(texts)) is not None:
-        return [(np.arange(len(texts)), rows)], []
-    stacks, others = [], []
-    joined = b"[%b]" % b",".join(texts)
-    for outline, positions in _by_outline(texts, joined).items():
+    for outline, positions in _by_outline(texts).items() if texts else ():
         if (shape := _shape(outline)) is None:
-            others += positions.tolist()
             continue
         alike = texts if len(positions) == len(texts) else [texts[at] for at in positions.tolist()]
-        size = 8 * math.prod(shape)
-        numbers = flattened(joined if alike is texts else b"[%b]" % b",".join(alike))
+        size, numbers = 8 * math.prod(shape), flattened(b"[%b]" % b",".join(alike))
         if len(numbers) != size * len(alike):  # an empty array, or a number beyond float64
             apart = [flattened(b"[%b]" % text) for text in alike]
-            whole = np.array([len(part) == size for part in apart])
-            others += positions[~whole].tolist()
-            positions, numbers = positions[whole], b"".join(part for part in apart if len(part) == size)
+            positions = positions[[len(part) == size for part in apart]]
+            numbers = b"".join(part for part in apart if len(part) == size)
         if len(positions):
-            stacks.append((positions, np.frombuffer(numbers).reshape(len(positions), *shape)))
-    return stacks, others
+            yield positions, np.frombuffer(numbers).reshape(len(positions), *shape)
 
 
-def _by_outline(texts: Sequence[Any], joined: bytes) -> dict[bytes, Positions]:
+def _by_outline(texts: Sequence[Any]) -> dict[bytes, Positions]:
     """Positions by what is left of a text without its numbers, such as `[[,,],[,,]]`."""
-    outlines, first = (bytes(text).translate(None, _NUMBERS_AND_SPACE) for text in (joined, texts[0]))
-    if len(outlines) == (len(first) + 1) * len(texts) + 1 and outlines[1:-1] + b"," == (first + b",") * len(
-        texts
-    ):
-        return {first: np.arange(len(texts))}
-    apart: Any = b"\0".join(texts).translate(None, _NUMBERS_AND_SPACE).split(b"\0")
+    outlines = b"\0".join([*texts, b""]).translate(None, _NUMBERS_AND_SPACE)
+    first = outlines[: outlines.find(0) + 1]
+    if len(outlines) == len(first) * len(texts) and outlines == first * len(texts):
+        return {first[:-1]: np.arange(len(texts))}
+    apart: Any = outlines.split(b"\0")[:-1]
     kinds: Any = Labels.of(apart)
     return dict(zip(kinds.names, grouped(kinds.codes), strict=True))
 

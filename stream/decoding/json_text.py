@@ -6,18 +6,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from stream.decoding.faults import MAX_NESTING, Unreadable
-from stream.decoding.json_arrays import flattened, middle_arrays
-from stream.spans import Spans
+from stream.decoding.json_arrays import flattened
 
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
 SHALLOW_BYTES = 2 * MAX_NESTING - 2  # a message this short cannot be nested too deeply
 _LONG_BYTES = 1024
 _BAD_SYNTAX = ("JSON is malformed", "Input data was truncated")
 _PYTHON_ONLY = re.compile(rb"NaN|Infinity|\xef\xbb\xbf|\\u")  # \\u may open a lone surrogate
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # a level down, and up
+_NO_MARKS = bytes(set(range(256)) - set(b'[{]}"'))
 _lenient = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
 
 
@@ -28,7 +27,7 @@ def read_json(message: bytes) -> Any:
     """
     if len(message) > _LONG_BYTES and (document := _around_long_array(message)) is not None:
         return document
-    if may_nest_deeply(message) and _nesting(message) > MAX_NESTING:
+    if too_deep(message):
         raise Unreadable("too_large", f"the JSON is nested more than {MAX_NESTING} deep")
     try:
         return msgspec.json.decode(message)
@@ -43,29 +42,28 @@ def read_json(message: bytes) -> Any:
         raise Unreadable("undecodable", "JSON is malformed: brackets are left open") from None
 
 
-def may_nest_deeply(message: bytes) -> bool:
-    # The margin of one is for an array that was cut out.
-    return len(message) > SHALLOW_BYTES and int(np.count_nonzero(_braced(message) == ord("{"))) >= MAX_NESTING
-
-
-def _braced(message: bytes) -> NDArray[np.uint8]:
-    """The bytes, with square brackets turned into curly ones."""
-    return np.frombuffer(message, np.uint8) | np.uint8(0x20)
-
-
-def _nesting(message: bytes) -> int:
-    marks = _braced(_STRING.sub(b"", message))
-    brackets = marks[(marks == ord("{")) | (marks == ord("}"))]
-    return int(np.where(brackets == ord("{"), np.int8(1), np.int8(-1)).cumsum(dtype=np.int32).max(initial=0))
+def too_deep(message: bytes, *, margin: int = 0) -> bool:
+    """Whether it is nested past the limit, or within `margin` of that."""
+    if len(message) <= SHALLOW_BYTES:
+        return False
+    plain = message.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in message else message
+    marks = plain.translate(_STEPS, _NO_MARKS)
+    if marks.count(1) + margin <= MAX_NESTING:
+        return False
+    steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    return bool(np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0) + margin > MAX_NESTING)
 
 
 def _around_long_array(message: bytes) -> Any:
-    """Parse the array apart, and the rest with a NaN in its place."""
-    arrays = middle_arrays(whole := Spans.of([message]))
-    (rest,), array = whole.with_gaps(arrays, b"NaN"), arrays[0] or b""
-    if 2 * len(array) < _LONG_BYTES or rest.count(b"NaN") > 1 or b"Infinity" in rest or may_nest_deeply(rest):
+    """Parse the array around its middle apart, and the rest with a NaN in its place."""
+    start = message.rfind(b"[", 0, len(message) // 2)
+    end = message.find(b"]", start) + 1
+    if start < 0 or 2 * (end - start) < _LONG_BYTES:
         return None
-    if not (packed := flattened(array)):
+    rest, array = message[:start] + b"NaN" + message[end:], memoryview(message)[start:end]
+    if rest.count(b"NaN") > 1 or b"Infinity" in rest or too_deep(rest, margin=1):
+        return None
+    if not len(packed := flattened(array)):
         return None
     unplaced = [np.frombuffer(packed)]
     try:

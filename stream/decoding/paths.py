@@ -3,11 +3,12 @@
 import base64
 import re
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from stream.decoding.faults import Unreadable
+from stream.decoding.faults import Unreadable, each
 from stream.decoding.json_text import read_json
 
 Step = str | tuple[str, ...]  # a tuple names one field for each class
@@ -69,6 +70,29 @@ def follow(value: Any, path: Path) -> Any:
         else:
             value = _item(value, step)
     return value
+
+
+def follow_each(values: list[Any], path: Path) -> list[Any]:
+    """`follow` for each. All take together the steps that the first one shows to be keys or items.
+
+    >>> follow_each([{"a": [1]}, {"a": "[2]"}, None], ("a", "0"))
+    [1, 2, None]
+    """
+    found, astray = values, set[int]()
+    for depth, step in enumerate(path):
+        first = next((value for value in found if value is not None), None)
+        if type(first) is dict and step in first:
+            found, failed = each(itemgetter(step), found, (LookupError, TypeError, ValueError), None)
+        elif type(first) is list and isinstance(step, str) and step != "*":
+            found = [_item(items, step) if type(items) is list else follow(items, (step,)) for items in found]
+            continue
+        else:
+            found = [follow(value, path[depth:]) for value in found]
+            break
+        astray.update(failed)
+    for at in astray:
+        found[at] = follow(values[at], path)
+    return found
 
 
 def embedded_json(text: str | bytes) -> Any:

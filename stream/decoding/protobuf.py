@@ -3,6 +3,8 @@
 import base64
 import importlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,31 +16,41 @@ from stream.decoding.inference import read_response
 from stream.decoding.registry import Schema
 
 _WELL_KNOWN = ("any", "descriptor", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
+_RESPONSE = "ModelInferResponse"
+_LONG = 32  # floats, from which NumPy copies them quicker than Python does
+Convert = Callable[[Any], Any]
+
+_class = cache(message_factory.GetMessageClass)
 
 
-def protobuf_reader(schemas: dict[str, Schema]) -> Callable[[bytes], Any]:
-    pool = descriptor_pool.DescriptorPool()
-    known = set()
-    for file in _files(schemas):
-        if file.name not in known:
-            # A registry does not list what it has built in, such as the options of confluent/meta.proto.
-            file.dependency[:] = [name for name in file.dependency if name in known]
-            del file.public_dependency[:]
-            pool.Add(file)
-            known.add(file.name)
-    top = pool.FindFileByName(file.name).message_types_by_name
-    types = [top[message.name] for message in file.message_type]
+class ProtobufReader:
+    def __init__(self, schemas: dict[str, Schema]) -> None:
+        pool, known = descriptor_pool.DescriptorPool(), set()
+        for file in _files(schemas):
+            if file.name not in known:
+                # A registry does not list what it has built in, such as the options of confluent/meta.proto.
+                file.dependency[:] = [name for name in file.dependency if name in known]
+                del file.public_dependency[:]
+                pool.Add(file)
+                known.add(file.name)
+        top = pool.FindFileByName(file.name).message_types_by_name
+        self._types = [top[message.name] for message in file.message_type]
 
-    def read(body: bytes) -> Any:
+    def __call__(self, body: bytes) -> Any:
         try:
-            descriptor, start = _message_type(types, body)
-            if descriptor.name == "ModelInferResponse":
+            descriptor, start = _message_type(self._types, body)
+            if descriptor.name == _RESPONSE:
                 return read_response(body[start:])
-            return _values(message_factory.GetMessageClass(descriptor).FromString(body[start:]))
+            return _values(_class(descriptor).FromString(body[start:]))
         except (DecodeError, IndexError, ValueError, TypeError, json_format.Error):
             raise Unreadable("undecodable", "the bytes do not fit their Protobuf schema") from None
 
-    return read
+    def start_of_response(self, body: bytes) -> int | None:
+        """None unless it holds an inference response."""
+        with suppress(IndexError, ValueError):
+            descriptor, start = _message_type(self._types, body)
+            return start if descriptor.name == _RESPONSE else None
+        return None
 
 
 def _files(schemas: dict[str, Schema]) -> Iterator[descriptor_pb2.FileDescriptorProto]:
@@ -70,30 +82,39 @@ def _zigzag(body: bytes, at: int) -> tuple[int, int]:
 
 
 def _values(message: Any) -> Any:
-    if message.DESCRIPTOR.full_name.startswith("google.protobuf."):
+    if (fields := _fields(message.DESCRIPTOR)) is None:
         return json_format.MessageToDict(message)
-    fields = message.DESCRIPTOR.fields
     return {
-        f.name: _field(f, getattr(message, f.name))
-        for f in fields
-        if not f.has_presence or message.HasField(f.name)
+        name: convert(getattr(message, name)) if convert else getattr(message, name)
+        for name, optional, convert in fields
+        if not optional or message.HasField(name)
     }
 
 
-def _field(field: Any, value: Any) -> Any:
+@cache
+def _fields(descriptor: Any) -> list[tuple[str, bool, Convert | None]] | None:
+    """None for a well-known type, such as a timestamp."""
+    if descriptor.full_name.startswith("google.protobuf."):
+        return None
+    blank = _class(descriptor)()
+    return [(f.name, f.has_presence, _converter(f, getattr(blank, f.name))) for f in descriptor.fields]
+
+
+def _converter(field: Any, blank: Any) -> Convert | None:
     if field.message_type and field.message_type.GetOptions().map_entry:
+        one = _one(field.message_type.fields_by_name["value"]) or (lambda value: value)
         # A map has no order of its own, and the order of a sum decides its last bit.
-        return {
-            str(key): _one(field.message_type.fields_by_name["value"], value[key]) for key in sorted(value)
-        }
-    if not hasattr(value, "extend") or hasattr(value, "DESCRIPTOR"):
-        return _one(field, value)
+        return lambda values: {str(key): one(values[key]) for key in sorted(values)}
+    if not hasattr(blank, "extend") or hasattr(blank, "DESCRIPTOR"):
+        return _one(field)
     if field.cpp_type in (field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE):
-        return np.array(value, np.float64)
-    return [_one(field, item) for item in value]
+        return lambda values: values[:] if len(values) < _LONG else np.array(values, np.float64)
+    convert = _one(field)
+    return (lambda values: list(map(convert, values))) if convert else list
 
 
-def _one(field: Any, value: Any) -> Any:
-    if field.enum_type and (named := field.enum_type.values_by_number.get(value)):
-        return named.name
-    return _values(value) if field.message_type else value
+def _one(field: Any) -> Convert | None:
+    if field.enum_type:
+        names = {number: value.name for number, value in field.enum_type.values_by_number.items()}
+        return lambda number: names.get(number, number)
+    return _values if field.message_type else None

@@ -18,7 +18,7 @@ from stream.decoding.shapes import NO_ALTERNATIVES
 
 MASKED_AT = -9999
 SMALLEST_PROBABILITY = 1e-12
-_ROUNDING = 1e-3  # how far past 1 a probability may be
+_HIGHEST_PROBABILITY = 1 + 2**-10  # allows for rounding; exact in every float type
 
 _NOT_FINITE = Fault("not_finite", "a NaN or an infinity stands among the numbers")
 _TOP_ONLY = (
@@ -90,7 +90,7 @@ def _as_rows(stack: Stack, reading: Reading) -> NDArray[np.floating]:
 
 def _logged(stack: Stack, faults: Faults) -> Stack:
     p = stack.numbers
-    outside = ((p < 0) & (p > MASKED_AT)) | (p > 1 + _ROUNDING)
+    outside = ((p < 0) & (p > MASKED_AT)) | (p > _HIGHEST_PROBABILITY)
     fault = Fault("out_of_range", "values is probabilities, and a number lies outside 0 to 1")
     stack = _without(stack, outside, fault, faults)
     p = stack.numbers.astype(np.float64, order="C")

@@ -25,7 +25,7 @@ _LABEL_KEYS = ("label", "class_name", "class", "name", "token")
 _SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
 NO_ALTERNATIVES = "no token has two alternatives: request logprobs with top_logprobs of 2 or more"
 _SEQUENCES = (list, np.ndarray)
-_PLAIN_NUMBERS = frozenset({float, int})
+PLAIN_NUMBERS = frozenset({float, int})
 _MAX_AXES = 8
 _MAX_PADDED = 2**22
 
@@ -34,7 +34,7 @@ class Tensor(msgspec.Struct, gc=False):
     data: Any  # packed numbers
     dtype: str
     shape: tuple[int, ...]
-    labels: list[list[str]] | None = None  # each row's classes, where position is not class
+    labels: Sequence[Sequence[str]] | None = None  # each row's classes, where position is not class
     tokens: bool = False  # the rows are the tokens of one completion
 
 
@@ -162,15 +162,15 @@ def _from_labelled(rows: list[Any]) -> Tensor:
 
 def _labelled_row(row: Any) -> tuple[list[str], list[Any]]:
     if isinstance(row, dict) and not entry_keys(row):
-        return _names(list(row)), list(row.values())
+        return class_names(list(row)), list(row.values())
     entries = [row] if isinstance(row, dict) else row
     with contextlib.suppress(TypeError, LookupError):
         if keys := entry_keys(entries[0]):
-            return _names([entry[keys[0]] for entry in entries]), [entry[keys[1]] for entry in entries]
+            return class_names([entry[keys[0]] for entry in entries]), [entry[keys[1]] for entry in entries]
     raise Unreadable("not_numeric", f"expected labels with scores, and found {brief(row)}")
 
 
-def _names(labels: list[Any]) -> list[str]:
+def class_names(labels: list[Any]) -> list[str]:
     return [text_of(label)[:MAX_TEXT_CHARS] for label in labels]
 
 
@@ -188,10 +188,12 @@ def _from_tokens(tokens: list[Any]) -> Tensor:
 
 
 def _packed(numbers: Sequence[Any]) -> bytes:
-    if not _PLAIN_NUMBERS.issuperset(map(type, numbers)):
-        numbers = list(map(_number, numbers))
+    return doubles(numbers if PLAIN_NUMBERS.issuperset(map(type, numbers)) else list(map(_number, numbers)))
+
+
+def doubles(numbers: Sequence[float]) -> bytes:
     try:
-        return struct.pack(f"<{len(numbers)}d", *numbers)
+        return struct.Struct(f"{len(numbers)}d").pack(*numbers)
     except struct.error:
         raise Unreadable("not_finite", "an integer is too large for a float") from None
 

@@ -14,6 +14,7 @@ from rich.console import Console
 from monitors.alert import Alert
 from stream.alerts.subscribe import subscribe
 from stream.alerts.text import line
+from stream.clock import now_ms
 from stream.cluster import clients
 from stream.cluster.failures import explained
 from stream.cluster.outbox import Outbox
@@ -27,7 +28,6 @@ from stream.messages import Messages
 from stream.references import build_monitor
 from stream.scoring.scorer import Scorer
 from stream.web.server import serve
-from stream.worker.shift import now_ms
 from stream.worker.worker import Worker
 
 WAIT_S = 60

@@ -2,157 +2,74 @@
 
 import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, count, islice
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.decoding.faults import MAX_CLASSES, MAX_MESSAGE_BYTES, Fault, brief
-from stream.files.table import Table
+from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, Faults
+from stream.files.grid import Grid
+from stream.files.layout import Layout, Row, layout_of
+from stream.files.table import Column, Table
 
-Row = list[str]
 _SAMPLE_BYTES = 2**20
 _SAMPLE_LINES = 200
-_MOST_COLUMNS = MAX_CLASSES + 1000
-_CHUNK_CHARS = 2**18
-_DELIMITERS = "\t;|,"
+_CHUNK_CHARS = 2**20
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
-_NUMBER = re.compile(
-    r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*|\s*[\[{].*", re.I | re.S
-)
-_USUAL_NAME = re.compile(r"logit|prob|score|align|similarit", re.I)
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+(e[-+]?\d+)?\s*", re.I)
-_DECIMAL_POINT = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.I)
-
-
-@dataclass(frozen=True)
-class Layout:
-    delimiter: str
-    names: list[str]  # blank for a column that has none
-    skipped: int  # rows above the data
-    decimal_comma: bool
 
 
 def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
     csv.field_size_limit(MAX_MESSAGE_BYTES)
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
     head = text.readlines(_SAMPLE_BYTES) + list(islice(text, 8))
-    layout = _layout(head[:_SAMPLE_LINES])
-    reader = csv.reader(chain(head, text), delimiter=layout.delimiter, skipinitialspace=True)
-    numbered = islice(((reader.line_num, row) for row in reader), layout.skipped, None)
-    filled = (pair for pair in numbered if any(pair[1]) and (len(pair[1]) > 1 or pair[1][0].strip()))
+    layout, rest = layout_of(head[:_SAMPLE_LINES]), chain(head, text)
+    done = max((line for line, _ in islice(_numbered(rest, layout), layout.skipped)), default=0)
     step = max(_CHUNK_CHARS * len(head) // sum(map(len, head)), 16)
-    while chunk := list(islice(filled, step)):
-        lines, rows = zip(*chunk, strict=True)
-        yield _table(np.array(lines), list(rows), layout)
+    while lines := list(islice(rest, step)):
+        if not _is_summary(lines[-1].partition(layout.delimiter)[0]) and (grid := Grid.of(lines, layout)):
+            yield _table(np.arange(len(lines)) + done + 1, grid, {})
+            done += len(lines)
+            continue
+        numbered = []
+        for line, row in _numbered(chain(lines, rest), layout):  # a quoted cell may go on past these lines
+            if any(row) and (len(row) > 1 or row[0].strip()):
+                numbered.append((done + line, row))
+            if line >= len(lines):
+                break
+        done += line
+        if numbered:
+            numbers, rows = zip(*numbered, strict=True)
+            yield _table_of_rows(np.array(numbers), list(rows), layout)
 
 
-def _table(lines: NDArray[np.int64], rows: list[Row], layout: Layout) -> Table:
+def _numbered(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, Row]]:
+    """Each row, after the count of lines up to its end."""
+    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
+    return ((reader.line_num, row) for row in reader)
+
+
+def _is_summary(cell: str) -> bool:
+    return cell.strip(" :\r\n").lower() in _SUMMARIES
+
+
+def _table_of_rows(lines: NDArray[np.int64], rows: list[Row], layout: Layout) -> Table:
     width, faults = len(layout.names), {}
     if (last := rows[-1][-1]).endswith("\n"):
         raise ValueError(f"a quote on line {lines[-1] - len(last.splitlines()) + 1} is never closed")
-    if rows[-1][0].strip(" :").lower() in _SUMMARIES:
+    if _is_summary(rows[-1][0]):
         faults[len(rows) - 1] = Fault("bad_shape", "a summary of the rows above is no event")
     for at in np.flatnonzero(np.fromiter(map(len, rows), np.intp) != width).tolist():
         row, rows[at] = rows[at], (rows[at] + [""] * width)[:width]
         if any(row[width:]) or any(layout.names[len(row) :]):
             faults[at] = Fault("bad_shape", f"the table has {width} columns, and the row has {len(row)}")
-    columns = {name: cells for name, cells in zip(layout.names, zip(*rows, strict=True), strict=True) if name}
-    if layout.decimal_comma:
-        columns = {name: tuple(map(_with_decimal_point, cells)) for name, cells in columns.items()}
-    if list(columns) == ["0"]:  # nothing but a number on each line
-        return Table(lines, {"alignment": columns["0"]}, faults, bare="alignment")
-    return Table(lines, dict(columns), faults)
+    columns = zip(layout.names, zip(*rows, strict=True), strict=True)
+    return _table(lines, {name: layout.spelled(cells) for name, cells in columns if name}, faults)
 
 
-def _with_decimal_point(cell: str) -> str:
-    return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
-
-
-def _layout(lines: list[str]) -> Layout:
-    if any('"' not in line and max(map(line.count, _DELIMITERS)) > _MOST_COLUMNS for line in lines):
-        raise ValueError(f"it has too many columns; the limit is {MAX_CLASSES:,} classes")
-    delimiter = _delimiter(lines)
-    rows = _rows(lines, delimiter)
-    width = _usual_width(rows)[0]
-    columns = list(zip(*(row[:width] for row in rows if len(row) >= width and any(row)), strict=True))
-    if not (numeric := [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]):
-        line = brief(lines[:2][-1].strip())
-        raise ValueError(f"it is not JSON, nor a table with a column of plain numbers; it has {line}")
-    first = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), 0)
-    if any(cell[:1] == "[" and "]" not in cell and _NUMBER.fullmatch(cell[1:]) for cell in rows[first]):
-        raise ValueError(f"the array on line {first + 1} is cut into cells; put it in double quotes")
-    if (header := _header(rows, first, numeric)) is None:
-        numbers = count()
-        names = [str(next(numbers)) if any(cells) else "" for cells in columns]
-    else:
-        names = [name.lstrip("# ").strip() for name in rows[header]] + [""] * (width - len(rows[header]))
-    if repeated := [name for name, times in Counter(filter(None, names)).items() if times > 1]:
-        raise ValueError(f"two columns are named {brief(repeated[0])}")
-    cells = [cell for at in numeric[:50] for cell in columns[at]]
-    commas, points = (len(list(filter(form.fullmatch, cells))) for form in (_DECIMAL_COMMA, _DECIMAL_POINT))
-    return Layout(delimiter, names, first if header is None else header + 1, decimal_comma=commas > points)
-
-
-def _header(rows: list[Row], first: int, numeric: list[int]) -> int | None:
-    """The fullest row in the last paragraph above the first row of data; what lies above that is a title."""
-    above = [at for at in range(first) if any(rows[at][numeric[-1] :][:1])]
-    if not above:
-        return first if _counts_columns(rows[first], rows[first + 1 :]) else None
-    if len(rows[first]) == 1:
-        return above[-1]
-    gap = max((at for at in range(above[-1]) if not any(rows[at])), default=-1)
-    return max((at for at in above if at > gap), key=lambda at: _naming(rows[at]))
-
-
-def _naming(row: Row) -> tuple[int, int]:
-    """A header has more names than a row of groups or units beside it, or else more of the usual ones."""
-    names = set(filter(None, row))
-    return len(names), sum(1 for name in names if _USUAL_NAME.search(name))
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The one that cuts the most lines alike. Commas come last, since they may be decimal."""
-    filled = [line.strip() for line in lines if line.strip()]
-    if "," not in filled[0] and all(
-        re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in filled[1:]
-    ):
-        return ";"  # one column, with decimal commas
-    widths = {delimiter: _usual_width(_rows(lines, delimiter)) for delimiter in _DELIMITERS}
-    if fitting := [delimiter for delimiter, (width, _) in widths.items() if width > 1]:
-        best = max(widths[delimiter][1] for delimiter in fitting)
-        return next(delimiter for delimiter in fitting if widths[delimiter][1] >= 0.8 * best)
-    return " " if all(map(_NUMBER.fullmatch, filled[-1].split())) else ","
-
-
-def _rows(lines: Iterable[str], delimiter: str) -> list[Row]:
-    return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-
-
-def _usual_width(rows: list[Row]) -> tuple[int, int]:
-    """The commonest number of cells in a row that holds a number, and how many rows have it."""
-    widths = Counter(len(row) for row in rows if any(map(_NUMBER.fullmatch, row)))
-    return max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
-
-
-def _mostly_numbers(cells: tuple[str, ...]) -> bool:
-    last = cells[len(cells) // 2 :][:20]
-    return 2 * sum(1 for cell in last if _NUMBER.fullmatch(cell)) >= len(last)
-
-
-def _is_data(row: Row, numeric: list[int]) -> bool:
-    cells = [row[at] for at in numeric if at < len(row)]
-    return 2 * sum(map(bool, cells)) > len(numeric) and any(map(_NUMBER.fullmatch, cells))
-
-
-def _counts_columns(row: Row, below: list[Row]) -> bool:
-    """Whether a row is a header such as `id,0,1,2`, which pandas writes for columns without names."""
-    numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
-    counting = any(numbers == [str(start + at) for at in range(len(numbers))] for start in (0, 1))
-    whole = all(re.fullmatch(r"-?\d*", cell) for cells in below[:20] for cell in cells)
-    return counting and len(numbers) > 1 and (len(numbers) < len(row) or not whole)
+def _table(lines: NDArray[np.int64], columns: Mapping[str, Column], faults: Faults) -> Table:
+    bare = len(columns) == 1 and "0" in columns  # nothing but a number on each line
+    return Table(
+        lines, {"alignment": columns["0"]} if bare else columns, faults, "alignment" if bare else None
+    )

@@ -15,9 +15,11 @@ from stream.decoding.json_text import STRICT_REFUSALS
 from stream.decoding.paths import embedded_json
 from stream.decoding.shapes import entry_keys
 from stream.files.table import file_messages
-from stream.messages import Headers, Messages
+from stream.headers import Headers
+from stream.messages import Messages
+from stream.spans import Spans
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**22
 BOM = b"\xef\xbb\xbf"
 _TWO_VALUES = re.compile(rb"[}\]][ \t]*+[\r\n]\s*+[{\[]")  # never found inside one JSON value
 _SPREAD_OUT = re.compile(rb"\s*+[{\[][ \t]*+[\r\n]")
@@ -54,14 +56,20 @@ def line_messages(file: IO[bytes]) -> Iterator[Messages]:
             chunk += (tail := file.readline(MAX_MESSAGE_BYTES + 1))
             while len(tail) > MAX_MESSAGE_BYTES and not tail.endswith(b"\n"):  # enough is kept to refuse it
                 tail = file.readline(MAX_MESSAGE_BYTES + 1)
-        chunk = chunk.removeprefix(BOM)
-        lines: list[Any] = chunk.splitlines() if b"\r" in chunk else chunk.removesuffix(b"\n").split(b"\n")
+        lines = _lines(chunk.removeprefix(BOM))
         offsets = np.arange(number, number := number + len(lines))
-        if not all(lines) or any(map(bytes.isspace, lines)):
-            offsets = offsets[[bool(line.strip()) for line in lines]]
-            lines = [line for line in lines if line.strip()]
-        if lines:
-            yield file_messages(offsets, lines)
+        filled = lines.octets[lines.starts] > ord(" ")
+        filled[~filled] = [bool(line and line.strip()) for line in lines[~filled]]
+        if filled.any():
+            yield file_messages(offsets[filled], lines[filled])
+
+
+def _lines(text: bytes) -> Spans:
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    text = text if text.endswith(b"\n") else text + b"\n"
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    starts = np.append(0, ends[:-1] + 1)
+    return Spans(memoryview(text), starts, ends - starts)
 
 
 def dump_messages(file: IO[bytes]) -> Iterator[Messages]:

@@ -1,6 +1,5 @@
 """A file of model outputs, read by a monitor. Offsets are its line or row numbers, from 1."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -9,6 +8,7 @@ import numpy as np
 
 from monitors.events import NO_TIME, Events
 from monitors.scoring.settings import Score
+from stream.clock import now_ms
 from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.decoding.paths import parse_path, spell
@@ -78,11 +78,10 @@ class EventFile:
     def _batches(self) -> Iterator[Batch]:
         format = self.monitor.format
         for chunk in chain([self.head.chunk], self._rest):
-            now_ms = time.time_ns() // 10**6
             if isinstance(chunk, Table):
-                batch = Batch(chunk.messages(), chunk.decode(self._scorer.wanted[format]), now_ms)
+                batch = Batch(chunk.messages(), chunk.decode(self._scorer.wanted[format]), now_ms())
             else:
-                batch = self._scorer.decode(chunk, now_ms=now_ms)[format]
+                batch = self._scorer.decode(chunk, now_ms=now_ms())[format]
             if self.monitor.fields.time:
                 self._check_times(batch, self.monitor.fields.time)
             yield batch

@@ -1,8 +1,9 @@
 """Rows of a file that holds columns. They reach the scorer as columns, not as messages."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -15,16 +16,18 @@ from stream.decoding.faults import Fault, Faults, brief, each
 from stream.decoding.json_arrays import flattened
 from stream.decoding.paths import Path, Step, follow, is_plural
 from stream.decoding.shapes import as_floats, squeezed
+from stream.files.grid import Grid
 from stream.messages import Messages
 
 Column = NDArray[Any] | list[Any] | tuple[str, ...]  # the last for cells as they were typed
+Classes = dict[str, str]  # each class's column, by the class's name
 CHUNK_NUMBERS = 2**18
 
 
 @dataclass(frozen=True)
 class Table:
     offsets: NDArray[np.int64]  # each row's number in the file, from 1
-    columns: dict[str, Column]
+    columns: Mapping[str, Column]
     faults: Faults = field(default_factory=dict)
     bare: str | None = None  # the name given to an array that is known to be the outputs
 
@@ -51,14 +54,23 @@ class Table:
             decoded.fields[path] = _listed(self._column(path))
         for path in wanted.arrays if len(sound) else ():
             if path and is_plural(path[0]) and (classes := self._classes(path[0])):
-                _add_classes(decoded, path, classes, sound)
+                self._add_classes(decoded, path, classes, sound)
             else:
                 _add_column(decoded, path, self._column(path), sound)
         return decoded
 
-    def _named(self, name: str) -> Column | None:
+    def _add_classes(self, decoded: Decoded, path: Path, classes: Classes, sound: NDArray[np.intp]) -> None:
+        numbers = self.columns.numbers(list(classes.values())) if isinstance(self.columns, Grid) else None
+        if numbers is None:
+            numbers, misfits = _class_numbers({name: self.columns[key] for name, key in classes.items()})
+            decoded.misfits[path] |= misfits
+            sound = np.setdiff1d(sound, list(misfits), assume_unique=True)
+        if len(sound):
+            decoded.stacks[path].append(Stack(sound, numbers[sound], [list(classes)]))
+
+    def _key(self, name: str) -> str | None:
         """The case of a column's name does not matter."""
-        return self.columns.get(name if name in self.columns else self._spellings.get(name.casefold(), name))
+        return name if name in self.columns else self._spellings.get(name.casefold())
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
@@ -67,24 +79,27 @@ class Table:
     def _locate(self, path: Path) -> tuple[Column, Path] | None:
         """The column that a path starts in, and the rest of the path."""
         for depth in range(len(path), 0, -1):
-            if (column := self._named(".".join(map(str, path[:depth])))) is not None:
-                return column, path[depth:]
+            if (key := self._key(".".join(map(str, path[:depth])))) is not None:
+                return self.columns[key], path[depth:]
         return None
 
     def _column(self, path: Path) -> Column:
         column, rest = self._locate(path) or ([None] * len(self.offsets), ())
         return [follow(cell, rest) for cell in _listed(column)] if rest else column
 
-    def _classes(self, step: Step) -> dict[str, Column]:
-        """One column for each class, by the class's name."""
+    def _classes(self, step: Step) -> Classes:
         if isinstance(step, tuple):
-            found = {name: column for name in step if (column := self._named(name)) is not None}
+            found = {name: key for name in step if (key := self._key(name)) is not None}
             return found if len(found) == len(step) else {}
-        stem = step[:-1].casefold()
-        return {n[len(stem) :]: column for n, column in self.columns.items() if n.casefold().startswith(stem)}
+        return _starting_with(step[:-1].casefold(), tuple(self.columns))
 
 
-def file_messages(offsets: NDArray[np.int64], values: list[bytes | None]) -> Messages:
+@lru_cache(4)
+def _starting_with(stem: str, names: tuple[str, ...]) -> Classes:
+    return {name[len(stem) :]: name for name in names if name.casefold().startswith(stem)}
+
+
+def file_messages(offsets: NDArray[np.int64], values: Sequence[bytes | None]) -> Messages:
     size = len(values)
     first, last = int(offsets[0]), int(offsets[-1])
     return Messages(0, first, last + 1, offsets, np.full(size, NO_TIME), values, [None] * size, [[]] * size)
@@ -113,12 +128,14 @@ def _is_numeric(column: Column) -> bool:
 
 
 def _add_column(decoded: Decoded, path: Path, column: Column, sound: NDArray[np.intp]) -> None:
+    if isinstance(column, tuple) and not (found := each(float, column, (ValueError,), math.nan))[1]:
+        column = np.array(found[0])[sound]
     if _is_numeric(column):
         numbers = as_floats(np.asarray(column))
         decoded.stacks[path].append(Stack(sound, numbers.reshape(len(sound), *squeezed(numbers.shape[1:]))))
     else:
         cells = _listed(column)
-        decoded.add_values(path, ((at, _array_or_cell(cells[at])) for at in sound.tolist()))
+        decoded.add_values(path, sound, [_array_or_cell(cells[at]) for at in sound.tolist()])
 
 
 def _array_or_cell(cell: Any) -> Any:
@@ -127,19 +144,14 @@ def _array_or_cell(cell: Any) -> Any:
     return None if isinstance(cell, str) and not cell else cell
 
 
-def _add_classes(decoded: Decoded, path: Path, classes: dict[str, Column], sound: NDArray[np.intp]) -> None:
-    names, misfits = list(classes), decoded.misfits[path]
+def _class_numbers(classes: dict[str, Column]) -> tuple[NDArray[np.float64], Faults]:
+    """A matrix, and the rows in which a cell is no number."""
     if all(_is_numeric(column) and np.ndim(column) == 1 for column in classes.values()):
-        numbers = np.stack(list(classes.values()), axis=1, dtype=np.float64)
-    else:
-        cells = list(chain.from_iterable(zip(*classes.values(), strict=True)))
-        floats, failed = each(float, cells, (ValueError, TypeError), math.nan)
-        numbers = np.fromiter(floats, np.float64, len(floats)).reshape(-1, len(names))
-        for at in reversed(failed):
-            misfits[at // len(names)] = _fault(names[at % len(names)], cells[at])
-        sound = np.setdiff1d(sound, list(misfits), assume_unique=True)
-    if len(sound):
-        decoded.stacks[path].append(Stack(sound, numbers[sound], [names]))
+        return np.stack(list(classes.values()), axis=1, dtype=np.float64), {}
+    names, cells = list(classes), list(chain.from_iterable(zip(*classes.values(), strict=True)))
+    floats, failed = each(float, cells, (ValueError, TypeError), math.nan)
+    misfits = {at // len(names): _fault(names[at % len(names)], cells[at]) for at in reversed(failed)}
+    return np.fromiter(floats, np.float64, len(floats)).reshape(-1, len(names)), misfits
 
 
 def _fault(name: str, cell: Any) -> Fault:

@@ -12,9 +12,9 @@ class Judge:
         self.monitors = monitors
         self.merge = Merge(lanes)
 
-    def add(self, block: Block) -> int:
-        """Take a lane's next block, and return how many offsets are missing before it."""
-        return self.merge.add(block)
+    def add(self, block: Block) -> None:
+        """Take a lane's next block."""
+        self.merge.add(block)
 
     def finish(self, lane: int) -> None:
         """No more blocks will come from this lane."""

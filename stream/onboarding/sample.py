@@ -14,7 +14,8 @@ from stream.decoding.encodings import SCHEMA_HEADER, document_reader
 from stream.decoding.faults import MAX_MESSAGE_BYTES, Unreadable
 from stream.decoding.paths import Path, follow
 from stream.errors import BadUsage, Failure
-from stream.messages import Headers, Messages
+from stream.headers import Headers
+from stream.messages import Messages
 
 SAMPLE_SIZE = 500
 _SAMPLE_BYTES = 32 * 2**20
@@ -50,7 +51,7 @@ def sample_of(batches: Sequence[Messages], format: Format | None, registry: Regi
     if best.documents:
         return best
     try:
-        document_reader(best.format, registry)(records[0][0], [records[0][1]], 0)
+        document_reader(best.format, registry)(records[0][0], dict(records[0][1]).get(SCHEMA_HEADER))
         why = "it is neither an object nor an array"
     except Unreadable as error:
         why = error.fault.detail
@@ -89,7 +90,7 @@ def _decoded(records: list[Record], format: Format, registry: RegistryConfig | N
     read, sample = document_reader(format, registry), Sample(format)
     for value, headers in records:
         with suppress(Unreadable):
-            document = read(value, [headers], 0)
+            document = read(value, dict(headers).get(SCHEMA_HEADER))
             if isinstance(document, dict | list | np.ndarray) or format == "json":
                 sample.documents.append(document)
                 sample.headers.append(headers)

@@ -1,8 +1,8 @@
 """A span of a source topic. Nothing is committed, and no group is joined."""
 
-import time
 from collections.abc import Iterator
 
+from stream.clock import now_ms
 from stream.cluster.history import Bound, History
 from stream.config.deployment import Config, Source
 from stream.judging.judge import Judge
@@ -35,7 +35,7 @@ class TopicFeed(Feed):
     def blocks(self, judge: Judge | None = None) -> Iterator[Block]:
         for messages in self._messages(judge):
             lane = messages.partition
-            yield self._block_within(self._scorer.score(messages, now_ms=_now_ms()))
+            yield self._block_within(self._scorer.score(messages, now_ms=now_ms()))
             if judge and lane not in self._unread():
                 judge.finish(lane)
                 yield Block(lane, messages.next, messages.next)  # a turn to release what waited for it
@@ -43,8 +43,12 @@ class TopicFeed(Feed):
     def raw_rows(self) -> Iterator[RawRows]:
         monitor = self.monitors[0]
         for messages in self._messages(None):
-            for raw in raw_rows(self._scorer.decode(messages, now_ms=_now_ms())[monitor.format], monitor):
+            for raw in raw_rows(self._scorer.decode(messages, now_ms=now_ms())[monitor.format], monitor):
                 yield self._rows_within(messages.partition, raw)
+
+    def remarks(self) -> list[str]:
+        lost = f"{self.name}: {self._history.lost:,} offsets were deleted before they could be read"
+        return [lost] * bool(self._history.lost) + super().remarks()
 
     def _unread(self) -> set[int]:
         return self._history.unread.keys() - self._ended
@@ -53,7 +57,3 @@ class TopicFeed(Feed):
         with self._history:
             while unread := self._unread():
                 yield from self._history.read(unread.intersection(judge.hungry()) if judge else unread)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 10**6

@@ -15,7 +15,8 @@ from stream.decoding.paths import HEADER, PREDICTED, Path, follow, in_payload, p
 from stream.decoding.rows import alignments, logit_rows
 from stream.decoding.texts import ids_of, labels_of
 from stream.decoding.times import parse_times
-from stream.messages import Headers, Messages
+from stream.headers import HeaderTable
+from stream.messages import Messages
 from stream.scoring.outputs import Outputs
 from stream.scoring.segments import segments_of
 
@@ -57,8 +58,7 @@ class Batch:
     def select(self, monitor: MonitorConfig, reading: Reading) -> Selection:
         fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
         long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
-        aligned = score is None
-        outputs = self._once((reading, aligned, *long.items()), lambda: self._outputs(reading, aligned, long))
+        outputs = self._once((reading, not score, *long.items()), lambda: self._outputs(reading, score, long))
         kept = self._kept(monitor)
         rows = slice(None) if kept is None else np.flatnonzero(kept[outputs.message])
         message = outputs.message[rows]
@@ -92,15 +92,17 @@ class Batch:
     def _ids(self, field: str) -> NDArray[np.bytes_]:
         return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))
 
-    def _outputs(self, reading: Reading, aligned: bool, refused: Faults) -> Outputs:
+    def _outputs(self, reading: Reading, score: LogitScore | None, refused: Faults) -> Outputs:
         decoded, faults = self._decoded, Faults()
         for path in reversed(reading.arrays):
             faults |= decoded.misfits[path]
         faults |= decoded.faults
-        stacks = list((alignments if aligned else logit_rows)(decoded, reading, faults))
+        stacks = (logit_rows if score else alignments)(decoded, reading, faults)
         if refused:
-            stacks = [stack.only(~np.isin(stack.messages, list(refused))) for stack in stacks]
-        return Outputs([stack for stack in stacks if len(stack.messages)], faults | refused)
+            stacks = (stack.only(~np.isin(stack.messages, list(refused))) for stack in stacks)
+        outputs = Outputs((stack for stack in stacks if len(stack.messages)), faults, score)
+        faults |= refused
+        return outputs
 
     def _too_long(self, fields: list[str]) -> Faults:
         faults: Faults = {}
@@ -135,8 +137,7 @@ class Batch:
 def _record_values(messages: Messages, path: Path) -> list[Any]:
     """Each message's key or header, or a field of the JSON that it holds."""
     if path[0] == HEADER:
-        name = ".".join(map(str, path[1:])).lower()
-        return [_header(headers, name) for headers in messages.headers]
+        return list(HeaderTable.of(messages.headers).last(".".join(map(str, path[1:]))))
     if len(path) == 1:
         return list(messages.keys)
     return [key and follow(key.decode(errors="replace"), path[1:]) for key in messages.keys]
@@ -145,13 +146,6 @@ def _record_values(messages: Messages, path: Path) -> list[Any]:
 def _among(texts: Labels, allowed: Container[str]) -> NDArray[np.bool_]:
     passes: NDArray[np.bool_] = np.array([name in allowed for name in texts.names], np.bool_)[texts.codes]
     return passes
-
-
-def _header(headers: Headers, name: str) -> bytes | None:
-    for key, value in reversed(headers):
-        if key.lower() == name:
-            return value
-    return None
 
 
 def _short(texts: Labels) -> Labels:

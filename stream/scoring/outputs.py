@@ -1,8 +1,7 @@
 """The scores of a batch's stacks, back in the order of its messages."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cache, cached_property
 from itertools import compress, repeat
 
 import numpy as np
@@ -11,18 +10,24 @@ from numpy.typing import NDArray
 from monitors.events import Labels
 from monitors.scoring.logits import score_rows
 from monitors.scoring.settings import LogitScore
-from stream.decoding.decoded import STACK_BYTES, Stack
+from stream.decoding.decoded import Stack
 from stream.decoding.faults import Faults
 
-_INDEX_NAMES = ["", *map(str, range(32))]
 
-
-@dataclass(frozen=True)
 class Outputs:
     """One row for each event, and one for each message that gave none. Monitors that read alike share it."""
 
-    stacks: Sequence[Stack]  # logits of shape (messages, rows, K), or alignment scores (messages, events)
-    faults: Faults
+    def __init__(self, stacks: Iterable[Stack], faults: Faults, score: LogitScore | None) -> None:
+        """Takes logits of shape (messages, rows, K), or with no `score`, alignments (messages, events).
+
+        Each stack is scored as it comes, while it is in the CPU's cache. Making them may add to `faults`.
+        """
+        self.stacks, self.faults, self._winners = list[Stack](), faults, list[NDArray[np.intp]]()
+        self._scores = {score: list[NDArray[np.floating]]()}
+        for stack in stacks:
+            self.stacks.append(stack)
+            self._winners.append(_winners(stack) if score else np.zeros(0, np.intp))
+            self._scores[score].append(_scores(stack, self._winners[-1], score))
 
     @cached_property
     def message(self) -> NDArray[np.intp]:
@@ -45,17 +50,14 @@ class Outputs:
 
     @cached_property
     def predicted(self) -> Labels:
-        blank = Labels(np.zeros(len(self.faults), np.int32), _INDEX_NAMES)
+        blank = Labels(np.zeros(len(self.faults), np.int32), [""])
         if any(stack.labels for stack in self.stacks):
             return Labels.join([*map(_predicted, self.stacks, self._winners), blank])[self._order]
         return _indexes(np.concatenate([*self._winners, blank.codes - 1]))[self._order]
 
     def scores(self, score: LogitScore | None) -> NDArray[np.float32]:
-        """NaN for a message that gave no event. None stands for alignment, which needs no more work."""
-        if score:
-            parts = list(map(_scores, self.stacks, self._winners, repeat(score)))
-        else:
-            parts = [stack.numbers.ravel() for stack in self.stacks]
+        """NaN for a message that gave no event."""
+        parts = self._scores.get(score) or list(map(_scores, self.stacks, self._winners, repeat(score)))
         return np.concatenate([*parts, np.full(len(self.faults), np.nan)], dtype=np.float32)[self._order]
 
     def logits(self, rows: NDArray[np.intp]) -> NDArray[np.floating]:
@@ -65,11 +67,6 @@ class Outputs:
         joined = np.concatenate(list(map(_rows, compress(self.stacks, alike))))
         logits: NDArray[np.floating] = joined[places[self._order][rows]]
         return logits
-
-    @cached_property
-    def _winners(self) -> list[NDArray[np.intp]]:
-        """For each stack, the column of each event's largest logit. A completion has none: -1."""
-        return [np.full(len(s.messages), -1) if s.tokens else _rows(s).argmax(axis=1) for s in self.stacks]
 
     @cached_property
     def _counts(self) -> list[int]:
@@ -96,19 +93,30 @@ def _rows(stack: Stack) -> NDArray[np.floating]:
     return stack.numbers.reshape(-1, stack.numbers.shape[2])
 
 
-def _scores(stack: Stack, winners: NDArray[np.intp], score: LogitScore) -> NDArray[np.floating]:
+def _winners(stack: Stack) -> NDArray[np.intp]:
+    """The column of each event's largest logit. A completion has none: -1."""
+    return np.full(len(stack.messages), -1) if stack.tokens else _rows(stack).argmax(axis=1)
+
+
+def _scores(stack: Stack, winners: NDArray[np.intp], score: LogitScore | None) -> NDArray[np.floating]:
+    if score is None:
+        return stack.numbers.ravel()
     if stack.tokens:
-        usable = [tokens[np.isfinite(tokens).sum(axis=1) > 1] for tokens in stack.numbers]
-        return np.array([score_rows(tokens, score).mean(dtype=np.float64) for tokens in usable])
-    rows = _rows(stack)
-    step = STACK_BYTES // (8 * rows.shape[1]) + 1
-    pieces = (slice(at, at + step) for at in range(0, len(rows), step))
-    return np.concatenate([score_rows(rows[piece], score, winners[piece]) for piece in pieces])
+        usable = np.isfinite(stack.numbers).sum(axis=2) > 1
+        scores, counts = score_rows(stack.numbers[usable], score).astype(np.float64), usable.sum(axis=1)
+        means: NDArray[np.float64] = np.add.reduceat(scores, counts.cumsum() - counts) / counts
+        return means
+    return score_rows(_rows(stack), score, winners)
+
+
+@cache
+def _index_names(size: int) -> list[str]:
+    return ["", *map(str, range(size))]
 
 
 def _indexes(winners: NDArray[np.integer]) -> Labels:
-    if winners.max(initial=0) < len(_INDEX_NAMES) - 1:
-        return Labels(winners.astype(np.int32) + 1, _INDEX_NAMES)
+    if (size := 1 << int(winners.max(initial=0)).bit_length()) <= max(len(winners), 32):
+        return Labels(winners.astype(np.int32) + 1, _index_names(max(size, 32)))
     used, codes = np.unique(winners, return_inverse=True)
     return Labels(codes.astype(np.int32), [str(index) if index >= 0 else "" for index in used.tolist()])
 

@@ -1,8 +1,8 @@
 """The live page. `?monitor=NAME` shows one monitor in full, and `&segment=TEXT` finds its segments."""
 
-import time
 from collections.abc import Mapping
 
+from stream import clock
 from stream.web.listener import Reply
 from stream.web.pages import policy, render
 from stream.web.status import status_of
@@ -18,7 +18,7 @@ def page(template: str, watcher: Watcher, vitals: Vitals, query: Mapping[str, st
         monitors = reading.board.monitors
         if chosen and chosen not in monitors:
             return Reply(f"No such monitor. There are: {', '.join(monitors)}\n", 404)
-        now_ms = round(time.time() * 1000)
+        now_ms = clock.now_ms()
         statuses = {
             name: status_of(
                 recent, now_ms=now_ms, current=reading.current and bool(reading.complete or recent.latest)

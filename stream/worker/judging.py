@@ -26,6 +26,7 @@ from stream.judging.checkpoint import chunk_records, manifest_for, manifest_reco
 from stream.judging.live import LiveJudge
 from stream.judging.records import Record, alert_record, flagged_records, window_record
 from stream.references import build_monitor
+from stream.turns import turn
 from stream.worker.shift import Shift
 from stream.worker.vitals import Judging, SourceVitals
 
@@ -72,7 +73,7 @@ class Candidacy:
         log.info("judging %s", self._source.topic)
         while self._elected(member):
             shift.working()
-            term.turn()
+            term.step()
             if not shift.going():
                 term.commit()
                 return
@@ -106,17 +107,19 @@ class Term:
         self._unsent_bytes, self._active = 0, set[str]()  # the monitors that judged since the last commit
         self._committed_at, self._commit_cost_s = time.monotonic(), 0.0
 
-    def turn(self) -> None:
+    def step(self) -> None:
         live, merge = self._live, self._live.judge.merge
         if (lanes := cures.incarnation(self._consumer, self._source.scores_topic)[1]) > len(self._assigned):
             self._assign(lanes)
         read_only(self._consumer, merge.hungry())
-        for records in fetch(self._consumer, timeout_ms=100 if self._alerts else 1000):
-            live.read(records)
-        alerts, verdicts = live.advance()
-        self._alerts += alerts
-        for monitor, verdict in verdicts.items():
-            self._collect(monitor, verdict)
+        fetched = fetch(self._consumer, timeout_ms=100 if self._alerts else 1000)
+        with turn():
+            for records in fetched:
+                live.read(records)
+            alerts, verdicts = live.advance()
+            self._alerts += alerts
+            for monitor, verdict in verdicts.items():
+                self._collect(monitor, verdict)
         self.vitals.waits_for = merge.waits_for
         self.vitals.open_incidents = list(live.incidents.alerts.values())
         self.vitals.lag = {
@@ -128,10 +131,11 @@ class Term:
 
     def commit(self) -> None:
         config, outbox, started = self._config, self._outbox, time.thread_time()
-        for name in self._active:
-            if window := self._live.judge.monitors[name].open_window():
-                self._queue_window(window)
-        chunks = chunk_records(self._live.state(), after=self._manifest)
+        with turn():
+            for name in self._active:
+                if window := self._live.judge.monitors[name].open_window():
+                    self._queue_window(window)
+            chunks = chunk_records(self._live.state(), after=self._manifest)
         outbox.begin()
         for alert in self._alerts:
             outbox.send(config.alerts_topic, *alert_record(alert))

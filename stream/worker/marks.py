@@ -40,9 +40,10 @@ class Marks:
             state.stamp, state.moved = stamp, True
         self._note_change(now_ms)
 
-    def wait_ms(self, now_ms: int) -> int:
-        """How long until the next probe is due."""
-        return max(0, self._probed_ms + (BUSY_PROBE_MS if self._changes else QUIET_PROBE_MS) - now_ms)
+    def wait_ms(self, now_ms: int, *, behind: bool = False) -> int:
+        """How long until the next probe is due. Behind a backlog, no event is fresh enough to hurry for."""
+        every_ms = BUSY_PROBE_MS if self._changes and not behind else QUIET_PROBE_MS
+        return max(0, self._probed_ms + every_ms - now_ms)
 
     def probe(self, time_ms: int, ends: dict[int, int], positions: dict[int, int]) -> dict[int, int]:
         """The marks to send, by lane. `ends` are all partitions' high watermarks, fetched after `time_ms`.

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
 
+from stream.clock import now_ms
 from stream.cluster import clients, cures
 from stream.cluster.columns import column_consumer, fetch
 from stream.cluster.failures import Unavailable
@@ -19,9 +20,10 @@ from stream.messages import Messages
 from stream.scoring.block import Block
 from stream.scoring.parcel import Parcel, to_records
 from stream.scoring.scorer import Scored, Scorer
+from stream.turns import turn
 from stream.worker.dead_letters import DeadLetters
 from stream.worker.marks import Marks
-from stream.worker.shift import RETRY_S, BeginAgain, Shift, now_ms
+from stream.worker.shift import RETRY_S, BeginAgain, Shift
 from stream.worker.start import Layout, Preparation
 from stream.worker.vitals import SourceVitals
 
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 PROBE_TIMEOUT_MS = 10_000
+HELD_EVENTS = 300_000  # of all lanes and monitors, scored and not yet written
 
 
 class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -59,7 +62,9 @@ class Scoring:
         self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
         self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
         self._consumer = shift.keep(
-            column_consumer(config.kafka, lanes=layout.lanes, group_id=source.scorers_group)
+            column_consumer(
+                config.kafka, lanes=layout.lanes * len(source.monitors), group_id=source.scorers_group
+            )
         )
         self._rebalances, self._marks = _Rebalances(), Marks()
         self._consumer.subscribe([source.topic], listener=self._rebalances)
@@ -79,8 +84,9 @@ class Scoring:
                 self._hold(messages, self._score(messages))
             if not self._shift.going():  # no mark may pass what was fetched and left
                 break
-            due = not self._marks.wait_ms(now_ms())
-            if due or not any(map(self._has_more, fetched)):
+            behind = any(map(self._has_more, fetched))
+            due = not self._marks.wait_ms(now_ms(), behind=behind)
+            if due or not behind or self._held_events() > HELD_EVENTS:
                 self._write()
             if due:
                 self._mark_idle_lanes()
@@ -116,7 +122,8 @@ class Scoring:
     def _score(self, messages: Messages) -> Scored:
         while True:
             try:
-                return self._scorer.score(messages, now_ms=now_ms())
+                with turn():
+                    return self._scorer.score(messages, now_ms=now_ms())
             except RegistryUnavailable as outage:
                 self._shift.troubled(str(outage))
                 if self._shift.stop.wait(RETRY_S) or not self._shift.going():
@@ -144,11 +151,15 @@ class Scoring:
         if scored.rejects:
             self._vitals.dead_letters += self._dead_letters.send(self._outbox, messages, scored.rejects)
 
+    def _held_events(self) -> int:
+        return sum(len(e) for held in self._held.values() for block in held for e in block.events.values())
+
     def _write(self) -> None:
-        blocks, self._held = [Block.join(held) for held in self._held.values()], {}
-        for block in blocks:
-            self._send(block)
-            self._marks.wrote(block.partition, stamp=block.stamp, now_ms=now_ms())
+        with turn():
+            blocks, self._held = [Block.join(held) for held in self._held.values()], {}
+            for block in blocks:
+                self._send(block)
+                self._marks.wrote(block.partition, stamp=block.stamp, now_ms=now_ms())
         self._outbox.settle()
         self._next |= {block.partition: block.next for block in blocks}
 

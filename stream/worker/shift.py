@@ -71,7 +71,3 @@ class Shift(threading.Thread):
             log.debug("%s begins again", self.name, exc_info=error)
             self.troubled(str(failure))
             self.stop.wait(RETRY_S)
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000

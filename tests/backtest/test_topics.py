@@ -5,8 +5,10 @@ import uuid
 from pathlib import Path
 
 import pytest
+from kafka import TopicPartition
 
-from stream.cluster import clients
+from stream.cluster import clients, columns
+from stream.cluster.history import History
 from stream.config.kafka import KafkaConfig
 from stream.judging import merge
 from stream.replay import engine
@@ -61,14 +63,30 @@ def test_a_lane_whose_buffer_is_full_is_not_read(deploy, monkeypatch):
 
     monkeypatch.setattr(merge, "BUFFERED_EVENTS", 1)
     monkeypatch.setattr(engine.Judge, "add", watched)
-    monkeypatch.setattr(clients, "consumer", small_fetches(clients.consumer))
+    small_fetches(monkeypatch)
     assert printed("replay", "--json") == whole
     assert len(overfed) > 30
     assert not any(overfed)
 
 
-def small_fetches(consumer):
-    return lambda kafka, **settings: consumer(kafka, **settings | {"max_partition_fetch_bytes": 20_000})
+def test_offsets_that_are_deleted_during_a_replay_are_reported(broker, name, monkeypatch):
+    create_topic(broker, name, retention_ms=-1)
+    produce(broker, name, [value.encode() for value in messages(INCIDENT)])
+    configure({"topic": name}, kafka={"bootstrap_servers": broker})
+    read = History.read
+
+    def too_late(history, lanes):
+        with clients.admin(KafkaConfig(bootstrap_servers=broker)) as admin:
+            admin.delete_records({TopicPartition(name, 0): 1200})
+        return read(history, lanes)
+
+    monkeypatch.setattr(History, "read", too_late)
+    assert f"topic {name}: 1,200 offsets were deleted before they could be read" in run("replay").stderr
+
+
+def small_fetches(monkeypatch):
+    monkeypatch.setattr(columns, "LEAST_LANE_BYTES", 20_000)
+    monkeypatch.setattr(columns, "LANE_RECORDS", 1)
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,9 @@ def test_one_record_a_batch_with_log_append_time(broker, kafka, name):
 
 def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     create_topic(broker, name)
-    produce(broker, name, [b"0" * 400_000] * 60, compression_type="zstd")
+    produce(broker, name, [b"0" * 400_000] * 120, compression_type="zstd")
     sizes = [sum(map(len, messages.values)) for messages in History(kafka, name)]
-    assert sum(sizes) == 24_000_000
+    assert sum(sizes) == 48_000_000
     assert max(sizes) < 2 * batches.MAX_UNPACKED
 
 
@@ -127,14 +127,14 @@ def test_a_flipped_bit_in_any_batch_fails_the_crc_check(size):
     builder.append(1, None, b"v" * size, [("empty", None)])
     builder.close()
     batch = bytes(builder.buffer())
-    messages, _ = batches.unpack((batch * 4)[:-3], partition=0, first=0, aborted=[])
+    messages = batches.unpack(memoryview(batch * 4)[:-3], partition=0, first=0, aborted=[]).messages
     assert (list(messages.values), list(messages.headers)) == ([b"v" * size] * 3, [[("empty", None)]] * 3)
     for index in range(3):
         for byte in (17, 21, 62, len(batch) - 1):
             data = bytearray(batch * 3)
             data[index * len(batch) + byte] ^= 1
             with pytest.raises(CorruptRecordError):
-                batches.unpack(bytes(data), partition=0, first=0, aborted=[])
+                batches.unpack(memoryview(data), partition=0, first=0, aborted=[])
 
 
 def test_a_span_of_time_is_inclusive_then_exclusive(broker, kafka, name):

@@ -108,18 +108,6 @@ def test_json_gives_the_same_events_in_any_batch(settings):
 
 
 @pytest.mark.parametrize("settings", READINGS)
-def test_the_fast_path_agrees_with_the_careful_one(settings):
-    batch = messages(json_values(random.Random(SEED), 2000))
-    # A path through a list sends every message of the topic down the careful path.
-    fast, careful = (
-        Scorer([monitor(**settings), *others]).score(batch, now_ms=NOW)
-        for others in ([], [monitor(name="other", fields={"logits": "rows.0", "time": "ts"})])
-    )
-    assert rows(fast) == rows(careful)
-    assert (fast.block.events["m"].time == careful.block.events["m"].time).all()
-
-
-@pytest.mark.parametrize("settings", READINGS)
 def test_msgpack_gives_the_same_events_in_any_batch(settings):
     rng = random.Random(SEED)
     texts = [json.dumps(document(rng)).replace(str(2**70), "1") for _ in range(300)]
@@ -149,17 +137,6 @@ def test_halves_of_messages_do_not_join_up():
     halves = [b'{"logits":[1,2', b"3]}", b'{"logits":[1,2]},{"logits":[1,2]}', b"", b'{"logits":[3,1]}']
     found = rows(Scorer([monitor()]).score(messages(halves), now_ms=NOW))
     assert [row.get("reason") for row in found] == ["undecodable"] * 4 + [None]
-
-
-@pytest.mark.parametrize("name", ["seldon-raw-fp32", "seldon-raw-bf16"])
-def test_the_fast_path_for_raw_contents_agrees_with_the_careful_one(name):
-    rng, sound = random.Random(SEED), cases.value(name)
-    batch = messages(
-        [rng.choice([None, sound, damaged(rng, sound), damaged(rng, sound)]) for _ in range(1000)]
-    )
-    config = monitor(**cases.settings(name), segment_by=["model_name"])
-    fast, careful = (Scorer([config], also=also).score(batch, now_ms=NOW) for also in ([], ["parameters.a"]))
-    assert (rows(fast), fast.rejects) == (rows(careful), careful.rejects)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,11 @@ import pytest
 
 from monitors import logit_gap
 from stream.errors import Failure
+from stream.files import delimited
+from stream.files.grid import Grid
 from stream.files.source import open_file
 from tests.formats.cases import SAMPLES
-from tests.formats.reading import START, column, monitor
+from tests.formats.reading import START, column, monitor, rows
 
 ROWS = [[1.5, -2.25, 0.5], [0.25, 3.0, 1.0], [-1.0, 0.5, 4.75], [2.0, 2.0, 0.5]]
 GAPS = logit_gap(ROWS).tolist()
@@ -215,3 +217,45 @@ def test_raw_rows_come_in_runs_of_one_k_with_their_labels(opened):
 
 def test_a_label_column_is_no_class(opened):
     assert read(opened("a,b,c,Odd\n" + PLAIN.replace("\n", ",0.5\n"), label="odd")) == GAPS
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "point", "end"), [(",", ".", "\n"), (";", ",", "\r\n"), (" ", ".", "\n")]
+)
+def test_plain_lines_give_what_the_csv_parser_gives(delimiter, point, end, opened, monkeypatch):
+    rng = random.Random(0)
+    odd = [
+        "",
+        " ",
+        "x",
+        ".5",
+        "+1",
+        "1e2",
+        "-Infinity",
+        "nan",
+        "[1]",
+        "1,5",
+        "1.5",
+        '"2"',
+        '"a\nb"',
+        "é",
+        "\r",
+    ]
+    lines = [delimiter.join(["id", "z_a", "z_b", "z_c", "model"])]
+    for at in range(3000):
+        numbers = [f"{rng.gauss(0, 3):.3f}".replace(".", point) for _ in range(3)]
+        cells = [str(at), *numbers, rng.choice("12")]
+        if at > 300 and rng.random() < 0.05:
+            place = rng.randrange(5)
+            cells[place : place + rng.choice([0, 1, 1, 2])] = [rng.choice(odd)]
+        lines.append(delimiter.join(rng.choices([cells, [""] * 5, [" "] * 5], [200, 1, 1])[0]))
+    config = monitor(fields={"logits": "z_*", "id": "id"}, segment_by=["model"])
+    monkeypatch.setattr(delimited, "_CHUNK_CHARS", 1)
+    grids, make = [], Grid.of
+
+    def events(of):
+        monkeypatch.setattr(Grid, "of", of)
+        return [row for scored in opened(end.join(lines), config).scored() for row in rows(scored)]
+
+    assert events(lambda *given: grids.append(make(*given)) or grids[-1]) == events(lambda *_: None)
+    assert 50 < sum(grid is not None for grid in grids) < len(grids)

@@ -127,9 +127,14 @@ def test_a_checkpoint_of_many_megabytes_survives_compaction(broker, name, tmp_pa
             eventually(lambda: deployment.alerts(monitor="classifier"))
             process.stop()
     assert deployment.checkpoint()[0].chunks >= 8
-    eventually(
-        lambda: sum(key == b"chunk/0/0" for m in History(deployment.kafka, topic) for key in m.keys) == 1
-    )
+
+    def compacted():
+        produce(
+            broker, topic, [{"key": b"roll", "value": b""}]
+        )  # the cleaner leaves the newest segment alone
+        return sum(key == b"chunk/0/0" for m in History(deployment.kafka, topic) for key in m.keys) == 1
+
+    eventually(compacted)
     with worker(deployment.path):
         deployment.assert_same_as_replay()
 

@@ -1,0 +1,107 @@
+"""A batch of inference responses in protobuf, fast.
+
+A response ends with its outputs, and those of one model differ only in their tensors' numbers. One response,
+read carefully, gives a mould: those last bytes, with a hole for each tensor. Where another ends as the mould
+does, its numbers are taken straight from the hole, and only what stands before the outputs is parsed.
+"""
+
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from stream.decoding.decoded import Decoded, FastPath, Wanted
+from stream.decoding.faults import Unreadable, each
+from stream.decoding.inference import NAMES, Response, Responses, read_response
+from stream.decoding.paths import Path, follow
+from stream.decoding.shapes import Tensor, tensor_of
+from stream.spans import Octets, Positions, Spans, joined
+
+WORTHWHILE = 8  # messages; reading fewer one by one is quicker than making a mould
+MISSES = 3  # moulds that took fewer, after which a batch is left to the careful path
+
+
+class Mould(NamedTuple):
+    tail: Octets
+    fixed: Positions  # the places in the tail that are in no hole
+    tensors: dict[Path, tuple[slice, Tensor]]  # the hole that each wanted path leads to
+
+
+def fast_path(wanted: Wanted) -> FastPath | None:
+    """There is one if the only fields beside the tensors are the response's own names."""
+    fits = all(len(path) == 1 and path[0] in NAMES for path in wanted.fields)
+    return partial(_read, wanted=wanted) if fits else None
+
+
+def _read(values: Spans, positions: Positions, decoded: Decoded, *, wanted: Wanted) -> Positions:
+    left, misses = [], 0
+    while len(positions) and misses < MISSES:
+        mould = _mould(values[int(positions[0])], wanted.arrays)
+        taken = _add(mould, values, positions, decoded) if mould else positions[:0]
+        misses += len(taken) < WORTHWHILE
+        left.append(np.setdiff1d(positions[:1], taken[:1]))
+        positions = np.setdiff1d(positions[1:], taken, assume_unique=True)
+    return np.concatenate([*left, positions])
+
+
+def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
+    """None unless every path leads to an output in which the careful path finds nothing wrong."""
+    with suppress(Unreadable, DecodeError, KeyError):
+        whole = Response.FromString(value)
+        tail = Response(
+            outputs=whole.outputs, raw_output_contents=whole.raw_output_contents
+        ).SerializeToString()
+        outputs = (document := read_response(tail))["outputs"]
+        holes = {id(output): hole for at, output in enumerate(outputs) if (hole := _hole(tail, outputs, at))}
+        fixed = np.ones(len(tail), np.bool_)
+        for hole in holes.values():
+            fixed[hole] = False
+        found = {path: follow(document, path) for path in paths}
+        tensors = {path: (holes[id(output)], tensor_of(output)) for path, output in found.items()}
+        return Mould(np.frombuffer(tail, np.uint8), np.flatnonzero(fixed), tensors)
+    return None
+
+
+def _hole(tail: bytes, outputs: list[dict[str, bytes]], at: int) -> slice | None:
+    """Where an output's numbers lie. Turning all those bytes into others proves that they are its own."""
+    data = bytes(outputs[at]["data"] if outputs[at]["data"] is not None else b"")
+    if data and (start := tail.rfind(data)) >= 0:
+        other, hole = (~np.frombuffer(data, np.uint8)).tobytes(), slice(start, start + len(data))
+        with suppress(Unreadable, LookupError, TypeError):
+            if bytes(read_response(tail[:start] + other + tail[hole.stop :])["outputs"][at]["data"]) == other:
+                return hole
+    return None
+
+
+def _add(mould: Mould, values: Spans, positions: Positions, decoded: Decoded) -> Positions:
+    """Add those that fit the mould, and return their positions."""
+    positions = positions.compress(values.sizes[positions] >= len(mould.tail))
+    tails = values.ends[positions] - len(mould.tail)
+    fit = (values.octets.take(tails[:, None] + mould.fixed) == mould.tail[mould.fixed]).all(axis=1)
+    positions, tails = positions.compress(fit), tails[fit]
+    heads = values.between(values.starts[positions], tails)
+    responses, failed = _parsed(heads)
+    if failed:
+        return _add(mould, values, np.delete(positions, failed), decoded)
+    merged = Response.FromString(bytes(joined(heads).data))
+    if not len(positions) or merged.outputs or merged.raw_output_contents:
+        return positions[:0]
+    for path in decoded.fields:
+        decoded.add_field(path, positions, map(attrgetter(str(path[0])), responses))
+    for path, (hole, tensor) in mould.tensors.items():
+        packed = values.between(tails + hole.start, tails + hole.stop)
+        decoded.add_packed(path, positions, packed, tensor.dtype, tensor.shape)
+    return positions
+
+
+def _parsed(heads: Spans) -> tuple[Any, list[int]]:
+    """In one call, unless any is at fault; and the positions of those that are."""
+    varints = heads.sizes[:, None] >> np.arange(0, 28, 7) & 127 | [128, 128, 128, 0]
+    lengths = Spans(varints.astype(np.uint8).ravel().data, 4 * np.arange(len(heads)), np.full(len(heads), 4))
+    try:
+        return Responses.FromString(bytes(joined(b"\x0a", lengths, heads).data)).items, []
+    except DecodeError:
+        return each(Response.FromString, heads, (DecodeError,), None)
