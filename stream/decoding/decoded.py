@@ -1,9 +1,10 @@
 """A batch after decoding: a column for each path that some monitor reads."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, repeat
+from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,7 @@ class Decoded:
         if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
             column[positions[0] : positions[-1] + 1] = values
         else:
-            for at, value in zip(positions.tolist(), values, strict=True):
-                column[at] = value
+            deque(map(setitem, repeat(column), positions.tolist(), values), maxlen=0)
 
     def add_values(self, path: Path, positions: Positions, values: list[Any]) -> None:
         """Put what was found at an array path through the shape step: together those that are alike."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from stream.decoding.faults import MAX_MESSAGE_BYTES
 from stream.decoding.json_arrays import number_rows
 from stream.files.layout import Layout
 from stream.spans import Positions, Spans, joined
+
+_TALL = 64  # rows, from which cutting out one column is quicker than splitting all
 
 
 class Grid(Mapping[str, tuple[str, ...]]):
@@ -50,8 +53,11 @@ class Grid(Mapping[str, tuple[str, ...]]):
         return rows if rows is not None and rows.shape[1] == len(names) else None
 
     def __getitem__(self, name: str) -> tuple[str, ...]:
-        cells = self._cells(self._text, place := self._layout.places[name], place)
-        return self._layout.spelled(str(joined(cells, b"\n").data, "utf-8").split("\n")[:-1])
+        place, width = self._layout.places[name], len(self._layout.names)
+        if len(self._ends) < _TALL * width:
+            return self._layout.spelled(self._all_cells[place + 1 : -1 : width])
+        cells = joined(self._cells(self._text, place, place), b"\n")
+        return self._layout.spelled(str(cells.data, "utf-8").split("\n")[:-1])
 
     def __contains__(self, name: object) -> bool:
         return name in self._layout.places
@@ -61,6 +67,10 @@ class Grid(Mapping[str, tuple[str, ...]]):
 
     def __len__(self) -> int:
         return len(self._layout.places)
+
+    @cached_property
+    def _all_cells(self) -> list[str]:
+        return self._text.decode().replace("\n", self._layout.delimiter).split(self._layout.delimiter)
 
     def _cells(self, text: bytes, first: int, last: int) -> Spans:
         width = len(self._layout.names)

@@ -115,7 +115,7 @@ def _listed(column: Column) -> list[Any]:
 
 
 def _typed(cell: Any) -> Any:
-    for number in (int, float) if isinstance(cell, str) else ():
+    for number in (int, float)["." in cell :] if isinstance(cell, str) else ():
         try:
             return number(cell)
         except ValueError:
