@@ -36,16 +36,21 @@ def new_topic(broker: str, partitions: int = 4) -> str:
 
 def fill(python: Path, broker: str, values: Iterable[bytes], *, partitions: int = 4, batch: int = 100) -> str:
     """A new topic, written by librdkafka with at most `batch` records in a producer batch."""
-    topic = new_topic(broker, partitions)
-    script = Path(__file__).parent / "peers" / "fill.py"
-    with subprocess.Popen(
-        [python, script, broker, topic, str(partitions), str(batch)], stdin=subprocess.PIPE
-    ) as writer:
+    feed(python, broker, topic := new_topic(broker, partitions), values, partitions=partitions, batch=batch)
+    return topic
+
+
+def feed(
+    python: Path, broker: str, topic: str, values: Iterable[bytes], *, partitions: int, batch: int = 10_000,
+    per_second: int = 0,
+) -> None:  # fmt: skip
+    """As fast as it can, or at a rate."""
+    script, numbers = Path(__file__).parent / "peers" / "fill.py", map(str, (partitions, batch, per_second))
+    with subprocess.Popen([python, script, broker, topic, *numbers], stdin=subprocess.PIPE) as writer:
         values = iter(values)
         while chunk := list(itertools.islice(values, 100)):
             writer.stdin.write(b"".join(len(value).to_bytes(4) + value for value in chunk))
     assert writer.returncode == 0
-    return topic
 
 
 def peers_python() -> Path:

@@ -1,20 +1,23 @@
 """What a worker costs and how quickly it acts, on a real broker.
 
-python benchmarks/worker.py [help|judge|idle|latency|takeover|memory ...]
+python benchmarks/worker.py [help|judge|idle|latency|steady|takeover|memory ...]
 """
 
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import rig
-from outputs import FIELDS, START_MS
+from outputs import FIELDS, START_MS, outputs
 
 from monitors.events import Events
 from stream.alerts.subscribe import subscribe
@@ -110,6 +113,27 @@ def latency() -> None:
             )
 
 
+def steady() -> None:
+    """Live traffic that never pauses, read by a worker and by the tuned script at once."""
+    python, peers = rig.peers_python(), Path(__file__).parent / "peers"
+    for per_second, lanes in (100, 4), (5000, 4), (50_000, 4), (5000, 64):
+        topic_of = partial(rig.new_topic, partitions=lanes)
+        with deployment(topic_of, segment_by=["model"]) as (broker, topic, config), ExitStack() as stack:
+            worker = stack.enter_context(rig.Worker(config))
+            script = psutil.Popen([python, peers / "consumers.py", "tuned", broker, topic, str(10**9)])
+            stack.callback(script.kill)
+            values, options = outputs(25 * per_second, 10), {"partitions": lanes, "per_second": per_second}
+            (
+                feeder := threading.Thread(target=partial(rig.feed, python, broker, topic, values, **options))
+            ).start()
+            time.sleep(10)
+            worker.cpu_percent(), script.cpu_percent()
+            time.sleep(12)
+            shares = f"worker {worker.cpu_percent():.1f}%, tuned script {script.cpu_percent():.1f}% of a core"
+            feeder.join()
+            print(f"{per_second:,} events a second on {lanes} partitions: {shares}")
+
+
 def takeover() -> None:
     with deployment() as (broker, topic, config), ExitStack() as stack:
         (traffic := rig.Traffic(broker, topic, per_second=2000, cycle=20_000)).start()
@@ -157,7 +181,7 @@ def memory(count: int = 50_000_000) -> None:
 
 if __name__ == "__main__":
     measures = {"help": help_time} | {
-        each.__name__: each for each in (judge, idle, latency, takeover, memory)
+        each.__name__: each for each in (judge, idle, latency, steady, takeover, memory)
     }
     for name in sys.argv[1:] or measures:
         measures[name]()

@@ -23,7 +23,7 @@ class _Selector(selectors.DefaultSelector):
         return super().get_key(fileobj if fileobj.fileno() < 0 else fileobj.fileno())
 
 
-def consumer(kafka: KafkaConfig, **overrides: Any) -> KafkaConsumer:
+def consumer(kafka: KafkaConfig, kind: Any = KafkaConsumer, **overrides: Any) -> KafkaConsumer:
     """Reads committed records only, and commits nothing by itself. In a group, it needs its own thread."""
     defaults = {
         "isolation_level": "read_committed",
@@ -34,7 +34,7 @@ def consumer(kafka: KafkaConfig, **overrides: Any) -> KafkaConsumer:
         "metadata_max_age_ms": 5000,
         "metrics_enabled": False,
     }
-    client = _connect(KafkaConsumer, kafka, defaults | overrides)
+    client = _connect(kind, kafka, defaults | overrides)
     cures.finish_every_join(client)
     return client
 

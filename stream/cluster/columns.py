@@ -2,9 +2,13 @@
 
 kafka-python keeps the protocol, the groups and the fetching. Only its last step, which makes an object
 for each record, is replaced. A test holds the result equal to the public `poll()`.
+
+A fetch costs as much as several thousand short events, so fetches are made large: in a backlog by their
+size, and on a live topic by letting records gather.
 """
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -20,15 +24,67 @@ from stream.turns import turn
 
 FETCH_BYTES, LEAST_LANE_BYTES = 16 << 20, 1 << 20  # for all partitions together, and for one
 LANE_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one lane and of all
+QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
+PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon
+
+
+class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
+    """Read it with `fetch`, not with `poll`."""
+
+    def __init__(self, *, shares: int | None = None, gather_ms: int = 0, **settings: Any) -> None:
+        """With `shares`, the lanes times the monitors that hold their events, it sizes fetches by records."""
+        sizes = {"fetch_max_bytes": FETCH_BYTES, "max_partition_fetch_bytes": LEAST_LANE_BYTES}
+        super().__init__(**sizes | settings)
+        self._shares, self._gather_ms, self._busy_until = shares, gather_ms, 0.0
+        self._fetcher.PartitionRecords = partial(_Columns, self._unpacked)
+        leave_records_in_place()
+
+    def fetch(self, *, timeout_ms: int) -> list[Messages]:
+        """What has arrived. More is asked for at once, so that the broker works while the caller does."""
+        self._pace()
+        fetched = [messages for run in self.poll(timeout_ms).values() for messages in run]
+        if fetched:
+            self._fetcher.send_fetches()
+        return fetched
+
+    def read_only(self, partitions: Collection[int]) -> None:
+        """Pause every assigned partition but these."""
+        assigned = self.assignment()
+        self.pause(*(tp for tp in assigned if tp.partition not in partitions))
+        self.resume(*(tp for tp in assigned if tp.partition in partitions))
+
+    def _unpacked(self, last: Unpacked) -> None:
+        if self._shares:  # ask for as much as is then unpacked at once
+            records = min(LANE_RECORDS, ALL_RECORDS // self._shares)
+            times = min(
+                records / max(len(last.messages.values), 1), MAX_UNPACKED / max(last.unpacked_bytes, 1)
+            )
+            size = min(max(int(times * last.fetched_bytes), LEAST_LANE_BYTES), FETCH_BYTES)
+            self._fetcher.config["max_partition_fetch_bytes"] = size
+        if self._gather_ms:  # `poll` asks for more before it returns
+            self._busy_until = time.monotonic() + QUIET_MS / 1000
+            self._pace()
+
+    def _pace(self) -> None:
+        settings = self._fetcher.config
+        if self._gather_ms and time.monotonic() < self._busy_until:
+            wait_ms, enough = self._gather_ms, settings["max_partition_fetch_bytes"] // 2
+        else:
+            wait_ms, enough = PAUSED_MS if self.paused() else QUIET_MS, 1
+        settings.update(fetch_max_wait_ms=wait_ms, fetch_min_bytes=enough)
+
+
+def column_consumer(kafka: KafkaConfig, **settings: Any) -> ColumnConsumer:
+    consumer: ColumnConsumer = clients.consumer(kafka, ColumnConsumer, **settings)
+    return consumer
 
 
 class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
     def __init__(
-        self, settings: dict[str, Any], lanes: int | None, offset: int, tp: TopicPartition, records: Any,
-        **options: Any,
-    ) -> None:  # fmt: skip
+        self, tell: Callable[[Unpacked], None], offset: int, tp: TopicPartition, records: Any, **options: Any
+    ) -> None:
         super().__init__(offset, tp, records, **options)
-        self._settings, self._lanes, self._records = settings, lanes, records
+        self._tell, self._records = tell, records
 
     def take(self, n: int | None = None) -> list[Messages]:
         self.bytes_read = self._records.size_in_bytes()  # sends the partition to the back of the queue
@@ -43,50 +99,5 @@ class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
                 aborted=[(txn.producer_id, txn.first_offset) for txn in self.aborted_transactions],
             )
         self.next_fetch_offset, self.leader_epoch = unpacked.messages.next, unpacked.leader_epoch
-        if self._lanes:
-            self._settings["max_partition_fetch_bytes"] = _lane_bytes(unpacked, self._lanes)
+        self._tell(unpacked)
         return [unpacked.messages]
-
-
-def _lane_bytes(last: Unpacked, lanes: int) -> int:
-    """As much as is then unpacked at once. Each piece costs as much as a thousand short events."""
-    records = min(LANE_RECORDS, ALL_RECORDS // lanes)
-    times = min(records / max(len(last.messages.values), 1), MAX_UNPACKED / max(last.unpacked_bytes, 1))
-    return min(max(int(times * last.fetched_bytes), LEAST_LANE_BYTES), FETCH_BYTES)
-
-
-def column_consumer(kafka: KafkaConfig, *, lanes: int | None = None, **overrides: Any) -> KafkaConsumer:
-    """A consumer of one topic, to be read with `fetch`. Given its `lanes`, it fits fetches to its records."""
-    consumer = clients.consumer(
-        kafka, fetch_max_bytes=FETCH_BYTES, max_partition_fetch_bytes=LEAST_LANE_BYTES, **overrides
-    )
-    consumer._fetcher.PartitionRecords = partial(_Columns, consumer._fetcher.config, lanes)
-    leave_records_in_place()
-    return consumer
-
-
-def fetch(consumer: KafkaConsumer, *, timeout_ms: int) -> list[Messages]:
-    """What has arrived, and then ask for more, so that the broker works while the caller does."""
-    fetched = [messages for run in consumer.poll(timeout_ms).values() for messages in run]
-    if fetched:
-        _pace(consumer, busy=True)
-        consumer._fetcher.send_fetches()
-    _pace(consumer, busy=False)
-    return fetched
-
-
-def _pace(consumer: KafkaConsumer, *, busy: bool) -> None:
-    """On a busy topic, let records gather for a moment: a fetch costs as much as a thousand events.
-
-    A resumed partition waits for the others' fetch to return, so that wait is short while any is paused.
-    """
-    wait_ms = 20 if consumer.paused() else 100 if busy else 1000
-    consumer._fetcher.config.update(fetch_max_wait_ms=wait_ms, fetch_min_bytes=256 << 10 if busy else 1)
-
-
-def read_only(consumer: KafkaConsumer, partitions: Collection[int]) -> None:
-    """Pause every assigned partition but these."""
-    assigned = consumer.assignment()
-    consumer.pause(*(tp for tp in assigned if tp.partition not in partitions))
-    consumer.resume(*(tp for tp in assigned if tp.partition in partitions))
-    _pace(consumer, busy=False)

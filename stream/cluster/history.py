@@ -12,7 +12,7 @@ from kafka import TopicPartition
 from monitors.strict import duration_ms
 from stream.clock import now_ms
 from stream.cluster import clients
-from stream.cluster.columns import column_consumer, fetch, read_only
+from stream.cluster.columns import column_consumer
 from stream.cluster.failures import Unavailable, explained
 from stream.cluster.topics import partition_count
 from stream.config.kafka import KafkaConfig
@@ -68,7 +68,7 @@ class History:
             count = partition_count(admin, topic, needs={"READ"})
         if not count:
             raise Failure(f"topic {topic!r} does not exist on {','.join(kafka.bootstrap_servers)}")
-        self._consumer = column_consumer(kafka, lanes=count)
+        self._consumer = column_consumer(kafka, shares=count)
         with explained(self._consumer):
             self._consumer.assign([TopicPartition(topic, lane) for lane in range(count)])
             self.lanes = self._spans(start, end, last)  # the offsets to read, by partition
@@ -97,11 +97,11 @@ class History:
     def read(self, lanes: Collection[int]) -> list[Messages]:
         """The next messages of some of these lanes; none only if all of them are finished."""
         wanted = self.unread.keys() & lanes
-        read_only(self._consumer, wanted)
+        self._consumer.read_only(wanted)
         deadline = time.monotonic() + 4 * clients.TIMEOUT_S
         with explained(self._consumer):
             while wanted:
-                if fetched := fetch(self._consumer, timeout_ms=1000):
+                if fetched := self._consumer.fetch(timeout_ms=1000):
                     return [self._within_span(messages) for messages in fetched]
                 if lost := [lane for lane in wanted if self._position(lane) >= self.unread[lane].stop]:
                     return [

@@ -17,7 +17,7 @@ from monitors.monitor import Verdict
 from monitors.window import Window
 from stream.cluster import clients, cures
 from stream.cluster.checkpoints import take_over
-from stream.cluster.columns import column_consumer, fetch, read_only
+from stream.cluster.columns import column_consumer
 from stream.cluster.failures import explained
 from stream.cluster.outbox import Outbox
 from stream.cluster.topics import checkpoint_topic, ensure, output_topics, partition_count
@@ -111,8 +111,8 @@ class Term:
         live, merge = self._live, self._live.judge.merge
         if (lanes := cures.incarnation(self._consumer, self._source.scores_topic)[1]) > len(self._assigned):
             self._assign(lanes)
-        read_only(self._consumer, merge.hungry())
-        fetched = fetch(self._consumer, timeout_ms=100 if self._alerts else 1000)
+        self._consumer.read_only(merge.hungry())
+        fetched = self._consumer.fetch(timeout_ms=100 if self._alerts else 1000)
         with turn():
             for records in fetched:
                 live.read(records)

@@ -10,7 +10,10 @@ from monitors.events import NO_TIME
 from stream.judging.merge import GRACE_MS
 
 HEARTBEAT_MS = 5000
-BUSY_PROBE_MS, QUIET_PROBE_MS = 200, 1000
+# A live topic's records gather for this long, and writing and probing keep that beat. A slower one would cost
+# less, but behind another worker's quiet lane an alert takes two beats and the grace, and is due within 2 s.
+GATHER_MS = 350
+BUSY_PROBE_MS, QUIET_PROBE_MS = GATHER_MS + 50, 1000
 BLIND_MS = 4000  # probes this far apart mean that the broker, or this worker, was away
 OPEN_TRANSACTION_MS = 60_000
 
@@ -40,10 +43,14 @@ class Marks:
             state.stamp, state.moved = stamp, True
         self._note_change(now_ms)
 
-    def wait_ms(self, now_ms: int, *, behind: bool = False) -> int:
-        """How long until the next probe is due. Behind a backlog, no event is fresh enough to hurry for."""
-        every_ms = BUSY_PROBE_MS if self._changes and not behind else QUIET_PROBE_MS
+    def wait_ms(self, now_ms: int, *, holding: bool = False) -> int:
+        """How long the next probe can wait, and with it any blocks that the scorer is holding."""
+        every_ms = BUSY_PROBE_MS if self._changes or holding else QUIET_PROBE_MS
         return max(0, self._probed_ms + every_ms - now_ms)
+
+    def due_after_fetch(self, now_ms: int, *, behind: bool) -> bool:
+        """A probe comes a little early, to follow a fetch. In a backlog, no event is worth hurrying for."""
+        return now_ms - self._probed_ms >= (QUIET_PROBE_MS if behind else GATHER_MS - 100)
 
     def probe(self, time_ms: int, ends: dict[int, int], positions: dict[int, int]) -> dict[int, int]:
         """The marks to send, by lane. `ends` are all partitions' high watermarks, fetched after `time_ms`.

@@ -10,7 +10,7 @@ from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, 
 
 from stream.clock import now_ms
 from stream.cluster import clients, cures
-from stream.cluster.columns import column_consumer, fetch
+from stream.cluster.columns import column_consumer
 from stream.cluster.failures import Unavailable
 from stream.cluster.outbox import Outbox
 from stream.config.deployment import Config, Source
@@ -22,7 +22,7 @@ from stream.scoring.parcel import Parcel, to_records
 from stream.scoring.scorer import Scored, Scorer
 from stream.turns import turn
 from stream.worker.dead_letters import DeadLetters
-from stream.worker.marks import Marks
+from stream.worker.marks import GATHER_MS, Marks
 from stream.worker.shift import RETRY_S, BeginAgain, Shift
 from stream.worker.start import Layout, Preparation
 from stream.worker.vitals import SourceVitals
@@ -61,11 +61,9 @@ class Scoring:
         self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
         self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
         self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
-        self._consumer = shift.keep(
-            column_consumer(
-                config.kafka, lanes=layout.lanes * len(source.monitors), group_id=source.scorers_group
-            )
-        )
+        shares, group = layout.lanes * len(source.monitors), source.scorers_group
+        self._consumer = column_consumer(config.kafka, shares=shares, gather_ms=GATHER_MS, group_id=group)
+        shift.keep(self._consumer)
         self._rebalances, self._marks = _Rebalances(), Marks()
         self._consumer.subscribe([source.topic], listener=self._rebalances)
         self._held: dict[int, list[Block]] = {}
@@ -75,7 +73,7 @@ class Scoring:
 
     def work(self) -> None:
         while self._shift.going():
-            fetched = fetch(self._consumer, timeout_ms=self._marks.wait_ms(now_ms()))
+            fetched = self._consumer.fetch(timeout_ms=self._wait_ms())
             if self._rebalances.happened:
                 self._take_lanes()
                 continue
@@ -84,9 +82,8 @@ class Scoring:
                 self._hold(messages, self._score(messages))
             if not self._shift.going():  # no mark may pass what was fetched and left
                 break
-            behind = any(map(self._has_more, fetched))
-            due = not self._marks.wait_ms(now_ms(), behind=behind)
-            if due or not behind or self._held_events() > HELD_EVENTS:
+            due = self._is_due(fetched)
+            if due or self._held_events() > HELD_EVENTS:
                 self._write()
             if due:
                 self._mark_idle_lanes()
@@ -97,6 +94,14 @@ class Scoring:
                 self._commit_at, self._next = time.monotonic() + COMMIT_EVERY_S, {}
         with suppress(errors.KafkaError):  # the judge drops what the next scorer repeats
             self._consumer.commit(self._offsets(), timeout_ms=2000)
+
+    def _wait_ms(self) -> int:
+        return self._marks.wait_ms(now_ms(), holding=bool(self._held))
+
+    def _is_due(self, fetched: list[Messages]) -> bool:
+        if fetched:
+            return self._marks.due_after_fetch(now_ms(), behind=any(map(self._has_more, fetched)))
+        return not self._wait_ms()
 
     def _take_lanes(self) -> None:
         """Start each lane at its committed offset, unless that was for an earlier topic of this name."""
@@ -135,7 +140,7 @@ class Scoring:
         )
 
     def _hold(self, messages: Messages, scored: Scored) -> None:
-        """While there is a backlog, a lane's blocks are written several as one."""
+        """A lane's blocks are written together, with the next probe."""
         held = self._held.get(messages.partition)
         if held and held[-1].next != messages.first:  # the judge must see that offsets are missing
             self._write()
@@ -187,6 +192,8 @@ class Scoring:
         self._marks.resumed &= not (marks or self._next)
 
     def _position(self, partition: TopicPartition) -> int:
+        if partition.partition in self._next:  # quicker than asking the client
+            return self._next[partition.partition]
         if (position := self._consumer.position(partition, timeout_ms=PROBE_TIMEOUT_MS)) is None:
             raise Unavailable(f"partition {partition.partition} of {partition.topic} has no leader")
         return int(position)

@@ -1,5 +1,8 @@
 """Columns equal the client's public `poll()`, on a real broker."""
 
+import time
+from contextlib import closing
+
 import numpy as np
 import pytest
 from kafka import KafkaConsumer, TopicPartition
@@ -7,6 +10,7 @@ from kafka.errors import CorruptRecordError
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from stream.cluster import batches, clients
+from stream.cluster.columns import column_consumer
 from stream.cluster.history import Bound, History, parse_bound
 from stream.errors import BadUsage, Failure
 from tests.live import create_topic, eventually, produce
@@ -77,6 +81,29 @@ def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     sizes = [sum(map(len, messages.values)) for messages in History(kafka, name)]
     assert sum(sizes) == 48_000_000
     assert max(sizes) < 2 * batches.MAX_UNPACKED
+
+
+def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker, kafka, name):
+    create_topic(broker, name)
+    fetches = []
+    with (
+        closing(clients.producer(kafka)) as producer,
+        closing(column_consumer(kafka, gather_ms=500)) as consumer,
+    ):
+        consumer.assign([TopicPartition(name, 0)])
+        started = time.monotonic()
+        while time.monotonic() < started + 2:
+            producer.send(name, b"x").get(10)
+            time.sleep(0.02)  # the answer to a fetch that does not wait has arrived by now
+            fetches += consumer.fetch(timeout_ms=0)
+    assert 2 <= len(fetches) <= 7
+
+
+@pytest.mark.parametrize(("size", "least", "most"), [(50, 30_000, 41_000), (5000, 2500, 3400)])
+def test_fetches_grow_to_a_number_of_records_or_of_bytes(broker, kafka, name, size, least, most):
+    create_topic(broker, name)
+    produce(broker, name, [b"x" * size] * (2 * most), batch_size=50_000)
+    assert least < max(len(messages.values) for messages in History(kafka, name)) < most
 
 
 def test_aborted_and_open_transactions_are_left_out(broker, kafka, name):

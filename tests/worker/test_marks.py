@@ -28,7 +28,7 @@ def test_marks_follow_another_scorers_event_and_then_slow_to_a_heartbeat():
     while now < T + 20_000:
         sent += marks.probe(now, {0: 0, 1: int(now > T + 9000)}, {0: 0}).values()
         now += marks.wait_ms(now)
-    assert [time - T for time in sent] == [0, 1200, 2000, 7000, 11_200, 12_000, 17_000]
+    assert [time - T for time in sent] == [0, 1200, 2000, 7200, 10_400, 11_200, 16_400]
 
 
 def test_a_lane_stalls_after_a_minute_short_of_its_watermark():
@@ -43,3 +43,12 @@ def test_a_long_wait_between_probes_counts_as_an_outage():
         marks.resumed = False
         marks.probe(now, {}, {})
         assert marks.resumed == resumed
+
+
+def test_held_blocks_go_out_within_a_beat_or_in_a_backlog_within_a_second():
+    marks = marks_of(0)
+    for now in range(T, T + 10_001, 1000):
+        marks.probe(now, {0: 0}, {0: 0})
+    assert (marks.wait_ms(now), marks.wait_ms(now, holding=True)) == (1000, 400)
+    assert [marks.due_after_fetch(now + ms, behind=False) for ms in (100, 350)] == [False, True]
+    assert [marks.due_after_fetch(now + ms, behind=True) for ms in (350, 1000)] == [False, True]
