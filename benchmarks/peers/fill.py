@@ -21,7 +21,7 @@ while size := read(4):
         except BufferError:
             producer.poll(0.05)
     index += 1
-    if per_second and index > per_second * (time.monotonic() - started):
+    if per_second and (early_s := index / per_second - (time.monotonic() - started)) > 0:
         producer.poll(0)
-        time.sleep(0.002)
+        time.sleep(max(early_s, 0.002))
 sys.exit(producer.flush(600))

@@ -31,16 +31,17 @@ PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so 
 class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
     """Read it with `fetch`, not with `poll`."""
 
-    def __init__(self, *, shares: int | None = None, gather_ms: int = 0, **settings: Any) -> None:
+    def __init__(self, *, shares: int | None = None, **settings: Any) -> None:
         """With `shares`, the lanes times the monitors that hold their events, it sizes fetches by records."""
         sizes = {"fetch_max_bytes": FETCH_BYTES, "max_partition_fetch_bytes": LEAST_LANE_BYTES}
         super().__init__(**sizes | settings)
-        self._shares, self._gather_ms, self._busy_until = shares, gather_ms, 0.0
+        self._shares, self._gather_ms, self._busy_until = shares, 0, 0.0
         self._fetcher.PartitionRecords = partial(_Columns, self._unpacked)
         leave_records_in_place()
 
-    def fetch(self, *, timeout_ms: int) -> list[Messages]:
+    def fetch(self, *, timeout_ms: int, gather_ms: int = 0) -> list[Messages]:
         """What has arrived. More is asked for at once, so that the broker works while the caller does."""
+        self._gather_ms = gather_ms
         self._pace()
         fetched = [messages for run in self.poll(timeout_ms).values() for messages in run]
         if fetched:

@@ -10,10 +10,10 @@ from monitors.events import NO_TIME
 from stream.judging.merge import GRACE_MS
 
 HEARTBEAT_MS = 5000
-# A live topic's records gather for this long, and writing and probing keep that beat. A slower one would cost
-# less, but behind another worker's quiet lane an alert takes two beats and the grace, and is due within 2 s.
-GATHER_MS = 350
-BUSY_PROBE_MS, QUIET_PROBE_MS = GATHER_MS + 50, 1000
+# A live topic's records gather for a beat, which writing and probing keep too. Each beat has a cost for every
+# lane. But an alert is due within 2 s, and behind a quiet lane it takes two beats and the grace.
+QUICK_BEAT_MS, SLOW_BEAT_MS, QUIET_PROBE_MS = 350, 700, 1000
+BRISK = 4  # records a beat in every lane, from which none is waited for and the beat is slow
 BLIND_MS = 4000  # probes this far apart mean that the broker, or this worker, was away
 OPEN_TRANSACTION_MS = 60_000
 
@@ -29,6 +29,7 @@ class _Lane:
 class Marks:
     def __init__(self) -> None:
         self.resumed = True  # the next parcel follows a time in which the source could not be seen
+        self.beat_ms = QUICK_BEAT_MS
         self._lanes: dict[int, _Lane] = {}
         self._ends: dict[int, int] = {}
         self._probed_ms = 0
@@ -45,12 +46,12 @@ class Marks:
 
     def wait_ms(self, now_ms: int, *, holding: bool = False) -> int:
         """How long the next probe can wait, and with it any blocks that the scorer is holding."""
-        every_ms = BUSY_PROBE_MS if self._changes or holding else QUIET_PROBE_MS
+        every_ms = self.beat_ms + 50 if self._changes or holding else QUIET_PROBE_MS
         return max(0, self._probed_ms + every_ms - now_ms)
 
     def due_after_fetch(self, now_ms: int, *, behind: bool) -> bool:
         """A probe comes a little early, to follow a fetch. In a backlog, no event is worth hurrying for."""
-        return now_ms - self._probed_ms >= (QUIET_PROBE_MS if behind else GATHER_MS - 100)
+        return now_ms - self._probed_ms >= (QUIET_PROBE_MS if behind else self.beat_ms - 100)
 
     def probe(self, time_ms: int, ends: dict[int, int], positions: dict[int, int]) -> dict[int, int]:
         """The marks to send, by lane. `ends` are all partitions' high watermarks, fetched after `time_ms`.
@@ -60,6 +61,10 @@ class Marks:
         self.resumed |= time_ms - self._probed_ms > BLIND_MS
         if ends != self._ends:
             self._note_change(time_ms)
+        brisk = all(end - self._ends.get(lane, end) >= BRISK for lane, end in ends.items())
+        self.beat_ms = (
+            SLOW_BEAT_MS if brisk and all(lane.moved for lane in self._lanes.values()) else QUICK_BEAT_MS
+        )
         self._probed_ms, self._ends = time_ms, ends
         marks = {}
         for number, lane in self._lanes.items():

@@ -22,7 +22,7 @@ from stream.scoring.parcel import Parcel, to_records
 from stream.scoring.scorer import Scored, Scorer
 from stream.turns import turn
 from stream.worker.dead_letters import DeadLetters
-from stream.worker.marks import GATHER_MS, Marks
+from stream.worker.marks import Marks
 from stream.worker.shift import RETRY_S, BeginAgain, Shift
 from stream.worker.start import Layout, Preparation
 from stream.worker.vitals import SourceVitals
@@ -61,9 +61,10 @@ class Scoring:
         self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
         self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
         self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
-        shares, group = layout.lanes * len(source.monitors), source.scorers_group
-        self._consumer = column_consumer(config.kafka, shares=shares, gather_ms=GATHER_MS, group_id=group)
-        shift.keep(self._consumer)
+        shares = layout.lanes * len(source.monitors)
+        self._consumer = shift.keep(
+            column_consumer(config.kafka, shares=shares, group_id=source.scorers_group)
+        )
         self._rebalances, self._marks = _Rebalances(), Marks()
         self._consumer.subscribe([source.topic], listener=self._rebalances)
         self._held: dict[int, list[Block]] = {}
@@ -73,7 +74,7 @@ class Scoring:
 
     def work(self) -> None:
         while self._shift.going():
-            fetched = self._consumer.fetch(timeout_ms=self._wait_ms())
+            fetched = self._consumer.fetch(timeout_ms=self._wait_ms(), gather_ms=self._marks.beat_ms)
             if self._rebalances.happened:
                 self._take_lanes()
                 continue

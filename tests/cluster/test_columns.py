@@ -88,14 +88,14 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
     fetches = []
     with (
         closing(clients.producer(kafka)) as producer,
-        closing(column_consumer(kafka, gather_ms=500)) as consumer,
+        closing(column_consumer(kafka)) as consumer,
     ):
         consumer.assign([TopicPartition(name, 0)])
         started = time.monotonic()
         while time.monotonic() < started + 2:
             producer.send(name, b"x").get(10)
             time.sleep(0.02)  # the answer to a fetch that does not wait has arrived by now
-            fetches += consumer.fetch(timeout_ms=0)
+            fetches += consumer.fetch(timeout_ms=0, gather_ms=500)
     assert 2 <= len(fetches) <= 7
 
 

@@ -52,3 +52,12 @@ def test_held_blocks_go_out_within_a_beat_or_in_a_backlog_within_a_second():
     assert (marks.wait_ms(now), marks.wait_ms(now, holding=True)) == (1000, 400)
     assert [marks.due_after_fetch(now + ms, behind=False) for ms in (100, 350)] == [False, True]
     assert [marks.due_after_fetch(now + ms, behind=True) for ms in (350, 1000)] == [False, True]
+
+
+def test_the_beat_is_slow_only_while_no_lane_of_any_scorer_is_waited_for():
+    marks, beats = marks_of(0), []
+    for turn, (stamp, other_end) in enumerate([(1, 0), (2, 9), (3, 18), (4, 19), (5, 28), (5, 37)]):
+        marks.wrote(0, stamp=stamp, now_ms=T + turn)
+        marks.probe(T + turn, {0: 9 * turn, 1: other_end}, {0: 9 * turn})
+        beats.append(marks.beat_ms)
+    assert beats == [350, 700, 700, 350, 700, 350]
