@@ -34,19 +34,21 @@ def new_topic(broker: str, partitions: int = 4) -> str:
     return topic.name
 
 
-def fill(python: Path, broker: str, values: Iterable[bytes], *, partitions: int = 4, batch: int = 100) -> str:
-    """A new topic, written by librdkafka with at most `batch` records in a producer batch."""
-    feed(python, broker, topic := new_topic(broker, partitions), values, partitions=partitions, batch=batch)
+def fill(
+    python: Path, broker: str, values: Iterable[bytes], *, partitions: int = 4, **options: object
+) -> str:
+    """A new topic, fed with the values."""
+    feed(python, broker, topic := new_topic(broker, partitions), values, partitions=partitions, **options)
     return topic
 
 
 def feed(
-    python: Path, broker: str, topic: str, values: Iterable[bytes], *, partitions: int, batch: int = 10_000,
-    per_second: int = 0,
+    python: Path, broker: str, topic: str, values: Iterable[bytes], *, partitions: int, batch: int = 100,
+    per_second: int = 0, codec: str = "none",
 ) -> None:  # fmt: skip
-    """As fast as it can, or at a rate."""
+    """By librdkafka, with at most `batch` records in a producer batch; as fast as it can, or at a rate."""
     script, numbers = Path(__file__).parent / "peers" / "fill.py", map(str, (partitions, batch, per_second))
-    with subprocess.Popen([python, script, broker, topic, *numbers], stdin=subprocess.PIPE) as writer:
+    with subprocess.Popen([python, script, broker, topic, *numbers, codec], stdin=subprocess.PIPE) as writer:
         values = iter(values)
         while chunk := list(itertools.islice(values, 100)):
             writer.stdin.write(b"".join(len(value).to_bytes(4) + value for value in chunk))

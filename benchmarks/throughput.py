@@ -44,6 +44,7 @@ class Case:
     peers: tuple[str, ...] = ()
     batch: int = 100
     partitions: int = 4
+    codec: str = "none"
 
 
 def json_of(classes: int, **options: float) -> Callable[[int], Iterator[bytes]]:
@@ -73,6 +74,10 @@ WIDE = {
     "k32000": Case(4000, json_of(32_000), peers=("tuned",)),
     "1-partition": Case(3_000_000, json_of(10), peers=("tuned",), partitions=1, batch=1000),
     "64-partitions": Case(3_000_000, json_of(10), peers=("tuned",), partitions=64, batch=10),
+    **{
+        codec: Case(2_000_000, json_of(10), peers=("tuned",), batch=20, codec=codec)
+        for codec in ("gzip", "snappy", "lz4", "zstd")
+    },
     "options": Case(
         2_000_000,
         json_of(10),
@@ -158,7 +163,12 @@ def race(name: str, case: Case, *, runs: int, scale: float) -> None:
     costs: dict[str, list[Cost]] = {row: [] for row in contestants}
     with LocalBroker() as broker:
         fill = partial(
-            rig.fill, rig.peers_python(), broker.address, partitions=case.partitions, batch=case.batch
+            rig.fill,
+            rig.peers_python(),
+            broker.address,
+            partitions=case.partitions,
+            batch=case.batch,
+            codec=case.codec,
         )
         few, many = fill(case.values(FEW)), fill(case.values(count))
         for _ in range(runs):

@@ -1,4 +1,4 @@
-"""Produce length-prefixed values from standard input: `fill.py BROKER TOPIC PARTITIONS BATCH PER_SECOND`.
+"""Produce length-prefixed values from standard input: `fill.py BROKER TOPIC PARTITIONS BATCH PER_SECOND CODEC`.
 
 At a rate it lingers 5 ms, as producers do by default. A rate of 0 is as fast as it can.
 """
@@ -8,8 +8,9 @@ import time
 
 from confluent_kafka import Producer
 
-broker, topic, partitions, batch, per_second = sys.argv[1:3] + [int(number) for number in sys.argv[3:]]
+broker, topic, partitions, batch, per_second = sys.argv[1:3] + [int(number) for number in sys.argv[3:6]]
 settings = {"batch.num.messages": batch, "linger.ms": 5 if per_second else 500, "acks": 1}
+settings["compression.type"] = sys.argv[6]
 producer, started = Producer({"bootstrap.servers": broker, **settings}), time.monotonic()
 read, index, start_ms = sys.stdin.buffer.read, 0, round(time.time() * 1000) - 86_400_000
 while size := read(4):

@@ -49,7 +49,7 @@ def _read(values: Spans, positions: Positions, decoded: Decoded, *, wanted: Want
 
 def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
     """None unless every path leads to an output in which the careful path finds nothing wrong."""
-    with suppress(Unreadable, DecodeError, KeyError):
+    with suppress(Unreadable, DecodeError, KeyError, ValueError):
         whole = Response.FromString(value)
         tail = Response(
             outputs=whole.outputs, raw_output_contents=whole.raw_output_contents

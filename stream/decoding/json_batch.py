@@ -47,7 +47,7 @@ class JsonReader:
 
     def _sampled(self, samples: Spans) -> list[Layout]:
         for at, value in enumerate(samples):
-            with suppress(Unreadable, Unsuited, KeyError):
+            with suppress(Unreadable, Unsuited, KeyError, ValueError, RecursionError):
                 sample, alone = read_json(value or b""), samples[at : at + 1]
                 whole = Layout(self._wanted, sample)
                 if (arrays := middle_arrays(alone)).sizes[0] < 0:

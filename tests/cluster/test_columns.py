@@ -103,7 +103,9 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
 def test_fetches_grow_to_a_number_of_records_or_of_bytes(broker, kafka, name, size, least, most):
     create_topic(broker, name)
     produce(broker, name, [b"x" * size] * (2 * most), batch_size=50_000)
-    assert least < max(len(messages.values) for messages in History(kafka, name)) < most
+    largest = max((messages.values for messages in History(kafka, name)), key=len)
+    assert least < len(largest) < most
+    assert not isinstance(largest.data.obj, bytes)  # it is still in the buffer that the socket filled
 
 
 def test_aborted_and_open_transactions_are_left_out(broker, kafka, name):

@@ -123,6 +123,12 @@ def test_an_odd_message_may_be_the_sample(compare, layout):
         compare([json.dumps(each).encode() for each in (odd, document, odd)], settings)
 
 
+@pytest.mark.parametrize("name", ["\ud800", "", '"', 7, None, [0.5] * 400])
+def test_a_sample_may_name_an_earlier_output_anything(compare, name):
+    value = json.dumps({"outputs": [{"name": name}, tensor("z", [1, 2, 3, 4])]}).encode()
+    compare([value] * 3, {"fields": {"logits": "outputs.z"}})
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_one_odd_value_among_alike_ones(compare, layout):
     rng = random.Random(SEED)
