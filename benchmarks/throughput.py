@@ -2,7 +2,8 @@
 
     python benchmarks/throughput.py [--wide | --formats] [--runs 3] [--scale 1] [CASE ...]
 
-Start-up is left out by taking away what the same contestant spends on a topic of a few events.
+Start-up is left out by taking away the CPU time that the same contestant spends on a topic of a few events.
+Its waiting, as for a group, stays in the wall time, since a worker does some of its work meanwhile.
 """
 
 import argparse
@@ -178,7 +179,7 @@ def race(name: str, case: Case, *, runs: int, scale: float) -> None:
                 costs[row].append(
                     Cost(
                         share * (part.cpu_s - start_up.cpu_s),
-                        share * (part.wall_s - start_up.wall_s),
+                        share * (part.wall_s - start_up.cpu_s),
                         part.peak_mb,
                     )
                 )

@@ -1,4 +1,6 @@
-"""Produce length-prefixed values from standard input: `fill.py BROKER TOPIC PARTITIONS BATCH PER_SECOND CODEC`.
+"""Produce length-prefixed values from standard input.
+
+    fill.py BROKER TOPIC PARTITIONS BATCH PER_SECOND CODEC
 
 At a rate it lingers 5 ms, as producers do by default. A rate of 0 is as fast as it can.
 """
