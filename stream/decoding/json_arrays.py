@@ -30,19 +30,25 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def flattened(text: bytes | memoryview) -> memoryview | bytes:
+def flattened(text: bytes | memoryview, *, regular: bool = False) -> memoryview | bytes:
     """The numbers of a JSON array as packed float64; nothing if it holds anything else but masked classes.
+
+    With `regular`, also nothing unless its items are equally long arrays.
 
     >>> np.frombuffer(flattened(b"[[1], -Infinity]")).tolist(), flattened(b"[1e-Infinity]")
     ([1.0, -inf], b'')
     """
     try:
-        return memoryview(_local.parser.parse(text).as_buffer(of_type="d"))
+        return _numbers(_local.parser.parse(text), regular=regular)
     except (ValueError, TypeError, RuntimeError):
         if b"-Infinity" not in (text := bytes(text)):
             return b""
-    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _FENCE)))
+    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _FENCE), regular=regular))
     return np.where(numbers == -_FENCE, -np.inf, numbers).tobytes()
+
+
+def _numbers(array: Any, *, regular: bool) -> memoryview | bytes:
+    return b"" if regular and len(set(map(len, array))) > 1 else memoryview(array.as_buffer(of_type="d"))
 
 
 def middle_arrays(messages: Spans) -> Spans:
@@ -83,14 +89,17 @@ def parse_rows(arrays: Spans) -> Iterator[tuple[Positions, NDArray[np.float64]]]
 def number_rows(insides: Spans) -> NDArray[np.float64] | None:
     """Numbers between commas, with no brackets, as a matrix; None unless they are that and equally many.
 
-    They are parsed in one call, as one long array with a fence after each row.
+    They are parsed in one call: long ones as an array each, and short ones with a fence after each.
     """
     if insides.long:
-        numbers = np.frombuffer(flattened((b",%d," % _FENCE).join([b"[0", *insides.views(), b"0]"])))[2:-1]
-    else:
-        text = joined(b" ", insides, b",%d," % _FENCE).data
-        text[0], text[-1] = b"[]"
-        numbers = np.frombuffer(flattened(text))
+        texts: list[Any] = insides.views()
+        texts[0] = b"[[%b" % texts[0]
+        texts[-1] = b"%b]]" % texts[-1]
+        numbers = np.frombuffer(flattened(b"],[".join(texts), regular=True))
+        return numbers.reshape(len(insides), -1) if len(numbers) else None
+    text = joined(b" ", insides, b",%d," % _FENCE).data
+    text[0], text[-1] = b"[]"
+    numbers = np.frombuffer(flattened(text))
     if len(numbers) % len(insides) or len(numbers) < 2 * len(insides):
         return None
     rows = numbers.reshape(len(insides), -1)

@@ -148,6 +148,12 @@ def test_minus_infinity_stays_on_the_fast_path(compare, settings, classes):
     assert compare(values, settings) < 0.2
 
 
+def test_long_rows_of_uneven_length_keep_their_own_numbers(compare):
+    rng = random.Random(SEED)
+    values = [{"logits": [rng.random() for _ in range(size)]} for size in (400, 399, 401, 400)]
+    assert compare(values, {}) == 0
+
+
 @pytest.mark.parametrize("single", [False, True])
 def test_long_arrays_in_msgpack(compare, single):
     rng = random.Random(SEED)
