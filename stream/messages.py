@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,3 +22,10 @@ class Messages:
     values: Sequence[bytes | None]  # None is a tombstone
     keys: Sequence[bytes | None]  # keys and headers are unpacked on first use, so unused ones cost nothing
     headers: Sequence[Headers]
+
+
+class Bundle(NamedTuple):
+    """Several lanes' messages, to be worked on in one go: a batch has a fixed cost, however short it is."""
+
+    lanes: list[Messages]
+    whole: Messages  # the same, end to end, under the first lane's partition and range

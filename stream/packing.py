@@ -6,7 +6,10 @@ import msgspec
 import numpy as np
 
 ARRAY = 1  # MessagePack extension code
+FEW = 64  # integers, which are not worth narrowing
 RECORD_BYTES = 500 << 10  # with its key and framing, a record stays under 512 KiB
+
+_array_fields = msgspec.msgpack.Decoder(tuple[str, list[int], str, int, memoryview])
 
 
 def pack(tree: Any) -> bytes:
@@ -31,11 +34,11 @@ def pieces(data: bytes) -> list[bytes]:
 
 
 def _pack_array(array: Any) -> Any:
-    """Integers are stored as their distance from the smallest, in the narrowest type that holds it."""
+    """Many integers are stored as their distance from the smallest, in the narrowest type that holds it."""
     if isinstance(array, np.generic):
         return array.item()
     stored, base = array, 0
-    if array.dtype.kind == "i" and array.size > 1:
+    if array.dtype.kind == "i" and array.size > FEW:
         low, span = int(array.min()), int(array.max()) - int(array.min())
         if (narrow := np.min_scalar_type(span)).itemsize < array.itemsize:
             stored, base = (array - low).astype(narrow), low
@@ -44,9 +47,7 @@ def _pack_array(array: Any) -> Any:
 
 
 def _unpack_array(_: int, data: memoryview) -> Any:
-    dtype, shape, stored, base, raw = msgspec.msgpack.decode(
-        data, type=tuple[str, list[int], str, int, memoryview]
-    )
+    dtype, shape, stored, base, raw = _array_fields.decode(data)
     if np.dtype(dtype).kind not in "biufSU":
         raise ValueError(f"an array of type {dtype} is not plain")
     array = np.frombuffer(raw, stored).astype(dtype).reshape(shape)

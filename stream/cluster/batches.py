@@ -5,8 +5,9 @@ length, attributes (one byte), time delta, offset delta, key, value, headers.
 """
 
 import struct
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 from monitors.events import NO_TIME
 from stream.errors import Failure
 from stream.headers import Columns, HeaderTable
-from stream.messages import Messages
+from stream.messages import Bundle, Messages
 from stream.spans import Positions, Spans, at_every_byte
 
 HEADER = np.dtype([
@@ -27,72 +28,109 @@ HEADER = np.dtype([
     ("last_delta", ">i4"), ("first_time", ">i8"), ("max_time", ">i8"), ("producer", ">i8"), ("rest", "V6"),
     ("count", ">i4"),
 ])  # fmt: skip
-CHECKED_FROM = 21  # the CRC covers a batch from here on
+_LENGTH = struct.Struct(">8xI")
+_PLACE = struct.Struct(">q4xi7xi")  # base, epoch and last_delta
+MAGIC_AT, CHECKED_FROM = 16, 21  # the CRC covers a batch from the second on
 CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
 DECOMPRESS: list[Callable[[bytes], bytes]] = [
     bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
 ]  # fmt: skip
+BUNDLED_BYTES = 256 << 10  # of a share, up to which copying it costs less than a batch of its own
 ABREAST = 64  # batches, from which walking them side by side is quicker
 # The batches of a fetch that lie beyond these, once decompressed, are fetched again.
 MAX_UNPACKED, MAX_RECORDS = 16 << 20, 100_000
-
+_TOO_OLD = "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
 
 # The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
 _low, _high = np.ogrid[:256, :256]
 STEPS = np.where(_low < 128, 1 + (_low >> 1), np.where(_high < 128, 2 + ((_low & 127 | _high << 7) >> 1), 0))
 
 
+class Share:
+    """One partition's part of a fetch, as far as its batches are whole."""
+
+    def __init__(
+        self, data: memoryview, partition: int, first: int, aborted: Iterable[tuple[int, int]]
+    ) -> None:
+        """`aborted` holds the producer id and first offset of each aborted transaction that it touches."""
+        self.partition, self.first, self.aborted = partition, first, aborted
+        length_at, at, bounds, size = _LENGTH.unpack_from, 0, [0], len(data)
+        while at + 12 <= size and (at := at + 12 + length_at(data, at)[0]) <= size:
+            bounds.append(at)
+        self.data, self.bounds = data[: bounds[-1]], bounds
+        if data[bounds[-2] + MAGIC_AT] != 2:
+            raise Failure(_TOO_OLD)
+        base, self.leader_epoch, last_delta = _PLACE.unpack_from(data, bounds[-2])
+        self.next = max(first, base + last_delta + 1)  # past any records lost to compaction
+
+
 class Unpacked(NamedTuple):
-    messages: Messages
-    leader_epoch: int  # of the last batch
+    bundle: Bundle
     fetched_bytes: int  # of the batches that were taken
     unpacked_bytes: int  # of the same, decompressed
 
 
-def unpack(data: memoryview, *, partition: int, first: int, aborted: Iterable[tuple[int, int]]) -> Unpacked:
-    """The committed messages from offset `first` on.
+def unpack_all(shares: list[Share]) -> Iterator[Unpacked]:
+    """The committed messages of each share from its `first` on: the short ones together, then the long.
 
-    `aborted` holds the producer id and first offset of each aborted transaction that the data touches.
+    A lane that the limits cut short ends before its share's `next`.
     """
-    starts, ends = _find_batches(data)
+    short = [share for share in shares if len(share.data) <= BUNDLED_BYTES]
+    while short:
+        yield (unpacked := _unpack(short))
+        short = short[len(unpacked.bundle.lanes) :]
+    yield from (_unpack([share]) for share in shares if len(share.data) > BUNDLED_BYTES)
+
+
+def _unpack(shares: Sequence[Share]) -> Unpacked:
+    data, starts, ends, owners = _end_to_end(shares)
     headers = _check(data, starts, ends)
-    count = np.searchsorted(headers["count"].cumsum(), MAX_RECORDS) + 1
-    headers, starts, ends = headers[:count], starts[:count], ends[:count]
-    wanted = _committed(headers, aborted) & (headers["count"] > 0)
-    starts = starts + HEADER.itemsize
-    fetched_bytes = unpacked_bytes = int(ends[-1])
-    if (headers["flags"] & CODEC).any():
-        data, starts = _decompress(data, headers["flags"] & CODEC, starts, ends)
-        headers, wanted = headers[: len(starts)], wanted[: len(starts)]
+    count = int(headers["count"].cumsum().searchsorted(MAX_RECORDS)) + 1
+    headers, starts = headers[:count], starts[:count] + HEADER.itemsize
+    fetched_bytes = unpacked_bytes = int(ends[len(starts) - 1])
+    if (codecs := headers["flags"] & CODEC).any():
+        data, starts = _decompress(data, codecs, starts, ends[:count])
         fetched_bytes, unpacked_bytes = int(ends[len(starts) - 1]), len(data)
-    last = headers[-1]
-    next_offset = int(last["base"]) + int(last["last_delta"]) + 1  # past any records lost to compaction
+    headers, owners = headers[: len(starts)], owners[: len(starts)]
+    shares = shares[: owners[-1] + 1]
+    wanted = _committed(headers, shares, owners) & (headers["count"] > 0)
     offsets, times, keys_at = _read_records(data, headers[wanted], starts[wanted])
-    skip = np.searchsorted(offsets, first)  # a fetch starts at the start of a batch
-    keys, values_at = _sized(data, keys_at[skip:])
+    owners = owners[wanted].repeat(headers["count"][wanted])
+    if not (new := offsets >= np.array([share.first for share in shares])[owners]).all():
+        offsets, times, keys_at, owners = (
+            offsets[new],
+            times[new],
+            keys_at[new],
+            owners[new],
+        )  # from mid-batch
+    keys, values_at = _sized(data, keys_at)
     values, headers_at = _sized(data, values_at)
-    messages = Messages(
-        partition, first, max(first, next_offset), offsets[skip:], times[skip:], values, keys,
-        HeaderTable(len(values), partial(_headers, data, headers_at)),
-    )  # fmt: skip
-    return Unpacked(messages, int(last["epoch"]), fetched_bytes, unpacked_bytes)
+    reached = max(shares[-1].first, int(headers[-1]["base"]) + int(headers[-1]["last_delta"]) + 1)
+
+    def messages(share: Share, rows: slice) -> Messages:
+        return Messages(
+            share.partition, share.first, reached if share is shares[-1] else share.next,
+            offsets[rows], times[rows], values[rows], keys[rows],
+            HeaderTable(rows.stop - rows.start, lambda: _headers(data, headers_at[rows])),
+        )  # fmt: skip
+
+    cuts = starmap(slice, pairwise(owners.searchsorted(np.arange(len(shares) + 1)).tolist()))
+    bundle = Bundle(list(map(messages, shares, cuts)), messages(shares[0], slice(0, len(offsets))))
+    return Unpacked(bundle, fetched_bytes, unpacked_bytes)
 
 
-def _find_batches(data: memoryview) -> tuple[Positions, Positions]:
-    """Where whole batches start and end. A fetch may end in part of one."""
-    length_at, at, bounds, size = struct.Struct(">8xI").unpack_from, 0, [0], len(data)
-    while at + 12 <= size and (at := at + 12 + length_at(data, at)[0]) <= size:
-        bounds.append(at)
-    positions = np.array(bounds)
-    return positions[:-1], positions[1:]
+def _end_to_end(shares: Sequence[Share]) -> tuple[memoryview, Positions, Positions, Positions]:
+    """One buffer, where each batch starts and ends in it, and which share it is from."""
+    data = shares[0].data if len(shares) == 1 else memoryview(b"".join([share.data for share in shares]))
+    owners = np.arange(len(shares)).repeat([len(share.bounds) - 1 for share in shares])
+    ends = np.fromiter(chain.from_iterable(share.bounds[1:] for share in shares), np.int64, len(owners))
+    ends += np.array([0, *accumulate(len(share.data) for share in shares)])[owners]
+    return data, np.concatenate([[0], ends[:-1]]), ends, owners
 
 
 def _check(data: memoryview, starts: Positions, ends: Positions) -> NDArray[Any]:
-    octets = np.frombuffer(data, np.uint8)
-    if (octets[starts + 16] != 2).any():
-        raise Failure(
-            "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
-        )
+    if (np.frombuffer(data, np.uint8)[starts + MAGIC_AT] != 2).any():
+        raise Failure(_TOO_OLD)
     headers = at_every_byte(data, HEADER.itemsize)[starts].view(HEADER)
     if not _intact(data, starts, ends, headers["crc"]):
         raise CorruptRecordError(f"a batch at or after offset {headers['base'][0]} fails its CRC check")
@@ -112,15 +150,17 @@ def _intact(data: memoryview, starts: Positions, ends: Positions, crcs: NDArray[
     return bool(crc32c(memoryview(chain)[CHECKED_FROM : ends[-1]]) == crcs[-1])
 
 
-def _committed(headers: NDArray[Any], aborted: Iterable[tuple[int, int]]) -> Any:
+def _committed(headers: NDArray[Any], shares: Sequence[Share], owners: Positions) -> Any:
     """Which batches hold records for a reader: neither transaction markers nor part of an aborted one."""
     control = headers["flags"] & CONTROL > 0
     wanted = ~control
-    for producer, first_offset in aborted:
-        own = (headers["producer"] == producer) & (headers["base"] + headers["last_delta"] >= first_offset)
-        markers = np.flatnonzero(own & control)
-        until = markers[0] if markers.size else len(own)
-        wanted[:until] &= ~(own & (headers["flags"] & TRANSACTIONAL > 0))[:until]
+    for index, share in enumerate(shares):
+        for producer, first_offset in share.aborted:
+            own = (owners == index) & (headers["producer"] == producer)
+            own &= headers["base"] + headers["last_delta"] >= first_offset
+            markers = np.flatnonzero(own & control)
+            until = markers[0] if markers.size else len(own)
+            wanted[:until] &= ~(own & (headers["flags"] & TRANSACTIONAL > 0))[:until]
     return wanted
 
 

@@ -9,44 +9,56 @@ size, and on a live topic by letting records gather.
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 
-from stream.cluster import clients
-from stream.cluster.batches import MAX_UNPACKED, Unpacked, unpack
+from stream.cluster import clients, cures
+from stream.cluster.batches import MAX_UNPACKED, Share, Unpacked, unpack_all
 from stream.cluster.frames import leave_records_in_place
 from stream.config.kafka import KafkaConfig
-from stream.messages import Messages
+from stream.messages import Bundle, Messages
 from stream.turns import turn
 
-FETCH_BYTES, LEAST_LANE_BYTES = 16 << 20, 1 << 20  # for all partitions together, and for one
+ALL_BYTES, FETCH_BYTES, LEAST_LANE_BYTES = 64 << 20, 16 << 20, 1 << 20  # of all brokers, one, and a lane
 LANE_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one lane and of all
 QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
 PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon
 
 
 class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
-    """Read it with `fetch`, not with `poll`."""
+    """Read it with `fetch` or `bundles`, not with `poll`."""
 
-    def __init__(self, *, shares: int | None = None, **settings: Any) -> None:
-        """With `shares`, the lanes times the monitors that hold their events, it sizes fetches by records."""
+    def __init__(self, *, holders: int | None = None, **settings: Any) -> None:
+        """Of one topic. With `holders`, its lanes times its monitors, it sizes fetches by records."""
         sizes = {"fetch_max_bytes": FETCH_BYTES, "max_partition_fetch_bytes": LEAST_LANE_BYTES}
         super().__init__(**sizes | settings)
-        self._shares, self._gather_ms, self._busy_until = shares, 0, 0.0
-        self._fetcher.PartitionRecords = partial(_Columns, self._unpacked)
+        self._holders, self._gather_ms, self._busy_until = holders, 0, 0.0
+        self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
         leave_records_in_place()
 
-    def fetch(self, *, timeout_ms: int, gather_ms: int = 0) -> list[Messages]:
+    def fetch(self, *, timeout_ms: int) -> list[Messages]:
+        return [messages for bundle in self.bundles(timeout_ms=timeout_ms) for messages in bundle.lanes]
+
+    def bundles(self, *, timeout_ms: int, gather_ms: int = 0) -> list[Bundle]:
         """What has arrived. More is asked for at once, so that the broker works while the caller does."""
         self._gather_ms = gather_ms
         self._pace()
-        fetched = [messages for run in self.poll(timeout_ms).values() for messages in run]
-        if fetched:
-            self._fetcher.send_fetches()
-        return fetched
+        if not (fetched := self.poll(timeout_ms)):
+            return []
+        self._fetcher.send_fetches()
+        with turn():
+            unpacked = list(unpack_all([shares[0] for shares in fetched.values()]))
+        reached = {lane.partition: lane.next for each in unpacked for lane in each.bundle.lanes}
+        for lane, shares in fetched.items():
+            if reached[lane.partition] < shares[-1].next:
+                with suppress(KeyError):  # the group has taken it away meanwhile
+                    self.seek(lane, reached[lane.partition])
+        self._resize(unpacked[-1])
+        return [each.bundle for each in unpacked]
 
     def read_only(self, partitions: Collection[int]) -> None:
         """Pause every assigned partition but these."""
@@ -54,14 +66,19 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         self.pause(*(tp for tp in assigned if tp.partition not in partitions))
         self.resume(*(tp for tp in assigned if tp.partition in partitions))
 
-    def _unpacked(self, last: Unpacked) -> None:
-        if self._shares:  # ask for as much as is then unpacked at once
-            records = min(LANE_RECORDS, ALL_RECORDS // self._shares)
+    def _resize(self, last: Unpacked) -> None:
+        """Ask for as much as is then unpacked at once."""
+        most = min(max(ALL_BYTES // max(cures.leaders(self), 1), LEAST_LANE_BYTES), FETCH_BYTES)
+        self._fetcher.config["fetch_max_bytes"] = most
+        if self._holders:
+            records = min(LANE_RECORDS, ALL_RECORDS // self._holders)
             times = min(
-                records / max(len(last.messages.values), 1), MAX_UNPACKED / max(last.unpacked_bytes, 1)
+                records / max(len(last.bundle.whole.values), 1), MAX_UNPACKED / max(last.unpacked_bytes, 1)
             )
-            size = min(max(int(times * last.fetched_bytes), LEAST_LANE_BYTES), FETCH_BYTES)
+            size = min(max(int(times * last.fetched_bytes), LEAST_LANE_BYTES), most)
             self._fetcher.config["max_partition_fetch_bytes"] = size
+
+    def _arrived(self) -> None:
         if self._gather_ms:  # `poll` asks for more before it returns
             self._busy_until = time.monotonic() + QUIET_MS / 1000
             self._pace()
@@ -82,23 +99,20 @@ def column_consumer(kafka: KafkaConfig, **settings: Any) -> ColumnConsumer:
 
 class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
     def __init__(
-        self, tell: Callable[[Unpacked], None], offset: int, tp: TopicPartition, records: Any, **options: Any
+        self, arrived: Callable[[], None], offset: int, tp: TopicPartition, records: Any, **options: Any
     ) -> None:
         super().__init__(offset, tp, records, **options)
-        self._tell, self._records = tell, records
+        self._arrived, self._records = arrived, records
 
-    def take(self, n: int | None = None) -> list[Messages]:
+    def take(self, n: int | None = None) -> list[Share]:
         self.bytes_read = self._records.size_in_bytes()  # sends the partition to the back of the queue
         self.drain()
         if not self._records.has_next():
             return []
-        with turn():
-            unpacked = unpack(
-                memoryview(self._records._buffer),
-                partition=self.topic_partition.partition,
-                first=self.fetch_offset,
-                aborted=[(txn.producer_id, txn.first_offset) for txn in self.aborted_transactions],
-            )
-        self.next_fetch_offset, self.leader_epoch = unpacked.messages.next, unpacked.leader_epoch
-        self._tell(unpacked)
-        return [unpacked.messages]
+        aborted = [(txn.producer_id, txn.first_offset) for txn in self.aborted_transactions]
+        share = Share(
+            memoryview(self._records._buffer), self.topic_partition.partition, self.fetch_offset, aborted
+        )
+        self.next_fetch_offset, self.leader_epoch = share.next, share.leader_epoch
+        self._arrived()
+        return [share]

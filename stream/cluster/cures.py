@@ -1,6 +1,7 @@
 """Cures for faults of kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -25,6 +26,7 @@ class Client(KafkaNetClient):  # type: ignore[misc]
         manager = self._manager
         manager.get_connection = self._noting_failures(manager.get_connection)
         manager._build_transport = reading_frames(manager._build_transport)
+        self._net.run = partial(_forgetting_timeouts, self._net.run)
 
     def await_ready(self, node_id: int, timeout_ms: int = 30_000) -> bool:
         """Where this raises, the producer drops its pending transaction request and spins."""
@@ -62,6 +64,14 @@ class Client(KafkaNetClient):  # type: ignore[misc]
         )
 
 
+def _forgetting_timeouts(run: Callable[..., Any], *args: Any) -> Any:
+    """A timeout's traceback is a cycle, in which every wait that ran out keeps whole fetches in memory."""
+    try:
+        return run(*args)
+    except errors.KafkaTimeoutError as error:
+        raise error.with_traceback(None) from None
+
+
 def finish_every_join(consumer: Any) -> None:
     """A join that outlasts `poll()` is lost or begun again without end. After this, `poll()` waits for it."""
     group = consumer._coordinator
@@ -89,6 +99,11 @@ def incarnation(consumer: Any, topic: str) -> tuple[str, int]:
     """A topic's id and partition count, as last heard. A topic that is made again has a new id."""
     cluster = consumer._client.cluster
     return str(cluster.topic_id(topic) or ""), len(cluster.partitions_for_topic(topic) or ())
+
+
+def leaders(consumer: Any) -> int:
+    """How many brokers it fetches from."""
+    return len(set(map(consumer._client.cluster.leader_for_partition, consumer.assignment())))
 
 
 def connection_failures(client: Any) -> dict[str, BaseException]:

@@ -68,7 +68,7 @@ class History:
             count = partition_count(admin, topic, needs={"READ"})
         if not count:
             raise Failure(f"topic {topic!r} does not exist on {','.join(kafka.bootstrap_servers)}")
-        self._consumer = column_consumer(kafka, shares=count)
+        self._consumer = column_consumer(kafka, holders=count)
         with explained(self._consumer):
             self._consumer.assign([TopicPartition(topic, lane) for lane in range(count)])
             self.lanes = self._spans(start, end, last)  # the offsets to read, by partition

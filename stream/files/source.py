@@ -54,7 +54,7 @@ class EventFile:
         """With `own_times`, the events of an `unsorted` file have those in place of stamps."""
         name = self.monitor.name
         for batch in self._batches():
-            scored = self._scorer.scored({self.monitor.format: batch})
+            [scored] = self._scorer.scored({self.monitor.format: batch})
             self._count(len(events := scored.block.events[name]) - len(scored.rejects), scored.rejects)
             if own_times:
                 scored.block.events[name] = self._timing(batch)(events)

@@ -1,6 +1,7 @@
 """One decoded batch, from which each monitor takes its events. What monitors share is worked out once."""
 
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Container, Hashable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -35,8 +36,13 @@ class Selection(NamedTuple):
 
 
 class Batch:
-    def __init__(self, messages: Messages, decoded: Decoded, now_ms: int) -> None:
+    def __init__(
+        self, messages: Messages, decoded: Decoded, now_ms: int, lanes: Sequence[Messages] = ()
+    ) -> None:
+        """`lanes` are the parts of the messages, if they are a bundle's."""
         self.messages, self._decoded, self._now_ms = messages, decoded, now_ms
+        self.lanes = lanes or [messages]
+        self.cuts = [0, *accumulate(len(lane.offsets) for lane in self.lanes)]
         self._shared: dict[Hashable, Any] = {}
 
     def values(self, path: Path) -> list[Any]:
@@ -62,11 +68,11 @@ class Batch:
         kept = self._kept(monitor)
         rows = slice(None) if kept is None else np.flatnonzero(kept[outputs.message])
         message = outputs.message[rows]
-        stamps = self._once(("stamps", fields.time), lambda: np.maximum.accumulate(self.times(fields.time)))
+        stamps = self._once(("stamps", fields.time), lambda: self._stamps(fields.time))
         predicted = outputs.predicted[rows] if score else None
         events = Events(
             time=stamps[message],
-            partition=np.full(len(message), self.messages.partition, np.int32),
+            partition=self._once("partitions", self._partitions)[message],
             offset=self.messages.offsets[message],
             score=self._once((id(outputs), score), lambda: outputs.scores(score))[rows],
             reason=outputs.reason and outputs.reason[rows],
@@ -88,6 +94,13 @@ class Batch:
     def _usable_times(self, field: str | None) -> NDArray[np.int64]:
         times = parse_times(self.values(parse_path(field))) if field else self.messages.times
         return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
+
+    def _stamps(self, field: str | None) -> NDArray[np.int64]:
+        times = self.times(field)
+        return np.concatenate([np.maximum.accumulate(times[a:z]) for a, z in pairwise(self.cuts)])
+
+    def _partitions(self) -> NDArray[np.int32]:
+        return np.array([lane.partition for lane in self.lanes], np.int32).repeat(np.diff(self.cuts))
 
     def _ids(self, field: str) -> NDArray[np.bytes_]:
         return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))

@@ -8,6 +8,8 @@ import numpy as np
 
 from monitors.events import NO_TIME, Events, Labels
 
+SPARE_NAMES = 40
+
 
 @dataclass(frozen=True, slots=True)
 class Block:
@@ -51,9 +53,17 @@ def stamped(events: Events, stamp: int) -> Events:
 def events_to_tree(events: Events) -> dict[str, Any]:
     """The columns as plain arrays and lists, for storing."""
     return {
-        name: [column.codes, list(column.names)] if isinstance(column, Labels) else column
+        name: _labels_to_tree(column) if isinstance(column, Labels) else column
         for name, column in events.columns().items()
     }
+
+
+def _labels_to_tree(labels: Labels) -> list[Any]:
+    """A few events that were cut from many leave the others' names behind."""
+    if len(labels.names) <= len(labels.codes) + SPARE_NAMES:
+        return [labels.codes, list(labels.names)]
+    used, codes = np.unique(labels.codes, return_inverse=True)
+    return [codes.astype(np.int32), [labels.names[code] for code in used.tolist()]]
 
 
 def events_from_tree(tree: dict[str, Any]) -> Events:

@@ -7,19 +7,22 @@ The rules it keeps:
 4. A message is decoded once for each format, however many monitors read it.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitors.events import NO_TIME
+from monitors.events import NO_TIME, Events
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Wanted
 from stream.decoding.encodings import Decoder
 from stream.decoding.paths import in_payload, parse_path
-from stream.messages import Messages
+from stream.messages import Bundle, Messages
 from stream.scoring.batch import Batch, Selection
 from stream.scoring.block import Block
 
@@ -56,40 +59,61 @@ class Scorer:
 
     def score(self, messages: Messages, *, now_ms: int) -> Scored:
         """Raises RegistryUnavailable while a schema cannot be fetched."""
-        return self.scored(self.decode(messages, now_ms=now_ms))
+        return self.scored(self.decode(messages, now_ms=now_ms))[0]
 
-    def decode(self, messages: Messages, *, now_ms: int) -> dict[Format, Batch]:
+    def score_lanes(self, bundle: Bundle, *, now_ms: int) -> list[Scored]:
+        """As `score` of each lane."""
+        return self.scored(self.decode(bundle.whole, now_ms=now_ms, lanes=bundle.lanes))
+
+    def decode(
+        self, messages: Messages, *, now_ms: int, lanes: Sequence[Messages] = ()
+    ) -> dict[Format, Batch]:
         return {
-            format: Batch(messages, decode(messages.values, messages.headers), now_ms)
+            format: Batch(messages, decode(messages.values, messages.headers), now_ms, lanes)
             for format, decode in self._decoders.items()
         }
 
-    def scored(self, batches: Mapping[Format, Batch]) -> Scored:
-        events, rejects = {}, []
+    def scored(self, batches: Mapping[Format, Batch]) -> list[Scored]:
+        """One for each lane of the batch."""
+        first = self._monitors[0][0]  # the monitors of a topic share its time field
+        times = np.maximum.reduce([batch.times(first.fields.time) for batch in batches.values()])
+        lanes, cuts = batches[first.format].lanes, batches[first.format].cuts
+        results = [
+            Scored(_timed(lane, times[a:z]), []) for lane, (a, z) in zip(lanes, pairwise(cuts), strict=True)
+        ]
         for monitor, reading in self._monitors:
             batch = batches[monitor.format]
             selection = batch.select(monitor, reading)
-            events[monitor.name] = selection.events
-            rejects += rejects_of(selection, monitor, batch.messages)
-        first = self._monitors[0][0]  # the monitors of a topic share its time field
-        times = np.maximum.reduce([batch.times(first.fields.time) for batch in batches.values()])
-        messages = batches[first.format].messages
-        untimed = np.flatnonzero(times == NO_TIME).tolist()
-        block = Block(
-            messages.partition,
-            messages.first,
-            messages.next,
-            stamp=int(times.max(initial=NO_TIME)),
-            events=events,
-            untimed=len(untimed) - [messages.values[at] for at in untimed].count(None),
-        )
-        return Scored(block, rejects)
+            for result, events in zip(results, _by_lane(selection, cuts), strict=True):
+                result.block.events[monitor.name] = events
+            for reject in rejects_of(selection, monitor, batch.messages):
+                lane = bisect_right(cuts, reject.row) - 1
+                results[lane].rejects.append(reject._replace(row=reject.row - cuts[lane]))
+        return results
 
 
 def rejects_of(selection: Selection, monitor: MonitorConfig, messages: Messages) -> list[Reject]:
     offsets = messages.offsets[list(selection.faults)].tolist()
     faults = zip(selection.faults.items(), offsets, strict=True)
     return [Reject(monitor.name, row, offset, *fault) for (row, fault), offset in faults]
+
+
+def _timed(messages: Messages, times: NDArray[np.int64]) -> Block:
+    """Their block, with no events yet."""
+    untimed = (times == NO_TIME).nonzero()[0].tolist()
+    return Block(
+        messages.partition,
+        messages.first,
+        messages.next,
+        stamp=int(times.max(initial=NO_TIME)),
+        untimed=len(untimed) - [messages.values[at] for at in untimed].count(None),
+    )
+
+
+def _by_lane(selection: Selection, cuts: list[int]) -> list[Events]:
+    if len(cuts) == 2:
+        return [selection.events]
+    return [selection.events[a:z] for a, z in pairwise(selection.message.searchsorted(cuts).tolist())]
 
 
 def _wanted(monitors: Sequence[MonitorConfig], also: Iterable[str]) -> Wanted:

@@ -16,7 +16,7 @@ from stream.cluster.outbox import Outbox
 from stream.config.deployment import Config, Source
 from stream.decoding import RegistryUnavailable
 from stream.judging.merge import FOREVER
-from stream.messages import Messages
+from stream.messages import Bundle, Messages
 from stream.scoring.block import Block
 from stream.scoring.parcel import Parcel, to_records
 from stream.scoring.scorer import Scored, Scorer
@@ -61,9 +61,9 @@ class Scoring:
         self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
         self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
         self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
-        shares = layout.lanes * len(source.monitors)
+        holders = layout.lanes * len(source.monitors)
         self._consumer = shift.keep(
-            column_consumer(config.kafka, shares=shares, group_id=source.scorers_group)
+            column_consumer(config.kafka, holders=holders, group_id=source.scorers_group)
         )
         self._rebalances, self._marks = _Rebalances(), Marks()
         self._consumer.subscribe([source.topic], listener=self._rebalances)
@@ -74,27 +74,31 @@ class Scoring:
 
     def work(self) -> None:
         while self._shift.going():
-            fetched = self._consumer.fetch(timeout_ms=self._wait_ms(), gather_ms=self._marks.beat_ms)
-            if self._rebalances.happened:
-                self._take_lanes()
-                continue
-            self._check_source()
-            for messages in takewhile(lambda _: self._shift.going(), fetched):
-                self._hold(messages, self._score(messages))
-            if not self._shift.going():  # no mark may pass what was fetched and left
-                break
-            due = self._is_due(fetched)
-            if due or self._held_events() > HELD_EVENTS:
-                self._write()
-            if due:
-                self._mark_idle_lanes()
-                if self._joined:
-                    self._shift.working()
-            if time.monotonic() > self._commit_at and self._next:
-                self._consumer.commit_async(self._offsets())
-                self._commit_at, self._next = time.monotonic() + COMMIT_EVERY_S, {}
+            self._step()
         with suppress(errors.KafkaError):  # the judge drops what the next scorer repeats
             self._consumer.commit(self._offsets(), timeout_ms=2000)
+
+    def _step(self) -> None:
+        bundles = self._consumer.bundles(timeout_ms=self._wait_ms(), gather_ms=self._marks.beat_ms)
+        if self._rebalances.happened:
+            self._take_lanes()
+            return
+        self._check_source()
+        for bundle in takewhile(lambda _: self._shift.going(), bundles):
+            for messages, scored in zip(bundle.lanes, self._score(bundle), strict=True):
+                self._hold(messages, scored)
+        if not self._shift.going():  # no mark may pass what was fetched and left
+            return
+        due = self._is_due([messages for bundle in bundles for messages in bundle.lanes])
+        if due or self._held_events() > HELD_EVENTS:
+            self._write()
+        if due:
+            self._mark_idle_lanes()
+            if self._joined:
+                self._shift.working()
+        if time.monotonic() > self._commit_at and self._next:
+            self._consumer.commit_async(self._offsets())
+            self._commit_at, self._next = time.monotonic() + COMMIT_EVERY_S, {}
 
     def _wait_ms(self) -> int:
         return self._marks.wait_ms(now_ms(), holding=bool(self._held))
@@ -125,11 +129,11 @@ class Scoring:
             change = f"now has {lanes} partitions" if topic_id == self._layout.topic_id else "was deleted"
             raise BeginAgain(f"topic {self._source.topic} {change}")
 
-    def _score(self, messages: Messages) -> Scored:
+    def _score(self, bundle: Bundle) -> list[Scored]:
         while True:
             try:
                 with turn():
-                    return self._scorer.score(messages, now_ms=now_ms())
+                    return self._scorer.score_lanes(bundle, now_ms=now_ms())
             except RegistryUnavailable as outage:
                 self._shift.troubled(str(outage))
                 if self._shift.stop.wait(RETRY_S) or not self._shift.going():

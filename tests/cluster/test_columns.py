@@ -1,6 +1,8 @@
 """Columns equal the client's public `poll()`, on a real broker."""
 
+import gc
 import time
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -9,16 +11,16 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import CorruptRecordError
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from stream.cluster import batches, clients
+from stream.cluster import batches, clients, columns, cures
 from stream.cluster.columns import column_consumer
 from stream.cluster.history import Bound, History, parse_bound
 from stream.errors import BadUsage, Failure
 from tests.live import create_topic, eventually, produce
 
 
-def polled(broker, topic, start=0):
+def polled(broker, topic, start=0, lane=0):
     with KafkaConsumer(bootstrap_servers=broker, isolation_level="read_committed") as consumer:
-        partition, records = TopicPartition(topic, 0), []
+        partition, records = TopicPartition(topic, lane), []
         consumer.assign([partition])
         consumer.seek(partition, start)
         end = consumer.end_offsets([partition])[partition]
@@ -27,12 +29,17 @@ def polled(broker, topic, start=0):
     return [(r.offset, r.timestamp, r.key, r.value, r.headers) for r in records]
 
 
+def records_of(m):
+    return list(zip(m.offsets.tolist(), m.times.tolist(), m.keys, m.values, m.headers, strict=True))
+
+
 def in_columns(kafka, topic, start=0, **span):
-    return [
-        record
-        for m in History(kafka, topic, start=Bound(offset=start), **span)
-        for record in zip(m.offsets.tolist(), m.times.tolist(), m.keys, m.values, m.headers, strict=True)
-    ]
+    history = History(kafka, topic, start=Bound(offset=start), **span)
+    return [record for messages in history for record in records_of(messages)]
+
+
+def unpacked(data):
+    return next(batches.unpack_all([batches.Share(memoryview(data), 0, 0, [])])).bundle.whole
 
 
 def varied(count):
@@ -83,6 +90,63 @@ def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     assert max(sizes) < 2 * batches.MAX_UNPACKED
 
 
+@pytest.mark.parametrize("limit", [100_000, 7])
+def test_short_lanes_are_unpacked_together_and_each_reads_as_alone(broker, kafka, name, monkeypatch, limit):
+    """Each has its own codec, start in mid-batch, and aborted offsets of the same producer."""
+    monkeypatch.setattr(batches, "MAX_RECORDS", limit)
+    create_topic(broker, name, 4, retention_ms=-1)
+    for lane, codec in enumerate([None, "gzip", None, "lz4"]):
+        records = [record | {"partition": lane} for record in varied(12 + 3 * lane)]
+        produce(broker, name, records, compression_type=codec, batch_size=20_000)
+    with closing(clients.producer(kafka, transactional_id=name)) as writer:
+        writer.init_transactions()
+        for turn in range(6):
+            writer.begin_transaction()
+            for lane in turn % 4, 3:
+                writer.send(name, b"%d" % turn, partition=lane).get(10)
+            writer.commit_transaction() if turn % 3 else writer.abort_transaction()
+    eventually(lambda: polled(broker, name, lane=3)[-1][3] == b"5" == polled(broker, name, lane=1)[-1][3])
+    expected, found, widest = [polled(broker, name, lane, lane) for lane in range(4)], [[], [], [], []], 0
+    with closing(column_consumer(kafka)) as consumer:
+        consumer.assign(lanes := [TopicPartition(name, lane) for lane in range(4)])
+        for lane in lanes:
+            consumer.seek(lane, lane.partition)
+        ends = consumer.end_offsets(lanes)
+        while any(consumer.position(lane) < ends[lane] for lane in lanes):
+            for bundle in consumer.bundles(timeout_ms=100):
+                assert records_of(bundle.whole) == [r for lane in bundle.lanes for r in records_of(lane)]
+                widest = max(widest, len(bundle.lanes))
+                for lane in bundle.lanes:
+                    found[lane.partition] += records_of(lane)
+    assert found == expected
+    assert widest > 1 or limit == 7
+
+
+def test_a_wait_that_runs_out_keeps_no_fetch_in_memory(broker, kafka, name):
+    create_topic(broker, name)
+    produce(broker, name, [b"x" * 300_000] * 40)
+    buffers, count = [], 0
+    gc.disable()
+    try:
+        with closing(column_consumer(kafka)) as consumer:
+            consumer.assign([TopicPartition(name, 0)])
+            while count < 40:
+                for messages in consumer.fetch(timeout_ms=0):
+                    buffers.append(weakref.ref(messages.values.data.obj))
+                    count += len(messages.values)
+            assert sum(buffer() is not None for buffer in buffers) <= 2 < len(buffers) / 4
+    finally:
+        gc.enable()
+
+
+def test_many_brokers_share_one_budget_for_fetches(broker, kafka, name, monkeypatch):
+    create_topic(broker, name)
+    produce(broker, name, [b"x" * 50_000] * 200)
+    monkeypatch.setattr(cures, "leaders", lambda consumer, real=cures.leaders: 32 * real(consumer))
+    largest = max(len(messages.values.data) for messages in History(kafka, name))
+    assert columns.LEAST_LANE_BYTES < largest <= columns.ALL_BYTES / 32
+
+
 def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker, kafka, name):
     create_topic(broker, name)
     fetches = []
@@ -95,7 +159,7 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
         while time.monotonic() < started + 2:
             producer.send(name, b"x").get(10)
             time.sleep(0.02)  # the answer to a fetch that does not wait has arrived by now
-            fetches += consumer.fetch(timeout_ms=0, gather_ms=500)
+            fetches += consumer.bundles(timeout_ms=0, gather_ms=500)
     assert 2 <= len(fetches) <= 7
 
 
@@ -156,14 +220,14 @@ def test_a_flipped_bit_in_any_batch_fails_the_crc_check(size):
     builder.append(1, None, b"v" * size, [("empty", None)])
     builder.close()
     batch = bytes(builder.buffer())
-    messages = batches.unpack(memoryview(batch * 4)[:-3], partition=0, first=0, aborted=[]).messages
+    messages = unpacked((batch * 4)[:-3])
     assert (list(messages.values), list(messages.headers)) == ([b"v" * size] * 3, [[("empty", None)]] * 3)
     for index in range(3):
         for byte in (17, 21, 62, len(batch) - 1):
             data = bytearray(batch * 3)
             data[index * len(batch) + byte] ^= 1
             with pytest.raises(CorruptRecordError):
-                batches.unpack(memoryview(data), partition=0, first=0, aborted=[])
+                unpacked(data)
 
 
 def test_a_span_of_time_is_inclusive_then_exclusive(broker, kafka, name):

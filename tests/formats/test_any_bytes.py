@@ -3,14 +3,17 @@
 import json
 import math
 import random
+from dataclasses import replace
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 import pytest
 
+from stream.messages import Bundle
 from stream.scoring.scorer import Scorer
 from tests.formats import cases
-from tests.formats.reading import NOW, START, messages, monitor, rows
+from tests.formats.reading import NOW, START, column, messages, monitor, rows
 
 SEED = 0
 SPLICES = [
@@ -99,6 +102,26 @@ def assert_batches_do_not_matter(scorer, values, headers=None, size=1):
     assert all(reject.detail.isprintable() and len(reject.detail) < 500 for reject in whole.rejects)
     assert not np.isinf(whole.block.events["m"].score).any()
     return rows(whole)
+
+
+@pytest.mark.parametrize("settings", READINGS)
+def test_lanes_that_are_scored_together_give_what_each_gives_alone(settings):
+    rng = random.Random(SEED)
+    values = [
+        value and value.replace(b"%d" % START, b"%d" % (START + rng.randrange(9999)))
+        for value in json_values(rng, 300)
+    ]
+    lanes = [
+        replace(messages(values[a:z], first=a), partition=9 - lane)
+        for lane, (a, z) in enumerate(pairwise([0, 0, 1, 90, 90, 200, 300, 300]))
+    ]
+    scorer = Scorer([monitor(**settings)])
+    together = scorer.score_lanes(Bundle(lanes, messages(values)), now_ms=NOW)
+    for found, lane in zip(together, lanes, strict=True):
+        alone = scorer.score(lane, now_ms=NOW)
+        assert (rows(found), found.rejects) == (rows(alone), alone.rejects)
+        assert column(found, "time") == column(alone, "time")
+        assert replace(found.block, events={}) == replace(alone.block, events={})
 
 
 @pytest.mark.parametrize("settings", READINGS)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from monitors.events import Events, Labels
 from stream.judging.checkpoint import (
     MANIFEST,
     Manifest,
@@ -11,6 +12,7 @@ from stream.judging.checkpoint import (
     state_of,
 )
 from stream.packing import pack, unpack
+from stream.scoring.block import events_from_tree, events_to_tree
 
 
 def state(number, size):
@@ -82,7 +84,16 @@ def test_a_manifest_that_cannot_be_used_says_why(value, why):
     ],
     ids=str,
 )
-def test_arrays_come_back_exact_and_writable(array):
+@pytest.mark.parametrize("times", [1, 100])
+def test_arrays_come_back_exact_and_writable(array, times):
+    array = array.repeat(times, axis=0) if times > 1 else array
     found = unpack(pack(array))
     np.testing.assert_array_equal(found, array, strict=True)
     assert found.flags.writeable
+
+
+def test_a_few_events_are_stored_without_the_names_of_many_others():
+    index, names = np.arange(1000), Labels.of([f"s{number}" for number in range(1000)])
+    events = Events(index, index, index, np.zeros(1000, np.float32), segment=names)[np.array([7, 500, 7])]
+    found = events_from_tree(unpack(pack(events_to_tree(events)))).segment
+    assert (found.names, found.codes.tolist()) == (["s7", "s500"], [0, 1, 0])
