@@ -101,10 +101,13 @@ def _labels(output: dict) -> bytes:
 
 
 def _completion(output: dict) -> bytes:
-    """Twenty tokens."""
+    """From 1 to 39 tokens."""
     ranked = np.sort(output["logits"])[::-1] - output["logits"].max()
     entries = [{"token": "the", "logprob": logprob, "bytes": [116, 104, 101]} for logprob in ranked.tolist()]
-    choice = {"index": 0, "logprobs": {"content": [entries[0] | {"top_logprobs": entries}] * 20}}
+    choice = {
+        "index": 0,
+        "logprobs": {"content": [entries[0] | {"top_logprobs": entries}] * (1 + output["ts"] % 39)},
+    }
     return encode({"id": output["id"], "model": output["model"], "choices": [choice]})
 
 

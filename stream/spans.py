@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 Positions = NDArray[np.int64]
 Octets = NDArray[np.uint8]
-LONG_BYTES, BLOCK_BYTES = 2048, 512
+LONG_BYTES, BLOCK_BYTES, CACHED_BYTES = 2048, 512, 2**17
+STACK_BYTES = 2**20  # of messages, so that their numbers are scored while in the CPU's cache
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,6 +80,8 @@ class Spans(Sequence[bytes | None]):
 
     def open_with(self, prefix: bytes) -> NDArray[np.bool_]:
         """Which of them do. The buffer is no shorter than the prefix."""
+        if not prefix:
+            return np.ones(len(self), np.bool_)
         heads = at_every_byte(self.data, len(prefix))
         same: NDArray[np.bool_] = heads[self.starts.clip(0, len(heads) - 1)] == np.void(prefix)
         return same & (self.sizes >= len(prefix))
@@ -100,7 +103,11 @@ class Spans(Sequence[bytes | None]):
         first, last = int(self.starts.min()), int(self.ends.max())
         octets = self.octets[first:last]
         if not self.long:
-            return np.flatnonzero(octets - low <= high - low) + first
+            parts = (
+                octets[at : at + CACHED_BYTES] - low <= high - low
+                for at in range(0, len(octets) + 1, CACHED_BYTES)
+            )
+            return np.concatenate(list(parts)).nonzero()[0] + first
         # Long spans are mostly digits, which lie below brackets and letters: pass over blocks of those.
         peaks = np.maximum.reduceat(octets, np.arange(0, len(octets), BLOCK_BYTES))
         busy, whole = np.flatnonzero(peaks[:-1] >= low), (len(peaks) - 1) * BLOCK_BYTES
@@ -140,6 +147,18 @@ def _copy(spans: Spans, text: memoryview, places: Positions) -> None:
                 pieces = at_every_byte(spans.data, width)[spans.starts[some] + shift]
                 at_every_byte(text, width)[places[some] + shift] = pieces
         spans, places = spans[longer], places[longer]
+
+
+def grouped(keys: NDArray[np.integer]) -> list[Positions]:
+    """The positions of each distinct key, in the keys' order.
+
+    >>> grouped(np.array([8, 4, 8]))
+    [array([1]), array([0, 2])]
+    """
+    if not len(keys) or keys.min() == keys.max():
+        return [np.arange(len(keys))] if len(keys) else []
+    order = keys.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
 def at_every_byte(buffer: Any, dtype: Any) -> NDArray[Any]:

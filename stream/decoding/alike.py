@@ -6,15 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from stream.decoding.faults import Unreadable
-from stream.decoding.shapes import (
-    PLAIN_NUMBERS,
-    Tensor,
-    class_names,
-    doubles,
-    entry_keys,
-    is_shaped,
-    tensor_of,
-)
+from stream.decoding.shapes import PLAIN_NUMBERS, Tensor, doubles, entry_keys, is_shaped, tensor_of
 
 
 def size_of(value: Any) -> int:
@@ -40,8 +32,11 @@ def joint_tensor(values: list[Any]) -> Tensor | None:
         first, data = tensor_of(values[0]), doubles(items)
     except (Unreadable, LookupError, TypeError, ValueError, RecursionError):
         return None
-    rows = labels and list(zip(*[iter(labels)] * first.shape[-1], strict=True))
-    return Tensor(data, "<f8", first.shape, rows) if items else None
+    return Tensor(data, "<f8", first.shape, labels and in_rows(labels, first.shape[-1])) if items else None
+
+
+def in_rows(labels: list[Any], width: int) -> list[Any]:
+    return list(zip(*[iter(labels)] * width, strict=True))
 
 
 def _innermost(items: list[Any]) -> tuple[list[Any], set[type], int]:
@@ -62,12 +57,11 @@ def _opened(objects: list[dict[Any, Any]], depth: int) -> tuple[list[Any], list[
     if keys := entry_keys(objects[0]):
         _demand(set(map(len, objects)) == {2})
         labels, numbers = (list(map(itemgetter(key), objects)) for key in keys)
-        names = dict.fromkeys(labels)
     else:
         labels, numbers = _chained(objects, objects), _chained(objects, map(dict.values, objects))
         names = dict.fromkeys(labels)
         _demand(depth < 2 and not entry_keys(names) and "top_logprobs" not in names)
-    _demand(set(map(type, numbers)) <= PLAIN_NUMBERS and class_names(list(names)) == list(names))
+    _demand(set(map(type, numbers)) <= PLAIN_NUMBERS)
     return numbers, labels
 
 

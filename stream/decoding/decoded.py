@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from stream.decoding.alike import joint_tensor, size_of
 from stream.decoding.faults import Fault, Faults, Unreadable
-from stream.decoding.json_arrays import STACK_BYTES, grouped
 from stream.decoding.paths import Path, follow_each, spell
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
-from stream.spans import Positions, Spans
+from stream.spans import STACK_BYTES, Positions, Spans, grouped
 
 # It adds what it can of the messages at some positions, and returns the positions that it left.
 FastPath = Callable[[Spans, Positions, "Decoded"], Positions]
@@ -33,7 +32,7 @@ class Stack:
 
     messages: NDArray[np.intp]  # rising positions in the batch
     numbers: NDArray[np.floating]  # its first axis runs over those messages
-    labels: Sequence[Sequence[str]] | None = None  # the classes of each row, or one list for all
+    labels: Sequence[Sequence[Any]] | None = None  # the classes of each row as written, or one list for all
     tokens: bool = False
 
     def only(self, kept: NDArray[np.bool_]) -> "Stack":
@@ -76,22 +75,20 @@ class Decoded:
                 path, positions[group], _picked(values, group)
             ):
                 left += group.tolist()
-        groups: dict[tuple[Any, ...], list[tuple[int, Tensor]]] = defaultdict(list)
-        for pair in self._shaped(path, ((positions.item(at), values[at]) for at in sorted(left))):
-            tensor = pair[1]
-            groups[tensor.shape, tensor.dtype, tensor.tokens, tensor.labels is None].append(pair)
-        self.stacks[path] += map(_stacked, groups.values())
+        self.stacks[path] += stacks_of(
+            self._shaped(path, ((positions.item(at), values[at]) for at in sorted(left)))
+        )
 
     def add_packed(
         self, path: Path, positions: Positions, packed: Spans, dtype: str, shape: tuple[int, ...] = (-1,)
     ) -> None:
         """Add equally long arrays of packed numbers."""
         for piece in packed.pieces(STACK_BYTES):
-            self.stacks[path].append(_stack(positions[piece], Tensor(packed[piece].matrix(), dtype, shape)))
+            self.stacks[path].append(stack_of(positions[piece], Tensor(packed[piece].matrix(), dtype, shape)))
 
     def _add_alike(self, path: Path, positions: Positions, values: list[Any]) -> bool:
         if tensor := len(values) > 1 and joint_tensor(values):
-            self.stacks[path].append(_stack(positions, tensor))
+            self.stacks[path].append(stack_of(positions, tensor))
         return bool(tensor)
 
     def _shaped(self, path: Path, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Tensor]]:
@@ -113,13 +110,22 @@ def _picked(values: list[Any], positions: Positions) -> list[Any]:
     return list(map(values.__getitem__, positions.tolist()))
 
 
+def stacks_of(tensors: Iterable[tuple[int, Tensor]]) -> Iterator[Stack]:
+    """From each message's position and tensor."""
+    groups: dict[tuple[Any, ...], list[tuple[int, Tensor]]] = defaultdict(list)
+    for pair in tensors:
+        tensor = pair[1]
+        groups[tensor.shape, tensor.dtype, tensor.tokens, tensor.labels is None].append(pair)
+    return map(_stacked, groups.values())
+
+
 def _stacked(group: list[tuple[int, Tensor]]) -> Stack:
     positions, tensors = zip(*group, strict=True)
     first, data = tensors[0], b"".join([tensor.data for tensor in tensors])
     labels = first.labels and [row for tensor in tensors for row in tensor.labels]
-    return _stack(np.array(positions), Tensor(data, first.dtype, first.shape, labels, first.tokens))
+    return stack_of(np.array(positions), Tensor(data, first.dtype, first.shape, labels, first.tokens))
 
 
-def _stack(positions: Positions, joint: Tensor) -> Stack:
+def stack_of(positions: Positions, joint: Tensor) -> Stack:
     numbers = unpack(joint.data, joint.dtype).reshape(len(positions), *squeezed(joint.shape))
     return Stack(positions, numbers, joint.labels, joint.tokens)

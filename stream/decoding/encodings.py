@@ -12,14 +12,13 @@ from stream.config.monitor import RAW_FORMATS, Format
 from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Decoded, FastPath, Wanted
 from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, Unreadable, require
-from stream.decoding.json_arrays import grouped
 from stream.decoding.json_batch import JsonReader
 from stream.decoding.json_text import read_json
 from stream.decoding.msgpack import read_msgpack
 from stream.decoding.shapes import DTYPES, unpack
 from stream.errors import BadUsage
 from stream.headers import Headers, HeaderTable
-from stream.spans import Positions, Spans
+from stream.spans import Positions, Spans, grouped
 
 if TYPE_CHECKING:
     from stream.decoding.framed import FramedReader
@@ -32,10 +31,11 @@ _TOO_LARGE = Fault("too_large", f"the message is larger than {MAX_MESSAGE_BYTES 
 
 class Decoder:
     def __init__(self, format: Format, wanted: Wanted, registry: RegistryConfig | None) -> None:
-        self._wanted, self._framed = wanted, _framed(registry) if format == "schema_registry" else None
-        self._read_one = self._framed.read if self._framed else document_reader(format, registry)
-        self._fast = (
-            partial(self._framed.read_batch, wanted=wanted) if self._framed else _fast_path(format, wanted)
+        framed = _framed(registry) if format == "schema_registry" else None
+        self._wanted, self._is_framed = wanted, bool(framed)
+        self._read_one = framed.read if framed else document_reader(format, registry)
+        self._fast: Callable[..., Positions] | None = (
+            framed.fast_path(wanted) if framed else _fast_path(format, wanted)
         )
 
     def __call__(self, given: Sequence[bytes | None], headers: Sequence[Headers]) -> Decoded:
@@ -43,9 +43,10 @@ class Decoder:
         too_large = values.sizes > MAX_MESSAGE_BYTES
         decoded.faults = dict.fromkeys(np.flatnonzero(too_large).tolist(), _TOO_LARGE)
         left = np.flatnonzero((values.sizes >= 0) & ~too_large)
-        schemas = HeaderTable.of(headers).last(SCHEMA_HEADER) if self._framed else None
-        if self._fast and len(left) and (schemas is None or schemas.sizes.max() <= 0):
-            left = self._fast(values, left, decoded)
+        schemas = HeaderTable.of(headers).last(SCHEMA_HEADER) if self._is_framed else None
+        if self._fast and len(left):
+            fast = self._fast if schemas is None else partial(self._fast, names=schemas)
+            left = fast(values, left, decoded)
         for some in values[left].pieces(CAREFUL_BYTES):
             self._read(values, schemas, left[some], decoded)
         return decoded

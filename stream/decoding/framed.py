@@ -4,7 +4,9 @@ import re
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,63 +24,70 @@ _ID = re.compile(rb"\x00[\x00-\x3f].{3}", re.DOTALL)
 _ID_OR_GUID = re.compile(_ID.pattern + rb"|\x01.{16}", re.DOTALL)
 _REFUSAL_KEPT_S = 60  # a schema that is unknown now may be registered later
 _MAX_REFUSALS = 10_000
-Read = Callable[[bytes], Any]
+_OPENINGS = 4  # that are tried in one batch
+
+
+class _Reader(NamedTuple):
+    """Of one schema."""
+
+    read: Callable[[bytes], Any]
+    fast_path: Callable[[Wanted], FastPath | None] = lambda _: None
+    start: Callable[[bytes], int | None] = lambda _: 0  # where in a body the fast path reads, if it can
 
 
 class FramedReader:
     def __init__(self, config: RegistryConfig) -> None:
         self._registry = Registry(config)
-        self._readers: dict[bytes, Read] = {}  # by a schema's prefix; schemas never change
+        self._readers: dict[bytes, _Reader] = {}  # by a schema's prefix; schemas never change
         self._refusals: dict[bytes, tuple[float, Fault]] = {}
-        self._json: FastPath | None = None
 
     def read(self, value: bytes, named: bytes | None) -> Any:
-        reader, body = self._opened(value, named)
-        return reader(body)
+        prefix, body = _opened(value, named)
+        return self._reader(prefix).read(body)
 
-    def read_batch(
-        self, values: Spans, positions: Positions, decoded: Decoded, *, wanted: Wanted
+    def fast_path(self, wanted: Wanted) -> Callable[..., Positions]:
+        """A `FastPath` that also takes `names`, the headers that name a schema."""
+        return partial(self._read_batch, cache(lambda prefix: self._reader(prefix).fast_path(wanted)))
+
+    def _read_batch(
+        self,
+        path_of: Callable[[bytes], FastPath | None],
+        values: Spans,
+        positions: Positions,
+        decoded: Decoded,
+        *,
+        names: Spans,
     ) -> Positions:
-        """The fast path, for the messages that open as the middle one does, if their format has one."""
-        try:
-            reader, body = self._opened(value := values[int(positions[len(positions) // 2])], None)
-        except Unreadable:
-            return positions
-        fast, start = self._fast_path(reader, body, wanted)
-        prefix = value[: len(value) - len(body) + start]
-        if not fast:
-            return positions
-        alike, bodies = (
-            values[positions].open_with(prefix),
-            values.between(values.starts + len(prefix), values.ends),
-        )
-        return np.union1d(fast(bodies, positions[alike], decoded), positions[~alike])
+        """Messages that open alike go together, if their schema has a fast path."""
+        left = list[Positions]()
+        while len(positions) and len(left) < _OPENINGS:
+            middle = int(positions[len(positions) // 2])
+            value, named, alike, fast = values[middle], names[middle] or b"", positions == middle, None
+            with suppress(Unreadable):
+                prefix, body = _opened(value, named)
+                skip = self._reader(prefix).start(body)
+                start = len(value) - len(body) + (skip or 0)
+                alike = values[positions].open_with(value[: max(start, 0)]) & names[positions].open_with(
+                    named
+                )
+                alike &= names.sizes[positions].clip(0) == len(named)
+                fast = path_of(prefix) if skip is not None and start >= 0 else None
+            some, positions = positions[alike], positions[~alike]
+            left.append(
+                fast(values.between(values.starts + start, values.ends), some, decoded) if fast else some
+            )
+        return np.sort(np.concatenate([*left, positions]))
 
-    def _fast_path(self, reader: Any, body: bytes, wanted: Wanted) -> tuple[FastPath | None, int]:
-        """With the place in the body from which it reads."""
-        if reader is read_json:
-            self._json = self._json or JsonReader(wanted)
-            return self._json, 0
-        if hasattr(reader, "start_of_response") and (start := reader.start_of_response(body)) is not None:
-            from stream.decoding import inference_batch
+    def _reader(self, prefix: bytes) -> _Reader:
+        return self._readers.get(prefix) or self._fetch(prefix)
 
-            return inference_batch.fast_path(wanted), start
-        return None, 0
-
-    def _opened(self, value: bytes, named: bytes | None) -> tuple[Read, bytes]:
-        """A header that names the schema holds what would otherwise stand before the body."""
-        framed = named + value if named else value
-        if not (match := (_ID_OR_GUID if named else _ID).match(framed)):
-            raise Unreadable("undecodable", "the message does not start with a schema id")
-        return self._readers.get(match[0]) or self._fetch(match[0]), framed[match.end() :]
-
-    def _fetch(self, prefix: bytes) -> Read:
+    def _fetch(self, prefix: bytes) -> _Reader:
         until, fault = self._refusals.get(prefix, (0, None))
         if fault and time.monotonic() < until:
             raise Unreadable(*fault)
         name = f"ids/{int.from_bytes(prefix)}" if len(prefix) == 5 else f"guids/{uuid.UUID(bytes=prefix[1:])}"
         try:
-            self._readers[prefix] = self._reader(self._registry.schema(f"/schemas/{name}"))
+            self._readers[prefix] = self._made(self._registry.schema(f"/schemas/{name}"))
         except Unreadable as error:
             if len(self._refusals) >= _MAX_REFUSALS:
                 self._refusals.clear()
@@ -86,22 +95,32 @@ class FramedReader:
             raise
         return self._readers[prefix]
 
-    def _reader(self, schema: Schema) -> Read:
+    def _made(self, schema: Schema) -> _Reader:
         kind = schema.get("schemaType", "AVRO")
         if kind == "JSON":
-            return read_json
+            return _Reader(read_json, JsonReader)
         try:
             schemas = self._registry.with_references(schema)
             if kind == "PROTOBUF":
                 require("google.protobuf", extra="protobuf")
+                from stream.decoding import inference_batch
                 from stream.decoding.protobuf import ProtobufReader
 
-                return ProtobufReader(schemas)
+                read = ProtobufReader(schemas)
+                return _Reader(read, inference_batch.fast_path, read.start_of_response)
             require("fastavro", extra="avro")
             from stream.decoding.avro import AvroReader
 
-            return AvroReader(schemas)
+            return _Reader(AvroReader(schemas))
         except (Failure, Unreadable):
             raise
         except Exception as error:  # the libraries have no one error for a bad schema
             raise Unreadable("unknown_schema", f"its schema cannot be used: {str(error)[:200]!r}") from None
+
+
+def _opened(value: bytes, named: bytes | None) -> tuple[bytes, bytes]:
+    """The schema's id, and the body. A header that names the schema holds what would open the value."""
+    framed = named + value if named else value
+    if not (match := (_ID_OR_GUID if named else _ID).match(framed)):
+        raise Unreadable("undecodable", "the message does not start with a schema id")
+    return match[0], framed[match.end() :]

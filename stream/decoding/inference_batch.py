@@ -6,45 +6,57 @@ does, its numbers are taken straight from the hole, and only what stands before 
 """
 
 from contextlib import suppress
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from stream.decoding.decoded import Decoded, FastPath, Wanted
 from stream.decoding.faults import Unreadable, each
 from stream.decoding.inference import NAMES, Response, Responses, read_response
 from stream.decoding.paths import Path, follow
 from stream.decoding.shapes import Tensor, tensor_of
-from stream.spans import Octets, Positions, Spans, joined
+from stream.spans import Positions, Spans, joined
 
 WORTHWHILE = 8  # messages; reading fewer one by one is quicker than making a mould
 MISSES = 3  # moulds that took fewer, after which a batch is left to the careful path
+KEPT = 16  # moulds, for the next batch
 
 
 class Mould(NamedTuple):
-    tail: Octets
-    fixed: Positions  # the places in the tail that are in no hole
+    size: int
+    fixed: list[tuple[int, bytes]]  # what lies between the holes, and where
     tensors: dict[Path, tuple[slice, Tensor]]  # the hole that each wanted path leads to
 
 
 def fast_path(wanted: Wanted) -> FastPath | None:
     """There is one if the only fields beside the tensors are the response's own names."""
     fits = all(len(path) == 1 and path[0] in NAMES for path in wanted.fields)
-    return partial(_read, wanted=wanted) if fits else None
+    return _Reader(wanted) if fits else None
 
 
-def _read(values: Spans, positions: Positions, decoded: Decoded, *, wanted: Wanted) -> Positions:
-    left, misses = [], 0
-    while len(positions) and misses < MISSES:
-        mould = _mould(values[int(positions[0])], wanted.arrays)
-        taken = _add(mould, values, positions, decoded) if mould else positions[:0]
-        misses += len(taken) < WORTHWHILE
-        left.append(np.setdiff1d(positions[:1], taken[:1]))
-        positions = np.setdiff1d(positions[1:], taken, assume_unique=True)
-    return np.concatenate([*left, positions])
+class _Reader:
+    """Its moulds decide only how fast a message is read. They are kept for as long as they serve."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self._paths, self._moulds = wanted.arrays, list[Mould]()
+
+    def __call__(self, values: Spans, positions: Positions, decoded: Decoded) -> Positions:
+        kept, self._moulds, left, misses = self._moulds, [], [], 0
+        while len(positions) and misses < MISSES:
+            mould = kept.pop(0) if (old := bool(kept)) else _mould(values[int(positions[0])], self._paths)
+            taken = _add(mould, values, positions, decoded) if mould else np.zeros(len(positions), np.bool_)
+            if mould and taken.any():
+                self._moulds.append(mould)
+            misses += not old and taken.sum() < WORTHWHILE
+            if not (old or taken[0]):
+                left.append(positions[:1])
+                taken[0] = True
+            positions = positions[~taken]
+        del self._moulds[KEPT:]
+        return np.concatenate([*left, positions])
 
 
 def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
@@ -56,12 +68,15 @@ def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
         ).SerializeToString()
         outputs = (document := read_response(tail))["outputs"]
         holes = {id(output): hole for at, output in enumerate(outputs) if (hole := _hole(tail, outputs, at))}
-        fixed = np.ones(len(tail), np.bool_)
-        for hole in holes.values():
-            fixed[hole] = False
+        edges = [0, *sorted(edge for hole in holes.values() for edge in (hole.start, hole.stop)), len(tail)]
+        fixed = [
+            (start, tail[start:end])
+            for start, end in zip(edges[::2], edges[1::2], strict=True)
+            if start < end
+        ]
         found = {path: follow(document, path) for path in paths}
         tensors = {path: (holes[id(output)], tensor_of(output)) for path, output in found.items()}
-        return Mould(np.frombuffer(tail, np.uint8), np.flatnonzero(fixed), tensors)
+        return Mould(len(tail), fixed, tensors)
     return None
 
 
@@ -76,25 +91,30 @@ def _hole(tail: bytes, outputs: list[dict[str, bytes]], at: int) -> slice | None
     return None
 
 
-def _add(mould: Mould, values: Spans, positions: Positions, decoded: Decoded) -> Positions:
-    """Add those that fit the mould, and return their positions."""
-    positions = positions.compress(values.sizes[positions] >= len(mould.tail))
-    tails = values.ends[positions] - len(mould.tail)
-    fit = (values.octets.take(tails[:, None] + mould.fixed) == mould.tail[mould.fixed]).all(axis=1)
-    positions, tails = positions.compress(fit), tails[fit]
-    heads = values.between(values.starts[positions], tails)
+def _add(mould: Mould, values: Spans, positions: Positions, decoded: Decoded) -> NDArray[np.bool_]:
+    """Add those that fit the mould, and say which."""
+    tails = values.ends[positions] - mould.size
+    fit: NDArray[np.bool_] = tails >= values.starts[positions]
+    for start, text in mould.fixed if fit.any() else ():
+        fit &= values.between(tails + start, tails + start + len(text)).open_with(text)
+    if not fit.any():
+        return fit
+    heads = values.between(values.starts[positions[fit]], tails[fit])
     responses, failed = _parsed(heads)
     if failed:
-        return _add(mould, values, np.delete(positions, failed), decoded)
+        fit[np.flatnonzero(fit)[failed]] = False
+        fit[fit] = _add(mould, values, positions[fit], decoded)
+        return fit
     merged = Response.FromString(bytes(joined(heads).data))
-    if not len(positions) or merged.outputs or merged.raw_output_contents:
-        return positions[:0]
+    if merged.outputs or merged.raw_output_contents:
+        return np.zeros_like(fit)
+    positions, tails = positions[fit], tails[fit]
     for path in decoded.fields:
         decoded.add_field(path, positions, map(attrgetter(str(path[0])), responses))
     for path, (hole, tensor) in mould.tensors.items():
         packed = values.between(tails + hole.start, tails + hole.stop)
         decoded.add_packed(path, positions, packed, tensor.dtype, tensor.shape)
-    return positions
+    return fit
 
 
 def _parsed(heads: Spans) -> tuple[Any, list[int]]:

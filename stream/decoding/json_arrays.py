@@ -15,9 +15,8 @@ import simdjson
 from numpy.typing import NDArray
 
 from monitors.events import Labels
-from stream.spans import Positions, Spans, joined
+from stream.spans import STACK_BYTES, Positions, Spans, grouped, joined
 
-STACK_BYTES = 2**20  # of messages, so that their numbers are scored while in the CPU's cache
 _FENCE = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 
@@ -134,18 +133,6 @@ def _by_outline(texts: Sequence[Any]) -> dict[bytes, Positions]:
     apart: Any = outlines.split(b"\0")[:-1]
     kinds: Any = Labels.of(apart)
     return dict(zip(kinds.names, grouped(kinds.codes), strict=True))
-
-
-def grouped(keys: NDArray[np.integer]) -> list[Positions]:
-    """The positions of each distinct key, in the keys' order.
-
-    >>> grouped(np.array([8, 4, 8]))
-    [array([1]), array([0, 2])]
-    """
-    if not len(keys) or keys.min() == keys.max():
-        return [np.arange(len(keys))] if len(keys) else []
-    order = keys.argsort(kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
 def _shape(outline: bytes) -> tuple[int, ...] | None:

@@ -3,7 +3,8 @@
 msgspec checks each message and picks out the wanted fields; simdjson parses the arrays of many at once.
 msgspec takes as long to pass over an array as simdjson takes to read it, so an array that is most of its
 message is cut out first, and a mark is left in its place. Only parsing both halves proves a cut right.
-Other arrays come from msgspec as text. A message that neither way takes goes, alone, to the careful path.
+Other arrays come from msgspec, as text or structs.
+A message that neither way takes goes, alone, to the careful path.
 """
 
 import math
@@ -52,7 +53,8 @@ class JsonReader:
                 whole = Layout(self._wanted, sample)
                 if (arrays := middle_arrays(alone)).sizes[0] < 0:
                     return [whole]
-                cuts = (Layout(self._wanted, sample, cut=path) for path in self._wanted.arrays)
+                plain = [path for path in self._wanted.arrays if path not in whole.entries]
+                cuts = (Layout(self._wanted, sample, cut=path) for path in plain)
                 return [*(cut for cut in cuts if cut.structs(_marked(alone, arrays))[1][0]), whole]
         return []
 
@@ -63,7 +65,7 @@ def _marked(values: Spans, arrays: Spans) -> Spans:
 
 
 def _read(layout: Layout, values: Spans, positions: Positions, decoded: Decoded) -> NDArray[np.bool_]:
-    """Add the messages that fit a layout and have plain numbers at every array path, and say which."""
+    """Add the messages that fit a layout and have sound numbers at every array path, and say which."""
     taken = np.zeros(len(values), np.bool_)
     arrays = values if layout.cut is None else middle_arrays(values)
     if not len(rows := np.flatnonzero(arrays.sizes > 0)):
@@ -71,27 +73,33 @@ def _read(layout: Layout, values: Spans, positions: Positions, decoded: Decoded)
     lines = joined(values[rows], b"\n") if layout.cut is None else _marked(values[rows], arrays[rows])
     structs, sound = layout.structs(lines)
     structs, rows = _only(structs, sound), rows[sound]
-    stacks = {path: list(_stacks(layout, path, structs, arrays[rows])) for path in decoded.stacks}
-    found = np.concatenate([rows[:0], *(at for each in stacks.values() for at, _ in each)])
-    sound = np.bincount(found, minlength=len(rows)) == len(stacks)
+    cut = arrays[rows]
+    stacks = {path: list(_stacks(layout, path, structs, cut)) for path in decoded.stacks}
+    found = np.concatenate([rows[:0], *(stack.messages for each in stacks.values() for stack in each)])
+    sound, places = np.bincount(found, minlength=len(rows)) == len(stacks), positions[rows]
     for path, each in stacks.items():
-        for at, numbers in each:
-            stack = Stack(positions[rows[at]], numbers)
-            if (kept := sound[at]).any():
-                decoded.stacks[path].append(stack if kept.all() else stack.only(kept))
-    structs, rows = _only(structs, sound), rows[sound]
+        for stack in each if sound.all() else (stack.only(sound[stack.messages]) for stack in each):
+            if len(stack.messages):
+                decoded.stacks[path].append(
+                    Stack(places[stack.messages], stack.numbers, stack.labels, stack.tokens)
+                )
+    structs = _only(structs, sound)
     for path in decoded.fields:
-        decoded.add_field(path, positions[rows], map(layout.getters[path], structs))
-    taken[rows] = True
+        decoded.add_field(path, places[sound], map(layout.getters[path], structs))
+    taken[rows[sound]] = True
     return taken
 
 
-def _stacks(layout: Layout, path: Path, structs: list[Any], cut: Spans) -> Iterator[tuple[Positions, Any]]:
-    parsed = parse_rows(cut) if path == layout.cut else parse_arrays(list(map(layout.getters[path], structs)))
-    for at, numbers in parsed:
+def _stacks(layout: Layout, path: Path, structs: list[Any], cut: Spans) -> Iterator[Stack]:
+    """By position among the structs."""
+    values = [] if path == layout.cut else list(map(layout.getters[path], structs))
+    if path in layout.entries:
+        yield from layout.entries[path].stacks(values)
+        return
+    for at, numbers in parse_rows(cut) if path == layout.cut else parse_arrays(values):
         shape = layout.shapes.get(path, numbers.shape[1:])
         if math.prod(shape) == numbers[0].size and bool(shape) == (numbers.ndim > 1):
-            yield at, numbers.reshape(len(at), *squeezed(shape))
+            yield Stack(at, numbers.reshape(len(at), *squeezed(shape)))
 
 
 def _only(structs: list[Any], kept: NDArray[np.bool_]) -> list[Any]:

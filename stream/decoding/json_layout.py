@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from stream.decoding.decoded import Wanted
 from stream.decoding.faults import MAX_NESTING, each
+from stream.decoding.json_entries import Entries, entries_like
 from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, too_deep
 from stream.decoding.paths import Path, follow, is_plural
 from stream.decoding.shapes import is_shaped, tensor_of
@@ -37,6 +38,7 @@ class Layout:
         self._wanted, self._sample, self.cut = wanted, sample, cut
         self.getters: dict[Path, Callable[[Any], Any]] = {}
         self.shapes: dict[Path, tuple[int, ...]] = {}  # of the arrays that state theirs
+        self.entries: dict[Path, Entries] = {}
         self._decoder = msgspec.json.Decoder(self._field((), ())[0])
 
     def structs(self, lines: Spans) -> tuple[list[Any], NDArray[np.bool_]]:
@@ -106,6 +108,9 @@ class Layout:
         self.getters[path] = attrgetter(".".join(way)) if way else lambda whole: whole
         if path in self._wanted.fields:
             return Any, None
+        if path not in self.shapes and (entries := entries_like(value)):
+            self.entries[path] = entries
+            return entries.kind, _REQUIRED
         while type(value) is list and value:
             value = value[0]
         if not isinstance(value, int | float | np.ndarray):
@@ -146,6 +151,6 @@ def _too_deep(lines: Spans) -> list[int]:
     """Those that pass the limit of nesting, or would with an array in place of the mark."""
     if lines.sizes.max() <= SHALLOW_BYTES:
         return []
-    openers = sum(lines.places(opener, opener).searchsorted(lines.ends) for opener in b"[{")
+    openers = np.flatnonzero(lines.octets | 32 == ord("{")).searchsorted(lines.ends)  # and [
     suspects = np.flatnonzero(np.diff(openers, prepend=0) >= MAX_NESTING).tolist()
     return [at for at in suspects if too_deep(lines[at], margin=1)]

@@ -58,7 +58,7 @@ def _around_long_array(message: bytes) -> Any:
     """Parse the array around its middle apart, and the rest with a NaN in its place."""
     start = message.rfind(b"[", 0, len(message) // 2)
     end = message.find(b"]", start) + 1
-    if start < 0 or 2 * (end - start) < _LONG_BYTES:
+    if start < 0 or 2 * (end - start) < _LONG_BYTES or message.find(b"{", start, end) >= 0:
         return None
     rest, array = message[:start] + b"NaN" + message[end:], memoryview(message)[start:end]
     if rest.count(b"NaN") > 1 or b"Infinity" in rest or too_deep(rest, margin=1):

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,9 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.decoding.faults import MAX_TEXT_CHARS, Unreadable, brief
+from stream.decoding.faults import Unreadable, brief
 from stream.decoding.paths import embedded_json
-from stream.decoding.texts import text_of
 
 # The Open Inference Protocol's datatypes. NumPy has no bfloat16, so it travels as two plain bytes.
 DTYPES = {"FP16": "<f2", "BF16": "V2", "FP32": "<f4", "FP64": "<f8"} | {
@@ -34,7 +33,7 @@ class Tensor(msgspec.Struct, gc=False):
     data: Any  # packed numbers
     dtype: str
     shape: tuple[int, ...]
-    labels: Sequence[Sequence[str]] | None = None  # each row's classes, where position is not class
+    labels: Sequence[Sequence[Any]] | None = None  # each row's classes, where position is not class
     tokens: bool = False  # the rows are the tokens of one completion
 
 
@@ -160,18 +159,14 @@ def _from_labelled(rows: list[Any]) -> Tensor:
     return Tensor(_packed(list(chain(*scores))), "<f8", (len(rows), len(scores[0])), list(labels))
 
 
-def _labelled_row(row: Any) -> tuple[list[str], list[Any]]:
+def _labelled_row(row: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(row, dict) and not entry_keys(row):
-        return class_names(list(row)), list(row.values())
+        return list(row), list(row.values())
     entries = [row] if isinstance(row, dict) else row
     with contextlib.suppress(TypeError, LookupError):
         if keys := entry_keys(entries[0]):
-            return class_names([entry[keys[0]] for entry in entries]), [entry[keys[1]] for entry in entries]
+            return [entry[keys[0]] for entry in entries], [entry[keys[1]] for entry in entries]
     raise Unreadable("not_numeric", f"expected labels with scores, and found {brief(row)}")
-
-
-def class_names(labels: list[Any]) -> list[str]:
-    return [text_of(label)[:MAX_TEXT_CHARS] for label in labels]
 
 
 def _from_tokens(tokens: list[Any]) -> Tensor:
@@ -179,12 +174,20 @@ def _from_tokens(tokens: list[Any]) -> Tensor:
         rows = [[entry["logprob"] for entry in token["top_logprobs"] or []] for token in tokens]
     except (TypeError, LookupError):
         raise Unreadable("not_numeric", "every entry of top_logprobs needs a logprob") from None
-    if (width := max(map(len, rows))) < 2:
+    return token_tensor(rows, _packed)
+
+
+def token_tensor(rows: list[list[Any]], pack: Callable[[list[Any]], bytes]) -> Tensor:
+    """Masked alternatives fill the rows, and masked rows a power of two, so that many completions stack."""
+    if (width := max(map(len, rows), default=0)) < 2:
         raise Unreadable("too_few_classes", NO_ALTERNATIVES)
     if width * len(rows) > _MAX_PADDED:
         raise Unreadable("too_large", f"{len(rows):,} tokens with up to {width:,} alternatives each")
-    padded = chain.from_iterable(row + [-math.inf] * (width - len(row)) for row in rows)
-    return Tensor(_packed(list(padded)), "<f8", (len(rows), width), tokens=True)
+    if min(map(len, rows)) < width:
+        rows = [row + [-math.inf] * (width - len(row)) for row in rows]
+    height = 1 << (len(rows) - 1).bit_length()
+    data = pack(list(chain.from_iterable(rows))) + doubles([-math.inf]) * (width * (height - len(rows)))
+    return Tensor(data, "<f8", (height, width), tokens=True)
 
 
 def _packed(numbers: Sequence[Any]) -> bytes:

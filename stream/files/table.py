@@ -66,7 +66,9 @@ class Table:
             decoded.misfits[path] |= misfits
             sound = np.setdiff1d(sound, list(misfits), assume_unique=True)
         if len(sound):
-            decoded.stacks[path].append(Stack(sound, numbers[sound], [list(classes)]))
+            decoded.stacks[path].append(
+                Stack(sound, numbers if len(sound) == len(numbers) else numbers[sound], [list(classes)])
+            )
 
     def _key(self, name: str) -> str | None:
         """The case of a column's name does not matter."""

@@ -113,9 +113,7 @@ class Batch:
         stacks = (logit_rows if score else alignments)(decoded, reading, faults)
         if refused:
             stacks = (stack.only(~np.isin(stack.messages, list(refused))) for stack in stacks)
-        outputs = Outputs((stack for stack in stacks if len(stack.messages)), faults, score)
-        faults |= refused
-        return outputs
+        return Outputs((stack for stack in stacks if len(stack.messages)), faults, score, refused)
 
     def _too_long(self, fields: list[str]) -> Faults:
         faults: Faults = {}

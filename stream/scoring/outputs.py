@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from functools import cache, cached_property
-from itertools import compress, repeat
+from itertools import compress, cycle, repeat
+from operator import getitem
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,23 +13,28 @@ from monitors.events import Labels
 from monitors.scoring.logits import score_rows
 from monitors.scoring.settings import LogitScore
 from stream.decoding.decoded import Stack
-from stream.decoding.faults import Faults
+from stream.decoding.faults import MAX_TEXT_CHARS, Faults
+from stream.decoding.texts import labels_of
 
 
 class Outputs:
     """One row for each event, and one for each message that gave none. Monitors that read alike share it."""
 
-    def __init__(self, stacks: Iterable[Stack], faults: Faults, score: LogitScore | None) -> None:
+    def __init__(
+        self, stacks: Iterable[Stack], faults: Faults, score: LogitScore | None, refused: Faults
+    ) -> None:
         """Takes logits of shape (messages, rows, K), or with no `score`, alignments (messages, events).
 
         Each stack is scored as it comes, while it is in the CPU's cache. Making them may add to `faults`.
+        The `refused` are in no stack, and their faults prevail.
         """
-        self.stacks, self.faults, self._winners = list[Stack](), faults, list[NDArray[np.intp]]()
+        self.stacks, self._winners = list[Stack](), list[NDArray[np.intp]]()
         self._scores = {score: list[NDArray[np.floating]]()}
         for stack in stacks:
             self.stacks.append(stack)
             self._winners.append(_winners(stack) if score else np.zeros(0, np.intp))
             self._scores[score].append(_scores(stack, self._winners[-1], score))
+        self.faults = faults | refused
 
     @cached_property
     def message(self) -> NDArray[np.intp]:
@@ -124,6 +131,11 @@ def _indexes(winners: NDArray[np.integer]) -> Labels:
 def _predicted(stack: Stack, winners: NDArray[np.intp]) -> Labels:
     if not stack.labels:
         return _indexes(winners)
-    if len(stack.labels) == 1:
-        return Labels.of(stack.labels[0])[winners]
-    return Labels.of([labels[winner] for labels, winner in zip(stack.labels, winners.tolist(), strict=True)])
+    if len(stack.labels) == 1 and len(stack.labels[0]) <= len(winners):
+        return _names(list(stack.labels[0]))[winners]
+    return _names(list(map(getitem, cycle(stack.labels), winners.tolist())))
+
+
+def _names(labels: list[Any]) -> Labels:
+    texts = labels_of(labels)
+    return Labels.of([name[:MAX_TEXT_CHARS] for name in texts.names])[texts.codes]

@@ -10,36 +10,43 @@ import msgspec
 import numpy as np
 import pytest
 
-from stream.decoding import avro, decoded, json_text, msgpack
+from stream.decoding import avro, decoded, inference_batch, json_text, msgpack
 from stream.decoding.inference import Output, Response
 from stream.decoding.paths import follow
 from stream.scoring.scorer import Scorer
 from stream.spans import Spans, joined
 from tests.formats import cases
 from tests.formats.reading import NOW, START, messages, monitor, rows
-from tests.formats.test_any_bytes import READINGS, SEED, anything, damaged, json_values
+from tests.formats.test_any_bytes import (
+    READINGS,
+    SEED,
+    anything,
+    assert_batches_do_not_matter,
+    damaged,
+    json_values,
+)
 
 
 @pytest.fixture
 def compare(monkeypatch, registry):
     """Scores both ways, demands the same, and gives the share of events whose message was read alone."""
 
-    def score(values, settings, *, shortcuts):
+    def score(values, settings, headers, *, shortcuts):
         scorer, alone = Scorer([monitor(**settings)], registry.config), []
         (decoder,) = scorer._decoders.values()
         read = decoder._read_one
         decoder._read_one = lambda value, schema: alone.append(value) or read(value, schema)
         decoder._fast = decoder._fast if shortcuts else None
-        return scorer.score(messages(values), now_ms=NOW), len(alone) / len(values)
+        return scorer.score(messages(values, headers=headers), now_ms=NOW), len(alone) / len(values)
 
-    def compare(values, settings):
-        fast, share = score(values, settings, shortcuts=True)
+    def compare(values, settings, headers=None):
+        fast, share = score(values, settings, headers, shortcuts=True)
         with monkeypatch.context() as patch:
             patch.setattr(decoded, "joint_tensor", lambda values: None)
             patch.setattr(decoded, "follow_each", lambda found, path: [follow(v, path) for v in found])
             for module, limit in (json_text, "_LONG_BYTES"), (msgpack, "_LONG_BYTES"), (avro, "LONG"):
                 patch.setattr(module, limit, math.inf)
-            plain, _ = score(values, settings, shortcuts=False)
+            plain, _ = score(values, settings, headers, shortcuts=False)
         assert rows(fast) == rows(plain)
         assert (fast.block.events["m"].time == plain.block.events["m"].time).all()
         assert sum(row["score"] is not None for row in rows(fast)) > len(values) / 10
@@ -73,6 +80,12 @@ def entries(row):
     return [{"label": f"c{at}", "score": row[at]} for at in np.argsort(row).tolist()]
 
 
+def tokens(row):
+    """From 1 to 10, of which some have fewer alternatives, or none."""
+    tops = [[{"token": "a", "logprob": p, "bytes": [97]} for p in row[at : at + 4]] for at in range(10)]
+    return [{"token": "a", "top_logprobs": top or None} for top in tops[: 1 + int(row[0] * 1000) % 10]]
+
+
 # By name: the path, a document around a row, and whether JSON has a fast path for it.
 LAYOUTS = {
     "flat": ("logits", lambda row: {"logits": row}, True),
@@ -81,8 +94,15 @@ LAYOUTS = {
     "batch": ("logits", lambda row: {"logits": [row, row[::-1]]}, True),
     "by name": ("outputs.z", lambda row: {"outputs": [tensor("y", [1, 2]), tensor("z", row)]}, True),
     "by position": ("data.outputs.1", lambda row: {"data": {"outputs": [7, tensor("z", row), 8]}}, True),
-    "entries": ("p", lambda row: {"p": entries(row)}, False),
-    "batch of entries": ("p", lambda row: {"p": [entries(row)] * 2}, False),
+    "entries": ("p", lambda row: {"p": entries(row)}, True),
+    "batch of entries": ("p", lambda row: {"p": [entries(row)] * 2}, True),
+    "bare entries": ("$", entries, True),
+    "numbered entries": (
+        "p",
+        lambda row: {"p": [{"class": at, "prob": p} for at, p in enumerate(row)]},
+        True,
+    ),
+    "tokens": ("choices.0.content", lambda row: {"choices": [{"content": tokens(row)}]}, True),
     "labelled": ("p", lambda row: {"p": {f"c{at}": p for at, p in enumerate(row)}}, False),
     "batch of labelled": ("p", lambda row: {"p": [{f"c{at}": p for at, p in enumerate(row)}] * 2}, False),
 }
@@ -232,6 +252,26 @@ def test_samples_with_damaged_ones_among_them(compare, name):
     rng, sound = random.Random(SEED), cases.value(name)
     values = [sound if at % 3 != 1 else rng.choice([None, damaged(rng, sound)]) for at in range(601)]
     assert compare(values, cases.settings(name)) < 0.25
+
+
+@pytest.mark.parametrize(("name", "size"), [("confluent-seldon-response", 6), ("confluent-json-schema", 5)])
+def test_a_header_may_hold_any_part_of_what_opens_the_value(compare, name, size):
+    rng, sound = random.Random(SEED), cases.value(name)
+    for usual in 2, size, size + 1:
+        cuts = [usual if at % 3 != 1 else rng.randrange(9) for at in range(301)]
+        framed = [sound if at % 6 != 1 else damaged(rng, sound) for at in range(301)]
+        headers = [[("__value_schema_id", each[:cut])] for each, cut in zip(framed, cuts, strict=True)]
+        values = [each[cut:] for each, cut in zip(framed, cuts, strict=True)]
+        assert (compare(values, cases.settings(name), headers) < 0.4) == (usual <= size)
+
+
+def test_moulds_serve_later_batches_and_change_no_event(monkeypatch):
+    rng, made, make = random.Random(SEED), [], inference_batch._mould
+    monkeypatch.setattr(inference_batch, "_mould", lambda *given: made.append(1) or make(*given))
+    values = [response(rng, raw=True, rows=1 + at % 2) for at in range(200)]
+    scorer = Scorer([monitor(format="inference_protobuf", fields={"logits": "outputs.logits"})])
+    assert_batches_do_not_matter(scorer, values, size=10)
+    assert len(made) == 2
 
 
 def test_spans_of_any_sizes_are_joined_and_searched():

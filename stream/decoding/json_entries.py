@@ -1,0 +1,81 @@
+"""Arrays whose numbers each stand in an object: labels with scores, and tokens with their alternatives.
+
+msgspec reads them as structs of only what is needed, at a fraction of the cost of dicts.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream.decoding.alike import in_rows
+from stream.decoding.decoded import Stack, stack_of, stacks_of
+from stream.decoding.faults import Unreadable
+from stream.decoding.shapes import Tensor, doubles, entry_keys, token_tensor
+from stream.spans import grouped
+
+
+class Entries(NamedTuple):
+    kind: Any  # for msgspec
+    stacks: Callable[[list[Any]], Iterator[Stack]]  # of its values; one at fault is left out
+
+
+class _Alternative(msgspec.Struct, gc=False):
+    logprob: float
+
+
+class _Token(msgspec.Struct, gc=False):
+    top_logprobs: list[_Alternative] | None
+
+
+def entries_like(value: Any) -> Entries | None:
+    """None unless it is a list of tokens, a list of labels with scores, or a list of such lists."""
+    match value:
+        case [{"top_logprobs": _}, *_]:
+            return Entries(list[_Token], _completions)
+        case [dict(entry), *_] if kind := _row_like(entry):
+            return Entries(kind, lambda rows: _labelled([[row] for row in rows]))
+        case [[dict(entry), *_], *_] if kind := _row_like(entry):
+            return Entries(list[kind], _labelled)  # type: ignore[valid-type]
+    return None
+
+
+def _row_like(entry: dict[str, Any]) -> Any:
+    """Any third key could give an entry another meaning."""
+    if len(entry) != 2 or not (keys := entry_keys(entry)):
+        return None
+    fields = {"label": int if type(entry[keys[0]]) is int else str, "score": float}
+    names = dict(zip(fields, keys, strict=True))
+    kind = msgspec.defstruct("Entry", fields.items(), rename=names, forbid_unknown_fields=True, gc=False)
+    return list[kind]  # type: ignore[valid-type]
+
+
+def _labelled(values: list[list[list[Any]]]) -> Iterator[Stack]:
+    heights = np.fromiter(map(len, values), np.int64, len(values))
+    for tall in grouped(heights):
+        rows = list(chain.from_iterable(map(values.__getitem__, tall.tolist())))
+        widths = np.fromiter(map(len, rows), np.int64, len(rows)).reshape(
+            len(tall), height := len(rows) // len(tall)
+        )
+        widths = np.where((widths == widths[:, :1]).all(axis=1), widths.max(axis=1, initial=0), 0)
+        for alike in grouped(widths):
+            if width := int(widths[alike[0]]):
+                chosen = (alike[:, None] * height + np.arange(height)).ravel().tolist()
+                entries = list(chain.from_iterable(map(rows.__getitem__, chosen)))
+                labels = in_rows([entry.label for entry in entries], width)
+                scores = doubles([entry.score for entry in entries])
+                yield stack_of(tall[alike], Tensor(scores, "<f8", (height, width), labels))
+
+
+def _completions(values: list[list[_Token]]) -> Iterator[Stack]:
+    logprob, tensors = attrgetter("logprob"), []
+    for at, tokens in enumerate(values):
+        with suppress(Unreadable):
+            tensors.append(
+                (at, token_tensor([[*map(logprob, token.top_logprobs or ())] for token in tokens], doubles))
+            )
+    return stacks_of(tensors)
