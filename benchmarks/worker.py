@@ -99,17 +99,18 @@ def idle() -> None:
 
 
 def latency() -> None:
-    for lanes, label in [(4, "all partitions busy"), (3, "one partition quiet")]:
-        with deployment() as (broker, topic, config), rig.Worker(config) as worker:
-            rig.wait_until(lambda: worker.metric("judge"))
+    for count, lanes in (1, 4), (1, 3), (4, 4), (4, 3):
+        with deployment() as (broker, topic, config), ExitStack() as stack:
+            workers = [stack.enter_context(rig.Worker(config)) for _ in range(count)]
+            rig.wait_until(lambda workers=workers: any(worker.metric("judge") for worker in workers))
+            time.sleep(3 * count)  # for the groups to settle
             alerts, delays = subscribe(broker, load_config(config).alerts_topic), []
-            (traffic := rig.Traffic(broker, topic, per_second=5000, cycle=30_000, lanes=lanes)).start()
-            worker.cpu_percent()
+            (traffic := rig.Traffic(broker, topic, per_second=5000, cycle=30_500, lanes=lanes)).start()
             for _, alert in zip(range(12), alerts, strict=False):
                 delays.append(time.time() - alert.time.timestamp())
             traffic.stop.set()
             print(
-                f"event to readable alert, {label}: {spread(delays)}; {worker.cpu_percent():.0f}% of a core"
+                f"event to readable alert, workers: {count}, quiet partitions: {4 - lanes}: {spread(delays)}"
             )
 
 
