@@ -80,7 +80,7 @@ def main(faults: int, seed: int) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="driftwire-chaos-"))
     print(f"Logs are in {folder}")
     with LocalBroker(nodes=3) as cluster, ExitStack() as stack:
-        topic = rig.new_topic(cluster.address)
+        topic = rig.new_topic(cluster.address, 9)  # five of them stay quiet
         monitor = {"name": "m", "topic": topic, "fields": FIELDS, "silence": "off"}
         config = load_config(path := rig.write_config(folder, cluster.address, [monitor]))
         chaos, traffic = (

@@ -117,7 +117,7 @@ def latency() -> None:
 def steady() -> None:
     """Live traffic that never pauses, read by a worker and by the tuned script at once."""
     python, peers = rig.peers_python(), Path(__file__).parent / "peers"
-    for per_second, lanes in (100, 4), (5000, 4), (50_000, 4), (5000, 64):
+    for per_second, lanes in (100, 4), (5000, 4), (50_000, 4), (100, 64), (5000, 64), (2, 256):
         topic_of = partial(rig.new_topic, partitions=lanes)
         with deployment(topic_of, segment_by=["model"]) as (broker, topic, config), ExitStack() as stack:
             worker = stack.enter_context(rig.Worker(config))

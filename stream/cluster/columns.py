@@ -62,9 +62,9 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
 
     def read_only(self, partitions: Collection[int]) -> None:
         """Pause every assigned partition but these."""
-        assigned = self.assignment()
-        self.pause(*(tp for tp in assigned if tp.partition not in partitions))
-        self.resume(*(tp for tp in assigned if tp.partition in partitions))
+        paused, wanted = self.paused(), set(partitions)
+        self.pause(*(tp for tp in self.assignment() - paused if tp.partition not in wanted))
+        self.resume(*(tp for tp in paused if tp.partition in wanted))
 
     def _resize(self, last: Unpacked) -> None:
         """Ask for as much as is then unpacked at once."""

@@ -54,6 +54,7 @@ class LiveJudge:
         self._memory = Memory(**state["memory"]) if state else Memory()
         self._alerts: list[Alert] = []  # raised since the last `advance`
         self._lost: dict[int, range] = {}
+        self._riders: dict[int, tuple[int, Parcel]] = {}  # by lane, its offset and the mark that it rode on
         self._warned: set[str] = set()
         fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
         if state:
@@ -104,6 +105,7 @@ class LiveJudge:
 
     def advance(self) -> tuple[list[Alert], dict[str, Verdict]]:
         """Every new alert in order, and the verdicts on the events that were released."""
+        self._mark_riders()
         verdicts = self.judge.advance()
         now_ms = min(feed.written_ms for feed in self.feeds.values())  # every lane has been heard up to here
         for verdict in verdicts.values():
@@ -137,6 +139,17 @@ class LiveJudge:
             self._lost[block.partition] = range(block.first - lost, block.first)
             memory.gap_ms = parcel.written_ms
         feed.written_ms = FOREVER if merge.lanes[block.partition].idle_ms == FOREVER else parcel.written_ms
+        for partition, offset in parcel.riders:
+            if partition not in self._riders or self._riders[partition][1].written_ms <= parcel.written_ms:
+                self._riders[partition] = offset, parcel
+
+    def _mark_riders(self) -> None:
+        """A mark that came by another partition holds only while its lane is read up to just that offset."""
+        for partition, (offset, parcel) in self._riders.items():
+            feed, lane = self.feeds.get(partition), self.judge.merge.lanes.get(partition)
+            if feed and lane and lane.expected == offset and feed.topic_ids[-1:] == [parcel.topic_id]:
+                lane.idle_ms = max(lane.idle_ms or 0, parcel.idle_ms or 0)
+                feed.written_ms = max(feed.written_ms, parcel.written_ms)
 
     def _start_again(self, partition: int, feed: Feed, topic_id: str) -> None:
         """A recreated topic counts its offsets from 0. Its stamps go on from the old topic's."""

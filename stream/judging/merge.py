@@ -9,8 +9,9 @@
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -96,30 +97,32 @@ class Merge:
 
     def _bound(self) -> tuple[Key, int | None]:
         """The last key that may leave, and the lane that sets it."""
-        bound, slowest = (FOREVER, 0), None
+        bound, slowest, runs = (FOREVER, 0), None, cache(self._first_keys)
         for passed in sorted((lane.stamp, partition) for partition, lane in self.lanes.items()):
             if passed >= bound:
                 break
-            if (cleared := max(passed, self._cleared_by_mark(passed[1]))) < bound:
+            if (cleared := max(passed, self._cleared_by_mark(passed[1], runs))) < bound:
                 bound, slowest = cleared, passed[1]
         return bound, slowest
 
-    def _cleared_by_mark(self, partition: int) -> Key:
+    def _first_keys(self) -> list[tuple[int, int, int]]:
+        """Each run's first stamp, its lane and its writing, in order."""
+        return sorted(
+            (run.events.time.item(0), number, run.written_ms)
+            for number, lane in self.lanes.items()
+            for runs in lane.runs.values()
+            for run in runs
+        )
+
+    def _cleared_by_mark(self, partition: int, runs: Callable[[], list[tuple[int, int, int]]]) -> Key:
         """The key just before the first event that this lane's mark is too early for."""
         idle_ms = self.lanes[partition].idle_ms
         if idle_ms is None:
             return NO_TIME, -1
-        if idle_ms == FOREVER:
-            return FOREVER, 0
-        too_fresh = (
-            (int(run.events.time[0]), number - 1)
-            for number, lane in self.lanes.items()
-            if number != partition
-            for runs in lane.runs.values()
-            for run in runs
-            if run.written_ms + GRACE_MS >= idle_ms
-        )
-        return min(too_fresh, default=(FOREVER, 0))
+        for stamp, number, written_ms in runs() if idle_ms < FOREVER else ():
+            if number != partition and written_ms + GRACE_MS >= idle_ms:
+                return stamp, number - 1
+        return FOREVER, 0
 
     def _in_order(self, monitor: str, parts: list[Events]) -> Events:
         events = Events.join(parts)

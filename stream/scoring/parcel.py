@@ -4,6 +4,7 @@ A value too long for one record is cut into pieces, keyed `ID/INDEX/COUNT`. The 
 """
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,6 +26,7 @@ class Parcel:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each monitor's scoring settings
     idle_ms: int | None = None
     resumed: bool = False  # the scorer could not see the source for a while before this
+    riders: Sequence[tuple[int, int]] = ()  # lanes with the same mark, and their offsets
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 Note the time, fetch the high watermarks, and once all below a lane's is written, that time is its mark.
 A lane whose stamp moves needs none. Marks go out when the judge will want one, and otherwise as a heartbeat.
+Between heartbeats, which each lane gets in its own partition, one record carries the marks of many.
 """
 
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class _Lane:
     moved: bool = False  # since the last probe
     probe: tuple[int, int] | None = None  # a time and the high watermark then, until the lane reaches it
     marked_ms: int = 0
+    written_ms: int = 0  # of the last record in its own partition
 
 
 class Marks:
@@ -40,6 +42,7 @@ class Marks:
 
     def wrote(self, lane: int, *, stamp: int, now_ms: int) -> None:
         state = self._lanes[lane]
+        state.written_ms = now_ms
         if stamp > state.stamp:
             state.stamp, state.moved = stamp, True
         self._note_change(now_ms)
@@ -77,6 +80,24 @@ class Marks:
             lane.moved = False
         self._changes = [change for change in self._changes if change > time_ms - 3 * GRACE_MS]
         return marks
+
+    def carriers(self, marks: dict[int, int]) -> dict[int, list[int]]:
+        """The lanes whose marks are to be written, each with those whose marks ride on it.
+
+        The carrier has the earliest stamp: if the judge has paused it, it is not waiting for a rider.
+        """
+        fresh = [
+            number
+            for number, mark_ms in marks.items()
+            if mark_ms == self._probed_ms < self._lanes[number].written_ms + HEARTBEAT_MS
+        ]
+        fresh.sort(key=lambda number: self._lanes[number].stamp)
+        carriers = {number: list[int]() for number in marks.keys() - fresh}
+        if fresh:
+            carriers[fresh[0]] = fresh[1:]
+        for number in carriers:
+            self._lanes[number].written_ms = self._probed_ms
+        return carriers
 
     def stalled(self, now_ms: int) -> list[int]:
         """Lanes that have been short of a high watermark for so long that a transaction may be open there."""

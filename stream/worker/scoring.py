@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from itertools import takewhile
 
@@ -69,6 +69,7 @@ class Scoring:
         self._consumer.subscribe([source.topic], listener=self._rebalances)
         self._held: dict[int, list[Block]] = {}
         self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
+        self._positions: dict[int, int] = {}  # at the last probe
         self._commit_at, self._joined, self._warned_of_times = 0.0, False, False
         self._behind_transaction: list[int] = []
 
@@ -118,7 +119,7 @@ class Scoring:
                 self._consumer.seek(partition, committed.offset)
             else:
                 self._consumer.seek_to_beginning(partition)
-        self._held, self._next = {}, {}
+        self._held, self._next, self._positions = {}, {}, {}
         self._marks.assign({partition.partition for partition in assigned})
         for spare in range(self._layout.lanes, self._layout.score_partitions):
             self._send(Block(spare, 0, 0), idle_ms=FOREVER)
@@ -173,9 +174,13 @@ class Scoring:
         self._outbox.settle()
         self._next |= {block.partition: block.next for block in blocks}
 
-    def _send(self, block: Block, *, idle_ms: int | None = None) -> None:
+    def _send(
+        self, block: Block, *, idle_ms: int | None = None, riders: Sequence[tuple[int, int]] = ()
+    ) -> None:
         fingerprints = self._fingerprints if block.events else {}
-        parcel = Parcel(block, now_ms(), self._layout.topic_id, fingerprints, idle_ms, self._marks.resumed)
+        parcel = Parcel(
+            block, now_ms(), self._layout.topic_id, fingerprints, idle_ms, self._marks.resumed, riders
+        )
         for key, value in to_records(parcel):
             self._outbox.send(self._source.scores_topic, key, value, partition=block.partition)
 
@@ -185,20 +190,25 @@ class Scoring:
         ends = {
             tp.partition: end for tp, end in self._watcher.end_offsets(partitions, PROBE_TIMEOUT_MS).items()
         }
-        positions = (
-            {tp.partition: self._position(tp) for tp in self._consumer.assignment()} if self._joined else {}
-        )
+        assigned = self._consumer.assignment() if self._joined else ()
+        self._positions = positions = {
+            tp.partition: self._position(tp, ends[tp.partition]) for tp in assigned
+        }
         self._vitals.lag = {lane: max(0, ends[lane] - position) for lane, position in positions.items()}
         marks = self._marks.probe(asked_ms, ends, positions)
         marks |= dict.fromkeys(self._held_by_transactions(positions), asked_ms)
-        for lane, idle_ms in marks.items():
-            self._send(Block(lane, positions[lane], positions[lane]), idle_ms=idle_ms)
+        for lane, others in self._marks.carriers(marks).items():
+            riders = [(other, positions[other]) for other in others]
+            self._send(Block(lane, positions[lane], positions[lane]), idle_ms=marks[lane], riders=riders)
         self._outbox.settle()
         self._marks.resumed &= not (marks or self._next)
 
-    def _position(self, partition: TopicPartition) -> int:
-        if partition.partition in self._next:  # quicker than asking the client
+    def _position(self, partition: TopicPartition, end: int) -> int:
+        """The client looks at every partition to answer for one, so it is asked only of one that lags."""
+        if partition.partition in self._next:
             return self._next[partition.partition]
+        if self._positions.get(partition.partition) == end:
+            return end
         if (position := self._consumer.position(partition, timeout_ms=PROBE_TIMEOUT_MS)) is None:
             raise Unavailable(f"partition {partition.partition} of {partition.topic} has no leader")
         return int(position)

@@ -228,3 +228,18 @@ def test_format_1_opens_and_goes_on():
     assert {(a.monitor, a.incident, a.state) for a in pipeline.alerts} == {
         (*i, "resolved") for i in incidents.items()
     }
+
+
+@pytest.mark.parametrize("carrier_first", [False, True])
+@pytest.mark.parametrize(
+    ("offset", "topic_id", "seen"), [(1, "a", 11), (0, "a", 1), (2, "a", 1), (1, "b", 1)]
+)
+def test_a_mark_that_rides_on_another_lane_holds_at_its_own_offset(carrier_first, offset, topic_id, seen):
+    pipeline, values = Pipeline(source(), 3), traffic()
+    pipeline.send(0, values[1:11])
+    later = NOW + 5000
+    mark = pipeline.records(1, [], written_ms=later, idle_ms=later, riders=[(2, offset)], topic_id=topic_id)
+    parts = [(2, pipeline.records(2, values[:1])), (1, mark)]
+    for lane, records in parts[::-1] if carrier_first else parts:
+        pipeline.read(lane, records)
+    assert pipeline.seen == seen

@@ -61,3 +61,18 @@ def test_the_beat_is_slow_only_while_no_lane_of_any_scorer_is_waited_for():
         marks.probe(T + turn, {0: 9 * turn, 1: other_end}, {0: 9 * turn})
         beats.append(marks.beat_ms)
     assert beats == [350, 700, 700, 350, 700, 350]
+
+
+def test_marks_ride_on_the_earliest_lane_but_for_each_lanes_heartbeat():
+    marks, lanes = marks_of(0, 1, 2, 3), dict.fromkeys(range(4), 0)
+
+    def carriers(time_ms, **earlier):
+        marks.probe(time_ms, lanes, lanes)
+        return marks.carriers(dict.fromkeys(lanes, time_ms) | {int(n[1]): ms for n, ms in earlier.items()})
+
+    assert carriers(T) == {0: [], 1: [], 2: [], 3: []}
+    for lane, stamp in enumerate([9, 7, 8, 9]):
+        marks.wrote(lane, stamp=stamp, now_ms=T)
+    assert carriers(T + 1000) == {1: [2, 0, 3]}
+    assert carriers(T + 2000, _3=T + 1500) == {1: [2, 0], 3: []}
+    assert carriers(T + 5000) == {0: [], 1: [3], 2: []}
