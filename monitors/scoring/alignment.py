@@ -18,8 +18,11 @@ def alignment_likelihood(s: ArrayLike, *, tau: float, k: float) -> NDArray[np.fl
     if not np.isfinite(scores).all():
         raise ValueError("alignment scores must be finite")
     with np.errstate(over="ignore", under="ignore"):  # an infinite exponent still gives exactly 0 or 1
-        likelihood: NDArray[np.float64] = 1 / (1 + np.exp(k * (scores - tau)))
-    return likelihood
+        odds = np.subtract(scores, tau, out=np.empty_like(scores))  # the one array that is made
+        odds *= k
+        np.exp(odds, out=odds)
+        odds += 1
+        return np.reciprocal(odds, out=odds)[()]
 
 
 def cosine(x: NDArray[np.floating], y: NDArray[np.floating]) -> NDArray[np.float32]:

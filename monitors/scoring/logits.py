@@ -26,7 +26,7 @@ def logit_gap(logits: ArrayLike, *, top_n: int | None = None) -> NDArray[np.floa
     rows = _checked(logits)
     if top_n is not None and not 2 <= top_n <= rows.shape[1]:
         raise ValueError(f"top_n must be from 2 to K = {rows.shape[1]}, and is {top_n}")
-    return score_rows(rows, LogitScore(top_n=top_n))
+    return _in_pieces(rows, LogitScore(top_n=top_n))
 
 
 def max_logit(logits: ArrayLike) -> NDArray[np.float32]:
@@ -35,7 +35,7 @@ def max_logit(logits: ArrayLike) -> NDArray[np.float32]:
     >>> max_logit([[5, 1, 0.5], [2, 2.1, 1.9]])
     array([5. , 2.1], dtype=float32)
     """
-    return score_rows(_checked(logits), LogitScore(kind="max_logit"))
+    return _in_pieces(_checked(logits), LogitScore(kind="max_logit"))
 
 
 def energy(logits: ArrayLike) -> NDArray[np.float32]:
@@ -44,7 +44,7 @@ def energy(logits: ArrayLike) -> NDArray[np.float32]:
     >>> energy([[0, 0]])
     array([0.6931472], dtype=float32)
     """
-    return score_rows(_checked(logits), LogitScore(kind="energy"))
+    return _in_pieces(_checked(logits), LogitScore(kind="energy"))
 
 
 def max_softmax(logits: ArrayLike) -> NDArray[np.float32]:
@@ -53,7 +53,7 @@ def max_softmax(logits: ArrayLike) -> NDArray[np.float32]:
     >>> max_softmax([[0, 0, 0, 0]])
     array([0.25], dtype=float32)
     """
-    return score_rows(_checked(logits), LogitScore(kind="max_softmax"))
+    return _in_pieces(_checked(logits), LogitScore(kind="max_softmax"))
 
 
 def score_rows(
@@ -101,6 +101,14 @@ def _checked(logits: ArrayLike) -> Matrix:
         raise ValueError(f"logits must be real numbers, and have type {rows.dtype}")
     if rows.ndim != 2 or rows.shape[1] < 2:
         raise ValueError(f"logits must have shape (n, K) with K >= 2, and have shape {rows.shape}")
-    if not np.isfinite(rows).all():
-        raise ValueError(f"logits must be finite, and row {np.isfinite(rows).all(axis=1).argmin()} is not")
     return rows
+
+
+def _in_pieces(rows: Matrix, score: LogitScore) -> NDArray[np.float32]:
+    """Each piece is fetched from memory once, to be checked and scored."""
+    scores, step = np.empty(len(rows), np.float32), _PIECE // rows.shape[1] + 1
+    for at in range(0, len(rows), step):
+        if not (finite := np.isfinite(piece := rows[at : at + step])).all():
+            raise ValueError(f"logits must be finite, and row {at + finite.all(axis=1).argmin()} is not")
+        scores[at : at + step] = score_rows(piece, score)
+    return scores

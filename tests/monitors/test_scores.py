@@ -70,3 +70,10 @@ def test_the_likelihood_exceeds_epsilon_just_where_alignment_is_below_the_cut():
 
 def test_a_zero_embedding_has_no_cosine():
     assert np.isnan(cosine(np.zeros((1, 2)), np.ones((1, 2)))).all()
+
+
+def test_a_bad_row_is_named_however_far_down_it_lies():
+    rows = np.zeros((100_000, 4))
+    rows[99_998, 2] = np.nan
+    with pytest.raises(ValueError, match="row 99998 is not"):
+        logit_gap(rows)
