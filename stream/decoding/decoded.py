@@ -79,6 +79,9 @@ class Decoded:
             self._shaped(path, ((positions.item(at), values[at]) for at in sorted(left)))
         )
 
+    def add_missing(self, path: Path, positions: Positions) -> None:
+        self.misfits[path] |= dict.fromkeys(positions.tolist(), _missing(path))
+
     def add_packed(
         self, path: Path, positions: Positions, packed: Spans, dtype: str, shape: tuple[int, ...] = (-1,)
     ) -> None:
@@ -93,7 +96,7 @@ class Decoded:
 
     def _shaped(self, path: Path, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Tensor]]:
         name, misfits = spell(path)[:200], self.misfits[path]
-        missing = Fault("missing_field", f"{name} is missing or null")
+        missing = _missing(path)
         for position, value in values:
             if value is None:
                 misfits[position] = missing
@@ -104,6 +107,10 @@ class Decoded:
                 misfits[position] = Fault(error.fault.reason, f"{name}: {error.fault.detail}")
             except (ValueError, RecursionError):  # a structure odd enough to trip Python or NumPy
                 misfits[position] = Fault("bad_shape", f"{name} has no shape that can be scored")
+
+
+def _missing(path: Path) -> Fault:
+    return Fault("missing_field", f"{spell(path)[:200]} is missing or null")
 
 
 def _picked(values: list[Any], positions: Positions) -> list[Any]:

@@ -29,25 +29,27 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def flattened(text: bytes | memoryview, *, regular: bool = False) -> memoryview | bytes:
+def flattened(text: bytes | memoryview, lengths: list[int] | None = None) -> memoryview | bytes:
     """The numbers of a JSON array as packed float64; nothing if it holds anything else but masked classes.
 
-    With `regular`, also nothing unless its items are equally long arrays.
+    If its items are arrays, `lengths` takes theirs.
 
     >>> np.frombuffer(flattened(b"[[1], -Infinity]")).tolist(), flattened(b"[1e-Infinity]")
     ([1.0, -inf], b'')
     """
     try:
-        return _numbers(_local.parser.parse(text), regular=regular)
+        return _numbers(_local.parser.parse(text), lengths)
     except (ValueError, TypeError, RuntimeError):
         if b"-Infinity" not in (text := bytes(text)):
             return b""
-    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _FENCE), regular=regular))
+    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _FENCE), lengths))
     return np.where(numbers == -_FENCE, -np.inf, numbers).tobytes()
 
 
-def _numbers(array: Any, *, regular: bool) -> memoryview | bytes:
-    return b"" if regular and len(set(map(len, array))) > 1 else memoryview(array.as_buffer(of_type="d"))
+def _numbers(array: Any, lengths: list[int] | None) -> memoryview:
+    if lengths is not None:
+        lengths[:] = map(len, array)
+    return memoryview(array.as_buffer(of_type="d"))
 
 
 def middle_arrays(messages: Spans) -> Spans:
@@ -76,33 +78,41 @@ def parse_rows(arrays: Spans) -> Iterator[tuple[Positions, NDArray[np.float64]]]
     """
     for piece in arrays.pieces(STACK_BYTES):
         some = arrays[piece]
-        if (rows := number_rows(some.between(some.starts + 1, some.ends - 1))) is not None:
-            yield np.arange(piece.start, piece.stop), rows
-            continue
-        packed = list(map(flattened, some.views()))
-        for alike in grouped(np.fromiter(map(len, packed), np.int64, len(packed))):
-            if numbers := b"".join([packed[at] for at in alike.tolist()]):
-                yield alike + piece.start, np.frombuffer(numbers).reshape(len(alike), -1)
+        if (rows := _together(some.between(some.starts + 1, some.ends - 1))) is None:
+            rows = Spans.of([bytes(flattened(text)) for text in some.views()])
+        for alike in grouped(rows.sizes):
+            if rows.sizes[alike[0]]:
+                yield alike + piece.start, _matrix(rows[alike])
 
 
 def number_rows(insides: Spans) -> NDArray[np.float64] | None:
-    """Numbers between commas, with no brackets, as a matrix; None unless they are that and equally many.
+    """Numbers between commas, with no `[`, as a matrix; None unless they are that and equally many."""
+    rows = _together(insides)
+    return _matrix(rows) if rows is not None and rows.sizes.min() == rows.sizes.max() else None
 
-    They are parsed in one call: long ones as an array each, and short ones with a fence after each.
-    """
+
+def _together(insides: Spans) -> Spans | None:
+    """Each one's packed numbers, by one call: long ones are an array each, and short ones have fences."""
     if insides.long:
         texts: list[Any] = insides.views()
         texts[0] = b"[[%b" % texts[0]
         texts[-1] = b"%b]]" % texts[-1]
-        numbers = np.frombuffer(flattened(b"],[".join(texts), regular=True))
-        return numbers.reshape(len(insides), -1) if len(numbers) else None
+        packed = flattened(b"],[".join(texts), lengths := list[int]())
+        sizes = 8 * np.array(lengths)
+        return Spans(memoryview(packed).cast("B"), sizes.cumsum() - sizes, sizes) if len(packed) else None
     text = joined(b" ", insides, b",%d," % _FENCE).data
     text[0], text[-1] = b"[]"
-    numbers = np.frombuffer(flattened(text))
-    if len(numbers) % len(insides) or len(numbers) < 2 * len(insides):
+    if not len(packed := flattened(text)):
         return None
-    rows = numbers.reshape(len(insides), -1)
-    return rows[:, :-1].copy() if (rows[:, -1] == _FENCE).all() else None
+    ends = 8 * np.flatnonzero(np.frombuffer(packed) == _FENCE)
+    starts = np.concatenate([[0], ends[:-1] + 8])
+    return Spans(memoryview(packed).cast("B"), starts, ends - starts) if len(ends) == len(insides) else None
+
+
+def _matrix(rows: Spans) -> NDArray[np.float64]:
+    """Of equally long rows; with no copy if they are all of their buffer."""
+    whole = len(rows) * rows.sizes[0] == len(rows.data)
+    return np.frombuffer(rows.data if whole else rows.matrix()).reshape(len(rows), -1)
 
 
 def parse_arrays(texts: Sequence[Any]) -> Iterator[tuple[Positions, NDArray[np.float64]]]:

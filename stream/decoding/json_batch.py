@@ -8,22 +8,24 @@ A message that neither way takes goes, alone, to the careful path.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitors.events import Labels
 from stream.decoding.decoded import Decoded, Stack, Wanted
 from stream.decoding.faults import Unreadable
 from stream.decoding.json_arrays import middle_arrays, parse_arrays, parse_rows
-from stream.decoding.json_layout import MARK, Layout, Unsuited
+from stream.decoding.json_layout import MARK, NULL, Layout, Unsuited
 from stream.decoding.json_text import read_json
 from stream.decoding.paths import Path
 from stream.decoding.shapes import squeezed
-from stream.spans import Positions, Spans, joined
+from stream.spans import Positions, Spans, grouped, joined
 
 TOGETHER = 8192  # messages, whose objects then stay in the CPU's cache
 SAMPLES = 8  # of a batch at most, to find a layout in
@@ -77,6 +79,10 @@ def _read(layout: Layout, values: Spans, positions: Positions, decoded: Decoded)
     stacks = {path: list(_stacks(layout, path, structs, cut)) for path in decoded.stacks}
     found = np.concatenate([rows[:0], *(stack.messages for each in stacks.values() for stack in each)])
     sound, places = np.bincount(found, minlength=len(rows)) == len(stacks), positions[rows]
+    if layout.cut is None and not sound.all():
+        sound[blank := _without_arrays(layout, decoded.stacks, structs, np.flatnonzero(~sound))] = True
+        for path in stacks:
+            decoded.add_missing(path, places[blank])
     for path, each in stacks.items():
         for stack in each if sound.all() else (stack.only(sound[stack.messages]) for stack in each):
             if len(stack.messages):
@@ -97,9 +103,23 @@ def _stacks(layout: Layout, path: Path, structs: list[Any], cut: Spans) -> Itera
         yield from layout.entries[path].stacks(values)
         return
     for at, numbers in parse_rows(cut) if path == layout.cut else parse_arrays(values):
-        shape = layout.shapes.get(path, numbers.shape[1:])
-        if math.prod(shape) == numbers[0].size and bool(shape) == (numbers.ndim > 1):
-            yield Stack(at, numbers.reshape(len(at), *squeezed(shape)))
+        if path not in layout.shapes:
+            yield Stack(at, numbers.reshape(len(at), *squeezed(numbers.shape[1:])))
+        elif numbers.ndim > 1:
+            stated: Any = [*map(layout.shapes[path], map(structs.__getitem__, at.tolist()))]
+            shapes: Any = Labels.of(stated)
+            for shape, alike in zip(shapes.names, grouped(shapes.codes), strict=True):
+                if math.prod(shape) == numbers[0].size:
+                    rows = numbers if len(alike) == len(at) else numbers[alike]
+                    yield Stack(at[alike], rows.reshape(len(alike), *squeezed(shape)))
+
+
+def _without_arrays(layout: Layout, paths: Iterable[Path], structs: list[Any], among: Positions) -> Positions:
+    """Those that have nothing at any array path, as other messages on a shared topic do."""
+    for path in paths:
+        values = map(layout.getters[path], map(structs.__getitem__, among.tolist()))
+        among = among[np.fromiter(map(is_, values, repeat(NULL)), np.bool_, len(among))]
+    return among
 
 
 def _only(structs: list[Any], kept: NDArray[np.bool_]) -> list[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -19,13 +19,17 @@ from stream.decoding.faults import MAX_NESTING, each
 from stream.decoding.json_entries import Entries, entries_like
 from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, too_deep
 from stream.decoding.paths import Path, follow, is_plural
-from stream.decoding.shapes import is_shaped, tensor_of
+from stream.decoding.shapes import MAX_AXES, is_shaped
 from stream.spans import Spans
 
 MARK = secrets.token_urlsafe(9)  # stands for an array that was cut out; random, so that no message holds it
 MAX_ITEMS = 64  # of a list, up to a wanted one
 Field = tuple[Any, Any]  # a type, and its value where the message has none
 _REQUIRED = msgspec.NODEFAULT
+_SHAPE = Annotated[
+    tuple[Annotated[int, msgspec.Meta(gt=0)], ...], msgspec.Meta(min_length=1, max_length=MAX_AXES)
+]
+NULL = msgspec.Raw(b"null")
 
 
 class Unsuited(Exception):
@@ -37,7 +41,7 @@ class Layout:
         """Arrays come as text, but at the path `cut` it demands the mark."""
         self._wanted, self._sample, self.cut = wanted, sample, cut
         self.getters: dict[Path, Callable[[Any], Any]] = {}
-        self.shapes: dict[Path, tuple[int, ...]] = {}  # of the arrays that state theirs
+        self.shapes: dict[Path, Callable[[Any], tuple[int, ...]]] = {}  # of the arrays that state theirs
         self.entries: dict[Path, Entries] = {}
         self._decoder = msgspec.json.Decoder(self._field((), ())[0])
 
@@ -78,12 +82,11 @@ class Layout:
         return self._items(path, way, value, steps) if steps else self._leaf(path, way, value)
 
     def _shaped(self, path: Path, way: tuple[str, ...], value: dict[str, Any]) -> dict[str, Field]:
-        if not is_shaped(value) or not value["shape"]:
+        if not is_shaped(value):
             raise Unsuited
-        self.shapes[path] = tensor_of(value).shape
-        shape = tuple.__class_getitem__(tuple(map(_exactly, value["shape"])))
+        self.shapes[path] = attrgetter(".".join((*way, _attribute("shape"))))
         return {
-            "shape": (shape, _REQUIRED),
+            "shape": (_SHAPE, _REQUIRED),
             "data": self._leaf(path, (*way, _attribute("data")), value["data"]),
         }
 
@@ -115,11 +118,11 @@ class Layout:
             value = value[0]
         if not isinstance(value, int | float | np.ndarray):
             raise Unsuited
-        return msgspec.Raw, msgspec.Raw(b"null")
+        return msgspec.Raw, NULL
 
 
 def _exactly(value: object) -> Any:
-    if type(value) not in (str, int):
+    if type(value) is not str:
         raise Unsuited
     return Literal[value]
 

@@ -25,7 +25,7 @@ _SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
 NO_ALTERNATIVES = "no token has two alternatives: request logprobs with top_logprobs of 2 or more"
 _SEQUENCES = (list, np.ndarray)
 PLAIN_NUMBERS = frozenset({float, int})
-_MAX_AXES = 8
+MAX_AXES = 8
 _MAX_PADDED = 2**22
 
 
@@ -142,7 +142,7 @@ def _sizes(sizes: Any) -> tuple[int, ...] | None:
         shape = tuple(map(int, sizes))
     except (TypeError, ValueError, OverflowError):
         return None
-    return shape if len(shape) <= _MAX_AXES and (not shape or min(shape) >= 0) else None
+    return shape if len(shape) <= MAX_AXES and (not shape or min(shape) >= 0) else None
 
 
 def entry_keys(entry: dict[Any, Any]) -> tuple[str, str] | None:

@@ -4,7 +4,9 @@ import re
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
+from itertools import repeat
+from operator import itemgetter, sub
 from typing import Any
 
 import numpy as np
@@ -79,11 +81,29 @@ def _from_text(text: str) -> datetime | float | None:
 def parse_times(values: Sequence[Any]) -> NDArray[np.int64]:
     """`parse_time` of each, with NO_TIME where it fails."""
     if (counts := _integers(values)) is None:
-        return np.array(each(parse_time, values, (ValueError,), NO_TIME)[0], np.int64)
+        times, left = _usual(values)
+        times[left] = each(parse_time, map(values.__getitem__, left), (ValueError,), NO_TIME)[0]
+        return times
     if not len(counts) or _UNIT_STARTS[0] <= counts.min() <= counts.max() < _UNIT_STARTS[1]:
         return counts
     units = [counts < start for start in (0, *_UNIT_STARTS)]
     return np.select(units, [NO_TIME, counts * 1000, counts, counts // 1000], counts // 1_000_000)
+
+
+def _usual(values: Sequence[Any]) -> tuple[NDArray[np.int64], list[int]]:
+    """Seconds with a fraction, or ISO 8601 with a zone, many at once; and the positions of all else."""
+    if float in (kinds := set(map(type, values))) and kinds <= {float, int, type(None)}:
+        with suppress(OverflowError):
+            seconds = np.array(values, np.float64)
+            usual = (seconds >= 0) & (seconds < 2**32)  # up to here a float holds every microsecond
+            return np.rint(np.where(usual, seconds, 0) * 1e6).astype(np.int64) // 1000, np.flatnonzero(
+                ~usual
+            ).tolist()
+    with suppress(TypeError, LookupError, ValueError):
+        if set(map(itemgetter(4), values)) == {"-"}:
+            spans = map(sub, map(datetime.fromisoformat, values), repeat(_EPOCH))
+            return _usual(list(map(timedelta.total_seconds, spans)))
+    return np.empty(len(values), np.int64), list(range(len(values)))
 
 
 def _integers(values: Sequence[Any]) -> NDArray[np.int64] | None:

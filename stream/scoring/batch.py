@@ -20,6 +20,7 @@ from stream.headers import HeaderTable
 from stream.messages import Messages
 from stream.scoring.outputs import Outputs
 from stream.scoring.segments import segments_of
+from stream.spans import Spans
 
 MAX_SKEW_MS = 5 * 60_000
 Shared = TypeVar("Shared")
@@ -143,6 +144,20 @@ class Batch:
         elif self._decoded.faults and any(in_payload(parse_path(field)) for field in fields):
             unknown = np.isin(message, list(self._decoded.faults), kind="table")
         return segments_of(values, unknown=unknown)
+
+
+def worth_decoding(messages: Messages, monitors: Sequence[MonitorConfig]) -> Sequence[bytes | None]:
+    """The values, less those that every monitor skips by key or header, unless their time lies in them."""
+    kept, time = np.zeros(len(messages.offsets), np.bool_), monitors[0].fields.time
+    for monitor in monitors:
+        paths = {parse_path(field): allowed for field, allowed in monitor.where.items()}
+        outer = [(path, allowed) for path, allowed in paths.items() if not in_payload(path)]
+        if not outer or (time and in_payload(parse_path(time))):
+            return messages.values
+        passes = [_among(labels_of(_record_values(messages, path)), allowed) for path, allowed in outer]
+        kept |= np.logical_and.reduce(passes)
+    values = Spans.of(messages.values)
+    return Spans(values.data, values.starts, np.where(kept, values.sizes, -1))
 
 
 def _record_values(messages: Messages, path: Path) -> list[Any]:

@@ -23,8 +23,9 @@ from stream.decoding.decoded import Wanted
 from stream.decoding.encodings import Decoder
 from stream.decoding.paths import in_payload, parse_path
 from stream.messages import Bundle, Messages
-from stream.scoring.batch import Batch, Selection
+from stream.scoring.batch import Batch, Selection, worth_decoding
 from stream.scoring.block import Block
+from stream.spans import Spans
 
 
 class Reject(NamedTuple):
@@ -68,10 +69,11 @@ class Scorer:
     def decode(
         self, messages: Messages, *, now_ms: int, lanes: Sequence[Messages] = ()
     ) -> dict[Format, Batch]:
-        return {
-            format: Batch(messages, decode(messages.values, messages.headers), now_ms, lanes)
-            for format, decode in self._decoders.items()
-        }
+        batches = {}
+        for format, decode in self._decoders.items():
+            values = worth_decoding(messages, [m for m, _ in self._monitors if m.format == format])
+            batches[format] = Batch(messages, decode(values, messages.headers), now_ms, lanes)
+        return batches
 
     def scored(self, batches: Mapping[Format, Batch]) -> list[Scored]:
         """One for each lane of the batch."""
@@ -100,13 +102,13 @@ def rejects_of(selection: Selection, monitor: MonitorConfig, messages: Messages)
 
 def _timed(messages: Messages, times: NDArray[np.int64]) -> Block:
     """Their block, with no events yet."""
-    untimed = (times == NO_TIME).nonzero()[0].tolist()
+    untimed = (times == NO_TIME).nonzero()[0]
     return Block(
         messages.partition,
         messages.first,
         messages.next,
         stamp=int(times.max(initial=NO_TIME)),
-        untimed=len(untimed) - [messages.values[at] for at in untimed].count(None),
+        untimed=len(untimed) and int((Spans.of(messages.values).sizes[untimed] >= 0).sum()),
     )
 
 

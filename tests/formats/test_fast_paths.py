@@ -4,20 +4,25 @@ import io
 import json
 import math
 import random
+from datetime import UTC, datetime, timedelta
 
 import fastavro
 import msgspec
 import numpy as np
 import pytest
 
+from monitors.events import NO_TIME
 from stream.decoding import avro, decoded, inference_batch, json_text, msgpack
+from stream.decoding.faults import each
 from stream.decoding.inference import Output, Response
 from stream.decoding.paths import follow
+from stream.decoding.times import parse_time, parse_times
 from stream.scoring.scorer import Scorer
 from stream.spans import Spans, joined
 from tests.formats import cases
 from tests.formats.reading import NOW, START, messages, monitor, rows
 from tests.formats.test_any_bytes import (
+    ODDITIES,
     READINGS,
     SEED,
     anything,
@@ -272,6 +277,49 @@ def test_moulds_serve_later_batches_and_change_no_event(monkeypatch):
     scorer = Scorer([monitor(format="inference_protobuf", fields={"logits": "outputs.logits"})])
     assert_batches_do_not_matter(scorer, values, size=10)
     assert len(made) == 2
+
+
+def test_shapes_may_differ_from_message_to_message(compare):
+    rng = random.Random(SEED)
+    shapes = [[2, 6], [3, 4], [1, 12], [12], [1, 2, 6], [2, 3]] * 4 + [[5, 2], [0], [], [-2, -6], [1] * 9]
+    tensors = [{"shape": s, "data": [rng.random() for _ in range(6 if s == [2, 3] else 12)]} for s in shapes]
+    assert compare([{"z": tensor} for tensor in tensors], {"fields": {"logits": "z"}}) == 5 / len(shapes)
+
+
+@pytest.mark.parametrize("settings", READINGS)
+def test_other_messages_on_the_topic_stay_on_the_fast_path(compare, settings):
+    sound = {"model": "a", "ts": START, "logits": [0.25] * 9, "other": [0.5] * 9}
+    others = [{}, {"model": "a", "ts": START + 5, "features": [1, 2, 3]}, {"model": "b", "meta": {"v": 2}}]
+    assert compare([sound, *others] * 5, settings) == 0
+    compare([sound, {"logits": None}, {"other": [1, 2]}, {"logits": [0.5, 0.25, 0.25]}], settings)
+
+
+@pytest.mark.parametrize(("time", "read"), [(None, 2), ("$header.t", 2), ("ts", 3)])
+def test_a_message_that_every_monitor_skips_by_header_is_decoded_only_for_its_time(time, read):
+    monitors = [monitor(name=kind, where={"$header.kind": kind}, fields={"time": time}) for kind in "ab"]
+    scorer, seen = Scorer(monitors), []
+    decode = scorer._decoders["json"]
+    scorer._decoders["json"] = lambda values, headers: seen.extend(values) or decode(values, headers)
+    values = [{"ts": START + at, "logits": [at, 0]} for at in range(3)]
+    headers = [[("kind", kind), ("t", b"%d" % (START + at))] for at, kind in enumerate([b"a", b"b", b"c"])]
+    batch = messages(values, times=[START, START + 1, START + 2], headers=headers)
+    block = scorer.score(batch, now_ms=NOW).block
+    assert {name: events.score.tolist() for name, events in block.events.items()} == {"a": [0], "b": [1]}
+    assert (block.stamp, block.untimed, len(list(filter(None, seen)))) == (START + 2, 0, read)
+
+
+def test_many_times_at_once_are_those_of_each_alone():
+    rng, epoch = random.Random(SEED), datetime(1970, 1, 1, tzinfo=UTC)
+    micros = [
+        rng.randrange(-(2**30), 2 ** rng.choice([31, 32, 33, 37])) * 10**6
+        + rng.choice([0, 999, 1000, 123_000])
+        for _ in range(3000)
+    ]
+    texts = [(epoch + timedelta(microseconds=count)).isoformat() for count in micros]
+    for usual in [count / 1e6 for count in micros], texts:
+        for odd in *ODDITIES, 10**400, START, "20260101", "2026-01-01", " 2026-01-01T00:00Z", usual[0]:
+            values = [*usual[: 3000 if odd is usual[0] else 30], odd]
+            assert parse_times(values).tolist() == each(parse_time, values, (ValueError,), NO_TIME)[0]
 
 
 def test_spans_of_any_sizes_are_joined_and_searched():
