@@ -36,7 +36,7 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         """Of one topic. With `holders`, its lanes times its monitors, it sizes fetches by records."""
         sizes = {"fetch_max_bytes": FETCH_BYTES, "max_partition_fetch_bytes": LEAST_LANE_BYTES}
         super().__init__(**sizes | settings)
-        self._holders, self._gather_ms, self._busy_until = holders, 0, 0.0
+        self._holders, self._gather_ms, self._busy_until, self._behind_until = holders, 0, 0.0, 0.0
         self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
         leave_records_in_place()
 
@@ -78,15 +78,19 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
             size = min(max(int(times * last.fetched_bytes), LEAST_LANE_BYTES), most)
             self._fetcher.config["max_partition_fetch_bytes"] = size
 
-    def _arrived(self) -> None:
+    def _arrived(self, lane: TopicPartition, reached: int) -> None:
         if self._gather_ms:  # `poll` asks for more before it returns
             self._busy_until = time.monotonic() + QUIET_MS / 1000
+            if reached < (self.highwater(lane) or 0):
+                self._behind_until = self._busy_until
             self._pace()
 
     def _pace(self) -> None:
-        settings = self._fetcher.config
-        if self._gather_ms and time.monotonic() < self._busy_until:
-            wait_ms, enough = self._gather_ms, settings["max_partition_fetch_bytes"] // 2
+        """A backlog may be one lane's alone, and is not kept waiting for the others to fill a fetch."""
+        settings, now = self._fetcher.config, time.monotonic()
+        if self._gather_ms and now < self._busy_until:
+            full = "max_partition_fetch_bytes" if now < self._behind_until else "fetch_max_bytes"
+            wait_ms, enough = self._gather_ms, settings[full] // 2
         else:
             wait_ms, enough = PAUSED_MS if self.paused() else QUIET_MS, 1
         settings.update(fetch_max_wait_ms=wait_ms, fetch_min_bytes=enough)
@@ -99,7 +103,12 @@ def column_consumer(kafka: KafkaConfig, **settings: Any) -> ColumnConsumer:
 
 class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
     def __init__(
-        self, arrived: Callable[[], None], offset: int, tp: TopicPartition, records: Any, **options: Any
+        self,
+        arrived: Callable[[TopicPartition, int], None],
+        offset: int,
+        tp: TopicPartition,
+        records: Any,
+        **options: Any,
     ) -> None:
         super().__init__(offset, tp, records, **options)
         self._arrived, self._records = arrived, records
@@ -114,5 +123,5 @@ class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
             memoryview(self._records._buffer), self.topic_partition.partition, self.fetch_offset, aborted
         )
         self.next_fetch_offset, self.leader_epoch = share.next, share.leader_epoch
-        self._arrived()
+        self._arrived(self.topic_partition, share.next)
         return [share]
