@@ -38,7 +38,8 @@ DECOMPRESS: list[Callable[[bytes], bytes]] = [
 BUNDLED_BYTES = 256 << 10  # of a share, up to which copying it costs less than a batch of its own
 ABREAST = 64  # batches, from which walking them side by side is quicker
 # The batches of a fetch that lie beyond these, once decompressed, are fetched again.
-MAX_UNPACKED, MAX_RECORDS = 16 << 20, 100_000
+# A buffer of that size is just short enough for malloc to keep it for the next.
+MAX_UNPACKED, MAX_RECORDS = 30 << 20, 100_000
 _TOO_OLD = "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
 
 # The distance to the next record by a record's first two bytes; 0 where its length takes more than two.

@@ -23,7 +23,7 @@ from stream.config.kafka import KafkaConfig
 from stream.messages import Bundle, Messages
 from stream.turns import turn
 
-ALL_BYTES, FETCH_BYTES, LEAST_LANE_BYTES = 64 << 20, 16 << 20, 1 << 20  # of all brokers, one, and a lane
+ALL_BYTES, FETCH_BYTES, LEAST_LANE_BYTES = 64 << 20, MAX_UNPACKED, 1 << 20  # of all brokers, one, a lane
 LANE_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one lane and of all
 QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
 PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon

@@ -84,9 +84,9 @@ def test_one_record_a_batch_with_log_append_time(broker, kafka, name):
 
 def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     create_topic(broker, name)
-    produce(broker, name, [b"0" * 400_000] * 120, compression_type="zstd")
+    produce(broker, name, [b"0" * 400_000] * 240, compression_type="zstd")
     sizes = [sum(map(len, messages.values)) for messages in History(kafka, name)]
-    assert sum(sizes) == 48_000_000
+    assert sum(sizes) == 96_000_000
     assert max(sizes) < 2 * batches.MAX_UNPACKED
 
 
@@ -163,7 +163,7 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
     assert 2 <= len(fetches) <= 7
 
 
-@pytest.mark.parametrize(("size", "least", "most"), [(50, 30_000, 41_000), (5000, 2500, 3400)])
+@pytest.mark.parametrize(("size", "least", "most"), [(50, 30_000, 41_000), (5000, 5400, 6300)])
 def test_fetches_grow_to_a_number_of_records_or_of_bytes(broker, kafka, name, size, least, most):
     create_topic(broker, name)
     produce(broker, name, [b"x" * size] * (2 * most), batch_size=50_000)
