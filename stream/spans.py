@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitors.events import Labels
+
 Positions = NDArray[np.int64]
 Octets = NDArray[np.uint8]
 LONG_BYTES, BLOCK_BYTES, CACHED_BYTES = 2048, 512, 2**17
@@ -159,6 +161,15 @@ def grouped(keys: NDArray[np.integer]) -> list[Positions]:
         return [np.arange(len(keys))] if len(keys) else []
     order = keys.argsort(kind="stable")
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def by_key(keys: Sequence[Any]) -> dict[Any, Positions]:
+    """
+    >>> by_key([(2, 3), (6,), (2, 3)])
+    {(2, 3): array([0, 2]), (6,): array([1])}
+    """
+    kinds = Labels.of(keys)
+    return dict(zip(kinds.names, grouped(kinds.codes), strict=True))
 
 
 def at_every_byte(buffer: Any, dtype: Any) -> NDArray[Any]:

@@ -1,12 +1,10 @@
 """Kafka's record batches (format 2), unpacked into columns with no object for each record.
 
-A batch is a 61-byte header and its records, perhaps compressed. A record is a run of zigzag varints:
-length, attributes (one byte), time delta, offset delta, key, value, headers.
+A batch is a 61-byte header and its records, perhaps compressed.
 """
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from itertools import accumulate, chain, pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -14,14 +12,14 @@ import numpy as np
 from crc32c import crc32c
 from kafka import codec
 from kafka.errors import CorruptRecordError
-from kafka.record.util import decode_varint
 from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
+from stream.cluster.records import record_headers, record_starts, sized, varints
 from stream.errors import Failure
-from stream.headers import Columns, HeaderTable
+from stream.headers import HeaderTable
 from stream.messages import Bundle, Messages
-from stream.spans import Positions, Spans, at_every_byte
+from stream.spans import Positions, at_every_byte
 
 HEADER = np.dtype([
     ("base", ">i8"), ("length", ">i4"), ("epoch", ">i4"), ("magic", "i1"), ("crc", ">u4"), ("flags", ">i2"),
@@ -36,15 +34,10 @@ DECOMPRESS: list[Callable[[bytes], bytes]] = [
     bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
 ]  # fmt: skip
 BUNDLED_BYTES = 256 << 10  # of a share, up to which copying it costs less than a batch of its own
-ABREAST = 64  # batches, from which walking them side by side is quicker
 # The batches of a fetch that lie beyond these, once decompressed, are fetched again.
 # A buffer of that size is just short enough for malloc to keep it for the next.
 MAX_UNPACKED, MAX_RECORDS = 30 << 20, 100_000
 _TOO_OLD = "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
-
-# The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
-_low, _high = np.ogrid[:256, :256]
-STEPS = np.where(_low < 128, 1 + (_low >> 1), np.where(_high < 128, 2 + ((_low & 127 | _high << 7) >> 1), 0))
 
 
 class Share:
@@ -97,22 +90,18 @@ def _unpack(shares: Sequence[Share]) -> Unpacked:
     wanted = _committed(headers, shares, owners) & (headers["count"] > 0)
     offsets, times, keys_at = _read_records(data, headers[wanted], starts[wanted])
     owners = owners[wanted].repeat(headers["count"][wanted])
-    if not (new := offsets >= np.array([share.first for share in shares])[owners]).all():
-        offsets, times, keys_at, owners = (
-            offsets[new],
-            times[new],
-            keys_at[new],
-            owners[new],
-        )  # from mid-batch
-    keys, values_at = _sized(data, keys_at)
-    values, headers_at = _sized(data, values_at)
+    new = offsets >= np.array([share.first for share in shares])[owners]  # a fetch starts at a batch's start
+    if not new.all():
+        offsets, times, keys_at, owners = offsets[new], times[new], keys_at[new], owners[new]
+    keys, values_at = sized(data, keys_at)
+    values, headers_at = sized(data, values_at)
     reached = max(shares[-1].first, int(headers[-1]["base"]) + int(headers[-1]["last_delta"]) + 1)
 
     def messages(share: Share, rows: slice) -> Messages:
         return Messages(
             share.partition, share.first, reached if share is shares[-1] else share.next,
             offsets[rows], times[rows], values[rows], keys[rows],
-            HeaderTable(rows.stop - rows.start, lambda: _headers(data, headers_at[rows])),
+            HeaderTable(rows.stop - rows.start, lambda: record_headers(data, headers_at[rows])),
         )  # fmt: skip
 
     cuts = starmap(slice, pairwise(owners.searchsorted(np.arange(len(shares) + 1)).tolist()))
@@ -182,72 +171,11 @@ def _read_records(
 ) -> tuple[Positions, Positions, Positions]:
     """Each record's offset, its time, and the position of its key."""
     counts = headers["count"].astype(np.int64)
-    _, at = _varints(data, _record_starts(data, starts, counts))
-    time_deltas, at = _varints(data, at + 1)
-    offset_deltas, at = _varints(data, at)
+    _, at = varints(data, record_starts(data, starts, counts))
+    time_deltas, at = varints(data, at + 1)
+    offset_deltas, at = varints(data, at)
     times = np.repeat(headers["first_time"].astype(np.int64), counts) + time_deltas
     if (appended := headers["flags"] & LOG_APPEND_TIME > 0).any():
         times = np.where(np.repeat(appended, counts), np.repeat(headers["max_time"], counts), times)
     times[times < 0] = NO_TIME
     return np.repeat(headers["base"].astype(np.int64), counts) + offset_deltas, times, at
-
-
-def _record_starts(data: memoryview, starts: Positions, counts: Positions) -> Positions:
-    """Each record gives the place of the next, so NumPy helps only by walking many batches side by side."""
-    if counts.sum() > ABREAST * counts.max(initial=0):
-        heads, places = at_every_byte(data, ">u2"), np.empty((counts.max(), len(starts)), np.int64)
-        places[0] = starts
-        for index in range(1, len(places)):
-            places[index] = places[index - 1] + STEPS.take(
-                heads[np.minimum(places[index - 1], len(heads) - 1)]
-            )
-        found = places.T[np.arange(len(places)) < counts[:, None]]
-        if (found[1:] > found[:-1]).all():  # no length took three bytes
-            return found
-    steps, walked = _step_lists(), []
-    for at, count in zip(starts.tolist(), counts.tolist(), strict=True):
-        for _ in range(count):
-            walked.append(at)
-            at += steps[data[at]][data[at + 1]] or _long_step(data, at)
-    return np.fromiter(walked, np.int64, len(walked))
-
-
-def _long_step(data: memoryview, at: int) -> int:
-    if data[at + 2] < 128:
-        return 3 + ((data[at] & 127 | (data[at + 1] & 127) << 7 | data[at + 2] << 14) >> 1)
-    return int(sum(decode_varint(data, at))) - at
-
-
-@cache
-def _step_lists() -> Any:
-    return STEPS.tolist()
-
-
-def _varints(data: memoryview, at: Positions) -> tuple[Positions, Positions]:
-    """The zigzag varint at each position, and the position after it."""
-    octets = np.frombuffer(data, np.uint8)
-    octet = octets.take(at)
-    values, shift = (octet & 127).astype(np.int64), 7
-    while (more := octet >> 7).any():
-        octet = octets.take(at := at + more) * more
-        values |= (octet & 127).astype(np.int64) << shift
-        shift += 7
-    return (values >> 1) ^ -(values & 1), at + 1
-
-
-def _sized(data: memoryview, at: Positions) -> tuple[Spans, Positions]:
-    """The bytes that follow their length at each position, and the position after them."""
-    sizes, starts = _varints(data, at)
-    return Spans(data, starts, sizes), starts + np.maximum(sizes, 0)
-
-
-def _headers(data: memoryview, at: Positions) -> Columns:
-    """Every record's first header, then every second one, and so on."""
-    counts, at = _varints(data, at)
-    records, firsts, places = np.arange(len(at)), counts.cumsum() - counts, np.empty(counts.sum(), np.int64)
-    for index in range(counts.max(initial=0)):
-        records, at = records[more := counts[records] > index], at[more]
-        places[firsts[records] + index] = at
-        at = _sized(data, _sized(data, at)[1])[1]
-    names, at = _sized(data, places)
-    return np.arange(len(counts)).repeat(counts), names, _sized(data, at)[0]

@@ -23,7 +23,8 @@ from stream.config.kafka import KafkaConfig
 from stream.messages import Bundle, Messages
 from stream.turns import turn
 
-ALL_BYTES, FETCH_BYTES, LEAST_LANE_BYTES = 64 << 20, MAX_UNPACKED, 1 << 20  # of all brokers, one, a lane
+ALL_BYTES = 64 << 20  # of all brokers' fetches together, once unpacked
+FIRST_BYTES, LEAST_BYTES = 4 << 20, 1 << 20  # of a fetch before its kind is known, and of any fetch or lane
 LANE_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one lane and of all
 QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
 PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon
@@ -34,7 +35,7 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
 
     def __init__(self, *, holders: int | None = None, **settings: Any) -> None:
         """Of one topic. With `holders`, its lanes times its monitors, it sizes fetches by records."""
-        sizes = {"fetch_max_bytes": FETCH_BYTES, "max_partition_fetch_bytes": LEAST_LANE_BYTES}
+        sizes = {"fetch_max_bytes": FIRST_BYTES, "max_partition_fetch_bytes": LEAST_BYTES}
         super().__init__(**sizes | settings)
         self._holders, self._gather_ms, self._busy_until, self._behind_until = holders, 0, 0.0, 0.0
         self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
@@ -68,14 +69,15 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
 
     def _resize(self, last: Unpacked) -> None:
         """Ask for as much as is then unpacked at once."""
-        most = min(max(ALL_BYTES // max(cures.leaders(self), 1), LEAST_LANE_BYTES), FETCH_BYTES)
+        unpacked = min(ALL_BYTES // max(cures.leaders(self), 1), MAX_UNPACKED)
+        most = max(unpacked * last.fetched_bytes // max(last.unpacked_bytes, last.fetched_bytes), LEAST_BYTES)
         self._fetcher.config["fetch_max_bytes"] = most
         if self._holders:
             records = min(LANE_RECORDS, ALL_RECORDS // self._holders)
             times = min(
                 records / max(len(last.bundle.whole.values), 1), MAX_UNPACKED / max(last.unpacked_bytes, 1)
             )
-            size = min(max(int(times * last.fetched_bytes), LEAST_LANE_BYTES), most)
+            size = min(max(int(times * last.fetched_bytes), LEAST_BYTES), most)
             self._fetcher.config["max_partition_fetch_bytes"] = size
 
     def _arrived(self, lane: TopicPartition, reached: int) -> None:

@@ -67,15 +67,13 @@ class FramedReader:
                 prefix, body = _opened(value, named)
                 skip = self._reader(prefix).start(body)
                 start = len(value) - len(body) + (skip or 0)
-                alike = values[positions].open_with(value[: max(start, 0)]) & names[positions].open_with(
-                    named
-                )
-                alike &= names.sizes[positions].clip(0) == len(named)
+                alike = names[positions].open_with(named) & (names.sizes[positions].clip(0) == len(named))
+                alike &= values[positions].open_with(value[: max(start, 0)])
                 fast = path_of(prefix) if skip is not None and start >= 0 else None
             some, positions = positions[alike], positions[~alike]
-            left.append(
-                fast(values.between(values.starts + start, values.ends), some, decoded) if fast else some
-            )
+            if fast:
+                some = fast(values.between(values.starts + start, values.ends), some, decoded)
+            left.append(some)
         return np.sort(np.concatenate([*left, positions]))
 
     def _reader(self, prefix: bytes) -> _Reader:

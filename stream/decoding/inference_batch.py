@@ -69,11 +69,7 @@ def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
         outputs = (document := read_response(tail))["outputs"]
         holes = {id(output): hole for at, output in enumerate(outputs) if (hole := _hole(tail, outputs, at))}
         edges = [0, *sorted(edge for hole in holes.values() for edge in (hole.start, hole.stop)), len(tail)]
-        fixed = [
-            (start, tail[start:end])
-            for start, end in zip(edges[::2], edges[1::2], strict=True)
-            if start < end
-        ]
+        fixed = [(a, tail[a:z]) for a, z in zip(edges[::2], edges[1::2], strict=True) if a < z]
         found = {path: follow(document, path) for path in paths}
         tensors = {path: (holes[id(output)], tensor_of(output)) for path, output in found.items()}
         return Mould(len(tail), fixed, tensors)

@@ -14,8 +14,7 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
-from monitors.events import Labels
-from stream.spans import STACK_BYTES, Positions, Spans, grouped, joined
+from stream.spans import STACK_BYTES, Positions, Spans, by_key, grouped, joined
 
 _FENCE = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
@@ -140,9 +139,7 @@ def _by_outline(texts: Sequence[Any]) -> dict[bytes, Positions]:
     first = outlines[: outlines.find(0) + 1]
     if len(outlines) == len(first) * len(texts) and outlines == first * len(texts):
         return {first[:-1]: np.arange(len(texts))}
-    apart: Any = outlines.split(b"\0")[:-1]
-    kinds: Any = Labels.of(apart)
-    return dict(zip(kinds.names, grouped(kinds.codes), strict=True))
+    return by_key(outlines.split(b"\0")[:-1])
 
 
 def _shape(outline: bytes) -> tuple[int, ...] | None:

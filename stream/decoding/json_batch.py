@@ -3,13 +3,13 @@
 msgspec checks each message and picks out the wanted fields; simdjson parses the arrays of many at once.
 msgspec takes as long to pass over an array as simdjson takes to read it, so an array that is most of its
 message is cut out first, and a mark is left in its place. Only parsing both halves proves a cut right.
-Other arrays come from msgspec, as text or structs.
-A message that neither way takes goes, alone, to the careful path.
+Other arrays come from msgspec, as text or structs. What neither way takes goes to the careful path.
 """
 
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress, repeat
 from operator import is_
 from typing import Any
@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.events import Labels
 from stream.decoding.decoded import Decoded, Stack, Wanted
 from stream.decoding.faults import Unreadable
 from stream.decoding.json_arrays import middle_arrays, parse_arrays, parse_rows
@@ -25,7 +24,7 @@ from stream.decoding.json_layout import MARK, NULL, Layout, Unsuited
 from stream.decoding.json_text import read_json
 from stream.decoding.paths import Path
 from stream.decoding.shapes import squeezed
-from stream.spans import Positions, Spans, grouped, joined
+from stream.spans import Positions, Spans, by_key, joined
 
 TOGETHER = 8192  # messages, whose objects then stay in the CPU's cache
 SAMPLES = 8  # of a batch at most, to find a layout in
@@ -84,11 +83,8 @@ def _read(layout: Layout, values: Spans, positions: Positions, decoded: Decoded)
         for path in stacks:
             decoded.add_missing(path, places[blank])
     for path, each in stacks.items():
-        for stack in each if sound.all() else (stack.only(sound[stack.messages]) for stack in each):
-            if len(stack.messages):
-                decoded.stacks[path].append(
-                    Stack(places[stack.messages], stack.numbers, stack.labels, stack.tokens)
-                )
+        kept = each if sound.all() else [stack.only(sound[stack.messages]) for stack in each]
+        decoded.stacks[path] += [replace(s, messages=places[s.messages]) for s in kept if len(s.messages)]
     structs = _only(structs, sound)
     for path in decoded.fields:
         decoded.add_field(path, places[sound], map(layout.getters[path], structs))
@@ -106,9 +102,8 @@ def _stacks(layout: Layout, path: Path, structs: list[Any], cut: Spans) -> Itera
         if path not in layout.shapes:
             yield Stack(at, numbers.reshape(len(at), *squeezed(numbers.shape[1:])))
         elif numbers.ndim > 1:
-            stated: Any = [*map(layout.shapes[path], map(structs.__getitem__, at.tolist()))]
-            shapes: Any = Labels.of(stated)
-            for shape, alike in zip(shapes.names, grouped(shapes.codes), strict=True):
+            stated = list(map(layout.shapes[path], map(structs.__getitem__, at.tolist())))
+            for shape, alike in by_key(stated).items():
                 if math.prod(shape) == numbers[0].size:
                     rows = numbers if len(alike) == len(at) else numbers[alike]
                     yield Stack(at[alike], rows.reshape(len(alike), *squeezed(shape)))

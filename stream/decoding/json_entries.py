@@ -5,18 +5,15 @@ msgspec reads them as structs of only what is needed, at a fraction of the cost 
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from stream.decoding.alike import in_rows
 from stream.decoding.decoded import Stack, stack_of, stacks_of
 from stream.decoding.faults import Unreadable
 from stream.decoding.shapes import Tensor, doubles, entry_keys, token_tensor
-from stream.spans import grouped
+from stream.spans import by_key
 
 
 class Entries(NamedTuple):
@@ -55,27 +52,18 @@ def _row_like(entry: dict[str, Any]) -> Any:
 
 
 def _labelled(values: list[list[list[Any]]]) -> Iterator[Stack]:
-    heights = np.fromiter(map(len, values), np.int64, len(values))
-    for tall in grouped(heights):
-        rows = list(chain.from_iterable(map(values.__getitem__, tall.tolist())))
-        widths = np.fromiter(map(len, rows), np.int64, len(rows)).reshape(
-            len(tall), height := len(rows) // len(tall)
-        )
-        widths = np.where((widths == widths[:, :1]).all(axis=1), widths.max(axis=1, initial=0), 0)
-        for alike in grouped(widths):
-            if width := int(widths[alike[0]]):
-                chosen = (alike[:, None] * height + np.arange(height)).ravel().tolist()
-                entries = list(chain.from_iterable(map(rows.__getitem__, chosen)))
-                labels = in_rows([entry.label for entry in entries], width)
-                scores = doubles([entry.score for entry in entries])
-                yield stack_of(tall[alike], Tensor(scores, "<f8", (height, width), labels))
+    for widths, alike in by_key([(*map(len, rows),) for rows in values]).items():
+        if len(set(widths)) == 1 and widths[0]:
+            entries = [entry for at in alike.tolist() for row in values[at] for entry in row]
+            labels = in_rows([entry.label for entry in entries], widths[0])
+            scores = doubles([entry.score for entry in entries])
+            yield stack_of(alike, Tensor(scores, "<f8", (len(widths), widths[0]), labels))
 
 
 def _completions(values: list[list[_Token]]) -> Iterator[Stack]:
-    logprob, tensors = attrgetter("logprob"), []
+    tensors = []
     for at, tokens in enumerate(values):
+        rows = [[other.logprob for other in token.top_logprobs or ()] for token in tokens]
         with suppress(Unreadable):
-            tensors.append(
-                (at, token_tensor([[*map(logprob, token.top_logprobs or ())] for token in tokens], doubles))
-            )
+            tensors.append((at, token_tensor(rows, doubles)))
     return stacks_of(tensors)

@@ -96,9 +96,8 @@ def _usual(values: Sequence[Any]) -> tuple[NDArray[np.int64], list[int]]:
         with suppress(OverflowError):
             seconds = np.array(values, np.float64)
             usual = (seconds >= 0) & (seconds < 2**32)  # up to here a float holds every microsecond
-            return np.rint(np.where(usual, seconds, 0) * 1e6).astype(np.int64) // 1000, np.flatnonzero(
-                ~usual
-            ).tolist()
+            micros = np.rint(np.where(usual, seconds, 0) * 1e6).astype(np.int64)
+            return micros // 1000, np.flatnonzero(~usual).tolist()
     with suppress(TypeError, LookupError, ValueError):
         if set(map(itemgetter(4), values)) == {"-"}:
             spans = map(sub, map(datetime.fromisoformat, values), repeat(_EPOCH))

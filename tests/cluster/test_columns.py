@@ -90,6 +90,19 @@ def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     assert max(sizes) < 2 * batches.MAX_UNPACKED
 
 
+def test_fetches_of_many_compressed_lanes_are_sized_by_what_they_unpack_to(broker, kafka, name, monkeypatch):
+    monkeypatch.setattr(columns, "ALL_BYTES", 8 << 20)
+    create_topic(broker, name, 16)
+    rng = np.random.default_rng(0)
+    values = [{"value": rng.bytes(20_000) + bytes(60_000), "partition": at % 16} for at in range(800)]
+    produce(broker, name, values, compression_type="lz4", batch_size=100_000)
+    with History(kafka, name) as history:
+        fetches = iter(lambda: history.read(range(16)), [])
+        sizes = [sum(messages.values.sizes.sum() for messages in fetched) for fetched in fetches]
+    assert sum(sizes) == 64_000_000
+    assert 6 << 20 < max(sizes[2:]) < 17 << 20  # a read may return two fetches; the first two cannot know
+
+
 @pytest.mark.parametrize("limit", [100_000, 7])
 def test_short_lanes_are_unpacked_together_and_each_reads_as_alone(broker, kafka, name, monkeypatch, limit):
     """Each has its own codec, start in mid-batch, and aborted offsets of the same producer."""
@@ -144,7 +157,7 @@ def test_many_brokers_share_one_budget_for_fetches(broker, kafka, name, monkeypa
     produce(broker, name, [b"x" * 50_000] * 200)
     monkeypatch.setattr(cures, "leaders", lambda consumer, real=cures.leaders: 32 * real(consumer))
     largest = max(len(messages.values.data) for messages in History(kafka, name))
-    assert columns.LEAST_LANE_BYTES < largest <= columns.ALL_BYTES / 32
+    assert columns.LEAST_BYTES < largest <= columns.ALL_BYTES / 32
 
 
 def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker, kafka, name):
