@@ -85,7 +85,7 @@ def test_offsets_that_are_deleted_during_a_replay_are_reported(broker, name, mon
 
 
 def small_fetches(monkeypatch):
-    monkeypatch.setattr(columns, "LEAST_LANE_BYTES", 20_000)
+    monkeypatch.setattr(columns, "LEAST_BYTES", 20_000)
     monkeypatch.setattr(columns, "LANE_RECORDS", 1)
 
 
