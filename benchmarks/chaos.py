@@ -104,7 +104,8 @@ def main(faults: int, seed: int) -> bool:
     print(f"{events:,} events produced, {judged['count']:,} judged, {judged['late']:,} late")
     print(f"{len(live)} alerts live ({len(set(live))} distinct), {len(replay.stdout.splitlines())} in replay")
     print("byte for byte the same" if same else "DIFFERENT")
-    return same and judged["count"] == events
+    print(f"{(tracebacks := path.with_suffix('.log').read_text().count('Traceback'))} tracebacks in the log")
+    return same and judged["count"] == events and not tracebacks
 
 
 if __name__ == "__main__":

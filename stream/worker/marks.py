@@ -60,6 +60,7 @@ class Marks:
         """The marks to send, by lane. `ends` are all partitions' high watermarks, fetched after `time_ms`.
 
         `positions` are the offsets up to which this scorer's lanes are written and acknowledged.
+        They lack any lane that the group has just taken away.
         """
         self.resumed |= time_ms - self._probed_ms > BLIND_MS
         if ends != self._ends:
@@ -70,7 +71,8 @@ class Marks:
         )
         self._probed_ms, self._ends = time_ms, ends
         marks = {}
-        for number, lane in self._lanes.items():
+        for number in self._lanes.keys() & positions:
+            lane = self._lanes[number]
             if positions[number] >= ends[number] or not lane.probe:
                 lane.probe = time_ms, ends[number]
             if positions[number] >= lane.probe[1]:

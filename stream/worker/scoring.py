@@ -215,7 +215,8 @@ class Scoring:
 
     def _held_by_transactions(self, positions: dict[int, int]) -> list[int]:
         """Lanes that count as idle because all that they lack is behind a long-open upstream transaction."""
-        stalled = [TopicPartition(self._source.topic, lane) for lane in self._marks.stalled(now_ms())]
+        lanes = positions.keys() & self._marks.stalled(now_ms())
+        stalled = [TopicPartition(self._source.topic, lane) for lane in lanes]
         stable = self._consumer.end_offsets(stalled, PROBE_TIMEOUT_MS) if stalled else {}
         held = sorted(tp.partition for tp, end in stable.items() if positions[tp.partition] >= end)
         if held and held != self._behind_transaction:

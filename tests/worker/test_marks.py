@@ -76,3 +76,7 @@ def test_marks_ride_on_the_earliest_lane_but_for_each_lanes_heartbeat():
     assert carriers(T + 1000) == {1: [2, 0, 3]}
     assert carriers(T + 2000, _3=T + 1500) == {1: [2, 0], 3: []}
     assert carriers(T + 5000) == {0: [], 1: [3], 2: []}
+
+
+def test_a_lane_that_the_group_took_away_during_the_probe_gets_no_mark():
+    assert marks_of(0, 1).probe(T, {0: 5, 1: 9, 2: 0}, {0: 5, 2: 0}) == {0: T}
