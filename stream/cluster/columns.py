@@ -74,11 +74,8 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         self._fetcher.config["fetch_max_bytes"] = most
         if self._holders:
             records = min(LANE_RECORDS, ALL_RECORDS // self._holders)
-            times = min(
-                records / max(len(last.bundle.whole.values), 1), MAX_UNPACKED / max(last.unpacked_bytes, 1)
-            )
-            size = min(max(int(times * last.fetched_bytes), LEAST_BYTES), most)
-            self._fetcher.config["max_partition_fetch_bytes"] = size
+            size = records * last.fetched_bytes // max(len(last.bundle.whole.values), 1)
+            self._fetcher.config["max_partition_fetch_bytes"] = min(max(size, LEAST_BYTES), most)
 
     def _arrived(self, lane: TopicPartition, reached: int) -> None:
         if self._gather_ms:  # `poll` asks for more before it returns
