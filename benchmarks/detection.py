@@ -18,7 +18,7 @@ from detection_streams import Change, Model
 from river.drift import ADWIN
 
 from monitors import detect
-from monitors.events import NO_TIME, Events, Labels
+from monitors.events import NO_TIME, Categorical, Events
 from monitors.monitor import Monitor
 from monitors.settings import TOLERANCES, Rules
 
@@ -51,7 +51,7 @@ def in_segments(scores: np.ndarray, count: int = 200) -> Iterator[int]:
     weights = 1 / np.arange(1, count + 1)
     codes = rng.choice(count, size, p=weights / weights.sum()).astype(np.int32)
     scaled = scores * rng.uniform(0.5, 2, count)[codes] + rng.normal(0, 2, count)[codes]
-    segments = Labels(codes, [json.dumps({"segment": str(code)}) for code in range(count)])
+    segments = Categorical(codes, [json.dumps({"segment": str(code)}) for code in range(count)])
     events = Events(np.full(size, NO_TIME), codes * 0, np.arange(size), scaled.astype("f4"), segment=segments)
     verdict = Monitor(Rules(name="m", topic="t"), deployment="benchmark").judge(events)
     return (

@@ -23,17 +23,17 @@ import rig
 from outputs import FIELDS, START_MS, logit_rows, outputs
 
 import monitors
-from monitors.events import Events, Labels
+from monitors.events import Categorical, Events
 from stream.cli.main import main
 from stream.cluster import clients
 from stream.cluster.local import LocalBroker
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import Topic, ensure
 from stream.config.load import load_config
-from stream.judging.records import window_record
-from stream.references import build_monitor
-from stream.web.server import serve
-from stream.worker.vitals import Vitals
+from stream.pipeline.records import window_record
+from stream.pipeline.references import build_monitor
+from stream.service.health import WorkerHealth
+from stream.worker.port import serve
 
 Case = tuple[str, int, int, Callable[[], object]]  # what is timed, K, the events, and the work
 SMALL = {2: 20_000, 10: 10_000, 1000: 150, 32_000: 10}  # events, by K
@@ -79,13 +79,13 @@ def files(times: int) -> Iterator[Case]:
 
 def topics(times: int) -> Iterator[Case]:
     with LocalBroker() as broker:
-        for k, lanes in (2, 1), (10, 4), (10, 64), (1000, 4):
+        for k, partitions in (2, 1), (10, 4), (10, 64), (1000, 4):
             values = outputs(count := SMALL[k] * times, k, invalid=0.01)
-            topic = rig.fill(rig.peers_python(), broker.address, values, partitions=lanes)
+            topic = rig.fill(rig.peers_python(), broker.address, values, partitions=partitions)
             work = command(
                 "replay", "--config", config(broker.address, topic=topic, reference={"events": 100})
             )
-            yield f"replay a topic, partitions: {lanes}", k, count, work
+            yield f"replay a topic, partitions: {partitions}", k, count, work
 
 
 def reports(times: int) -> Iterator[Case]:
@@ -101,7 +101,7 @@ def reports(times: int) -> Iterator[Case]:
 def page(times: int) -> Iterator[Case]:
     """72 windows, and the 720 that the page shows at most, of 100 segments each."""
     count, names = 72_000 * times, [f'{{"model":"{number}"}}' for number in range(100)]
-    index, segment = np.arange(count), Labels(RNG.integers(100, size=count, dtype="i4"), names)
+    index, segment = np.arange(count), Categorical(RNG.integers(100, size=count, dtype="i4"), names)
     scores = monitors.logit_gap(logit_rows(RNG, count, 10))
     events = Events(START_MS + 60 * index, np.zeros(count, "i4"), index, scores, segment=segment)
     with LocalBroker() as broker:
@@ -109,11 +109,11 @@ def page(times: int) -> Iterator[Case]:
         with clients.admin(settings.kafka) as admin:
             for topic in settings.windows_topic, settings.alerts_topic:
                 ensure(admin, Topic(topic, partitions=1))
-        with closing(Outbox(settings.kafka)) as outbox:
+        with closing(CheckedProducer(settings.kafka)) as outbox:
             for window in build_monitor(settings.monitors[0], settings.name).judge(events).windows:
                 outbox.send(settings.windows_topic, *window_record(window)[:2], partition=0)
             outbox.settle()
-        with serve(settings, Vitals({}), "127.0.0.1:0") as url:
+        with serve(settings, WorkerHealth({}), "127.0.0.1:0") as url:
             for when in "first", "later":
                 yield f"live page, {when} request", 10, count, lambda: urlopen(f"{url}/?monitor=model").read()
 

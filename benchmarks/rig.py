@@ -17,12 +17,12 @@ import yaml
 from kafka.errors import KafkaError
 from outputs import logit_rows, registry_url
 
+from stream.basics.errors import Failure
 from stream.cluster import clients
 from stream.cluster.local import free_ports
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import Topic, ensure
 from stream.config.kafka import KafkaConfig
-from stream.errors import Failure
 
 DRIFTWIRE = [sys.executable, "-m", "stream"]
 
@@ -113,10 +113,10 @@ def wait_until(check: Callable[[], object], *, every_s: float = 0.2, timeout_s: 
 class Traffic(threading.Thread):
     """Live events, ten ticks a second, with a one-second incident at the end of every `cycle` events."""
 
-    def __init__(self, broker: str, topic: str, *, per_second: int, cycle: int, lanes: int = 4) -> None:
+    def __init__(self, broker: str, topic: str, *, per_second: int, cycle: int, partitions: int = 4) -> None:
         super().__init__(daemon=True)
         self._kafka, self._topic = KafkaConfig(bootstrap_servers=broker), topic
-        self._tick, self._cycle, self._lanes = per_second // 10, cycle, lanes
+        self._tick, self._cycle, self._lanes = per_second // 10, cycle, partitions
         self.stop, self.sent = threading.Event(), 0
 
     def run(self) -> None:
@@ -128,7 +128,7 @@ class Traffic(threading.Thread):
                 round(time.time() * 1000),
             )
             try:
-                outbox = outbox or Outbox(self._kafka)
+                outbox = outbox or CheckedProducer(self._kafka)
                 for index, row in enumerate(rows.tolist()):
                     value = msgspec.json.encode({"ts": now_ms, "logits": row})
                     outbox.send(self._topic, None, value, partition=index % self._lanes)

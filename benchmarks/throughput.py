@@ -22,7 +22,7 @@ import psutil
 import rig
 from outputs import BY_MODEL, FIELDS, FORMATS, outputs
 
-from stream import allocator
+from stream.basics import allocator
 from stream.cluster.local import LocalBroker
 
 PEERS = ("plain", "quix", "batch", "tuned")

@@ -21,16 +21,16 @@ from outputs import FIELDS, START_MS, outputs
 
 from monitors.events import Events
 from stream.alerts.subscribe import subscribe
-from stream.allocator import keep_buffers
+from stream.basics.allocator import keep_buffers
+from stream.basics.messages import Messages
 from stream.cluster.local import LocalBroker
 from stream.config.deployment import Config
 from stream.config.load import load_config
-from stream.judging.live import LiveJudge
-from stream.judging.records import window_record
-from stream.messages import Messages
-from stream.references import build_monitor
-from stream.scoring.block import Block
-from stream.scoring.parcel import Parcel, to_records
+from stream.pipeline.block import Block
+from stream.pipeline.envelope import BlockEnvelope, to_records
+from stream.pipeline.live import LiveJudge
+from stream.pipeline.records import window_record
+from stream.pipeline.references import build_monitor
 
 MONITOR = {"name": "m", "fields": FIELDS}
 
@@ -62,7 +62,7 @@ def help_time() -> None:
 
 
 def judge(count: int = 20_000_000, block: int = 6250, blocks_a_fetch: int = 10) -> None:
-    """From records of the scores topic to records of the windows topic; four lanes, 1,000 events a second."""
+    """From records of the scores topic to records of the windows topic; 4 partitions, 1,000 events/s."""
     keep_buffers()
     (source,) = Config.model_validate({"monitors": [MONITOR | {"topic": "t"}]}).sources
     rng, fingerprints, fetches = np.random.default_rng(0), {"m": source.monitors[0].fingerprint}, []
@@ -72,10 +72,12 @@ def judge(count: int = 20_000_000, block: int = 6250, blocks_a_fetch: int = 10) 
             records = []
             for first in range(start, start + block * blocks_a_fetch, block):
                 offsets, scores = np.arange(first, first + block), rng.normal(8, 2, block).astype(np.float32)
-                times, lanes = START_MS + 4 * offsets + lane, np.full(block, lane, np.int32)
-                events = {"m": Events(times, lanes, offsets, scores, width=np.full(block, 10, np.int32))}
+                times, partitions = START_MS + 4 * offsets + lane, np.full(block, lane, np.int32)
+                events = {"m": Events(times, partitions, offsets, scores, width=np.full(block, 10, np.int32))}
                 records += to_records(
-                    Parcel(Block(lane, first, first + block, int(times[-1]), events), 1, "", fingerprints)
+                    BlockEnvelope(
+                        Block(lane, first, first + block, int(times[-1]), events), 1, "", fingerprints
+                    )
                 )
             keys, values = map(list, zip(*records, strict=True))
             fetches[-1].append(Messages(lane, 0, 0, offsets[:0], offsets[:0], values, keys, []))
@@ -99,31 +101,34 @@ def idle() -> None:
 
 
 def latency() -> None:
-    for count, lanes in (1, 4), (1, 3), (4, 4), (4, 3):
+    for count, partitions in (1, 4), (1, 3), (4, 4), (4, 3):
         with deployment() as (broker, topic, config), ExitStack() as stack:
             workers = [stack.enter_context(rig.Worker(config)) for _ in range(count)]
             rig.wait_until(lambda workers=workers: any(worker.metric("judge") for worker in workers))
             time.sleep(3 * count)  # for the groups to settle
             alerts, delays = subscribe(broker, load_config(config).alerts_topic), []
-            (traffic := rig.Traffic(broker, topic, per_second=5000, cycle=30_500, lanes=lanes)).start()
+            (
+                traffic := rig.Traffic(broker, topic, per_second=5000, cycle=30_500, partitions=partitions)
+            ).start()
             for _, alert in zip(range(12), alerts, strict=False):
                 delays.append(time.time() - alert.time.timestamp())
             traffic.stop.set()
-            print(
-                f"event to readable alert, workers: {count}, quiet partitions: {4 - lanes}: {spread(delays)}"
-            )
+            print(f"event to alert, workers: {count}, quiet partitions: {4 - partitions}: {spread(delays)}")
 
 
 def steady() -> None:
     """Live traffic that never pauses, read by a worker and by the tuned script at once."""
     python, peers = rig.peers_python(), Path(__file__).parent / "peers"
-    for per_second, lanes in (100, 4), (5000, 4), (50_000, 4), (100, 64), (5000, 64), (2, 256):
-        topic_of = partial(rig.new_topic, partitions=lanes)
+    for per_second, partitions in (100, 4), (5000, 4), (50_000, 4), (100, 64), (5000, 64), (2, 256):
+        topic_of = partial(rig.new_topic, partitions=partitions)
         with deployment(topic_of, segment_by=["model"]) as (broker, topic, config), ExitStack() as stack:
             worker = stack.enter_context(rig.Worker(config))
             script = psutil.Popen([python, peers / "consumers.py", "tuned", broker, topic, str(10**9)])
             stack.callback(script.kill)
-            values, options = outputs(25 * per_second, 10), {"partitions": lanes, "per_second": per_second}
+            values, options = (
+                outputs(25 * per_second, 10),
+                {"partitions": partitions, "per_second": per_second},
+            )
             (
                 feeder := threading.Thread(target=partial(rig.feed, python, broker, topic, values, **options))
             ).start()
@@ -132,7 +137,7 @@ def steady() -> None:
             time.sleep(12)
             shares = f"worker {worker.cpu_percent():.1f}%, tuned script {script.cpu_percent():.1f}% of a core"
             feeder.join()
-            print(f"{per_second:,} events a second on {lanes} partitions: {shares}")
+            print(f"{per_second:,} events a second on {partitions} partitions: {shares}")
 
 
 def takeover() -> None:

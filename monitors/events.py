@@ -1,5 +1,6 @@
 """Scored events as columns."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_TIME = -(2**62)  # sorts before every real time
+OTHER_WIDTH = "width_changed"  # the reason given for an event whose K is not its segment's
 Rows = slice | NDArray[Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
+class Categorical:
     """A column of text: row i holds `names[codes[i]]`.
 
     Names are distinct. Their order depends on where a batch was cut, and some may be unused.
@@ -21,20 +23,20 @@ class Labels:
     codes: NDArray[np.int32]
     names: Sequence[str]
 
-    def __getitem__(self, rows: Rows) -> "Labels":
-        return Labels(self.codes[rows], self.names)
+    def __getitem__(self, rows: Rows) -> "Categorical":
+        return Categorical(self.codes[rows], self.names)
 
     @classmethod
     def of(cls, values: Sequence[str]) -> Self:
         """
-        >>> Labels.of(["de", "fr", "de"]).codes.tolist()
+        >>> Categorical.of(["de", "fr", "de"]).codes.tolist()
         [0, 1, 0]
         """
         code = {name: i for i, name in enumerate(dict.fromkeys(values))}
         return cls(np.fromiter(map(code.__getitem__, values), np.int32, len(values)), list(code))
 
     @classmethod
-    def join(cls, parts: Sequence["Labels"]) -> Self:
+    def join(cls, parts: Sequence["Categorical"]) -> Self:
         if all(part.names == parts[0].names for part in parts):
             return cls(np.concatenate([part.codes for part in parts]), parts[0].names)
         merged = cls.of([name for part in parts for name in part.names])
@@ -51,10 +53,10 @@ class Events:
     partition: NDArray[np.int32]
     offset: NDArray[np.int64]  # shared by the events of one message; in a file, its line or row
     score: NDArray[np.float32]  # NaN for a message that could not be scored, otherwise finite
-    reason: Labels | None = None  # why not, as one of a few short codes; blank ""
-    predicted: Labels | None = None  # the winning class's label or index; blank ""
-    segment: Labels | None = None  # the `segment_by` values as the text of a JSON object; blank ""
-    version: Labels | None = None  # blank ""
+    reason: Categorical | None = None  # why not, as one of a few short codes; blank ""
+    predicted: Categorical | None = None  # the winning class's label or index; blank ""
+    segment: Categorical | None = None  # the `segment_by` values as the text of a JSON object; blank ""
+    version: Categorical | None = None  # blank ""
     width: NDArray[np.int32] | None = None  # K, masked classes included; blank 0, for "does not apply"
     id: NDArray[np.bytes_] | None = None  # UTF-8; blank b""
     late: NDArray[np.bool_] | None = None  # set by the merge; blank False
@@ -78,13 +80,22 @@ class Events:
         return Events(**{name: _joined(parts, name, sample) for name, sample in samples.items()})
 
 
+def segment_values(segment: str) -> dict[str, str]:
+    """
+    >>> segment_values('{"locale":"de"}'), segment_values("")
+    ({'locale': 'de'}, {})
+    """
+    values: dict[str, str] = json.loads(segment or "{}")
+    return values
+
+
 def _joined(parts: Sequence[Events], name: str, sample: Any) -> Any:
     def column(part: Events) -> Any:
         if (present := getattr(part, name)) is not None:
             return present
-        if isinstance(sample, Labels):
-            return Labels(np.zeros(len(part), np.int32), [""])
+        if isinstance(sample, Categorical):
+            return Categorical(np.zeros(len(part), np.int32), [""])
         return np.zeros(len(part), sample.dtype)
 
     columns = [column(part) for part in parts]
-    return Labels.join(columns) if isinstance(sample, Labels) else np.concatenate(columns)
+    return Categorical.join(columns) if isinstance(sample, Categorical) else np.concatenate(columns)

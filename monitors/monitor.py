@@ -22,9 +22,8 @@ from monitors.alerting.writer import Moment, Raised, Writer
 from monitors.columns import WHOLE, Bools, Ints
 from monitors.detecting.cusum import LONGEST_SCAN
 from monitors.detecting.watches import Watches
-from monitors.events import NO_TIME, Events
+from monitors.events import NO_TIME, Events, segment_values
 from monitors.learning.normal import Normal, Ranked
-from monitors.learning.roster import fields
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree
 from monitors.settings import Rules
@@ -51,6 +50,7 @@ class Progress:
     judged: int  # those that the detector compared with a reference
     reference_start_ms: int | None  # the span of the events in references; None without times
     reference_end_ms: int | None
+    segments: int  # each model version counts apart
 
 
 class Monitor(Saved):
@@ -114,7 +114,11 @@ class Monitor(Saved):
     def rebaseline(self, segment: Mapping[str, str] | None = None) -> list[Alert]:
         """Learn new references from the next events, for all segments or those with these values."""
         roster, why = self.normal.roster, "rebaselined"
-        slots = [s for s in roster.in_use() if (segment or {}).items() <= fields(roster.segments[s]).items()]
+        slots = [
+            s
+            for s in roster.in_use()
+            if (segment or {}).items() <= segment_values(roster.segments[s]).items()
+        ]
         if segment and not slots:
             return []
         raised = [r for w in self.watches.all for r in w.close(slots if segment else None, self._now, why)]
@@ -134,7 +138,9 @@ class Monitor(Saved):
 
     def progress(self) -> Progress:
         start, end = self.normal.warm_up.span or (None, None)
-        return Progress(self.seen, self.normal.warm_up.total, self.normal.ranked, start, end)
+        return Progress(
+            self.seen, self.normal.warm_up.total, self.normal.ranked, start, end, len(self.normal.roster) - 1
+        )
 
     def restore(self, tree: Tree) -> None:
         """Go on from a state, which may have been saved under other rules. Call it on a new monitor."""

@@ -7,6 +7,7 @@ from stream.config.kafka import KafkaConfig
 from tests.live import local_broker
 
 pytest.register_assert_rewrite("tests.worker.deployment")
+pytest_plugins = ["tests.decoding.registry", "tests.forward.fixtures"]
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from monitors.alert import Alert
-from monitors.alerting.wording import duration, percent
 from monitors.alerting.writer import Moment, Raised, Writer
 from monitors.columns import Ints
 from monitors.counts import rounded
@@ -17,6 +16,7 @@ from monitors.learning.fit import HIGH, LOW, MEDIAN, share_below
 from monitors.learning.ranks import CUTS, TWENTIETH
 from monitors.saved import Saved
 from monitors.strict import UNIT_MS
+from monitors.words import duration, percent
 
 RELEASE_MS = UNIT_MS["d"]  # for which a release's warning stays open
 SILENCE, SCALE, RELEASE = "silence", "scale", "release"

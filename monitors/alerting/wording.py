@@ -5,11 +5,9 @@ from typing import Any
 
 from monitors.alert import State
 from monitors.alerting.incident import Concern, Incident
-from monitors.events import NO_TIME
-from monitors.learning.normal import OTHER_WIDTH
-from monitors.learning.roster import fields
+from monitors.events import NO_TIME, OTHER_WIDTH
 from monitors.settings import Rules
-from monitors.strict import UNIT_MS
+from monitors.words import duration, pairs, percent
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Facts:
 
     @property
     def subject(self) -> str:
-        values = _pairs(self.details["segment"], self.details["version"])
+        values = pairs(self.details["segment"], self.details["version"])
         return f"{self.rules.name} ({values})" if values else self.rules.name
 
 
@@ -40,36 +38,6 @@ def summary(facts: Facts, why: str) -> str:
     trouble, figures = _DESCRIBE[facts.concern.kind](facts)
     lasted = f" for {facts.lasted}" if facts.state == "escalated" else ""
     return f"{facts.subject}: {trouble}{lasted}, {figures}{_where(facts)}; {_advice(facts)}."
-
-
-def place(segment: str, version: str) -> str:
-    """
-    >>> place('{"locale":"de"}', "v2")
-    'locale=de, version v2'
-    """
-    return _pairs(fields(segment), version)
-
-
-def percent(share: float) -> str:
-    """
-    >>> percent(0.05), percent(0.00123), percent(0.346), percent(1)
-    ('5%', '0.12%', '35%', '100%')
-    """
-    return f"{float(f'{100 * share:.2g}'):g}%"
-
-
-def duration(ms: int) -> str:
-    """
-    >>> duration(250), duration(90_000), duration(7_500_000)
-    ('250ms', '90s', '2.1h')
-    """
-    unit = next((unit for unit in "dhm" if ms >= 2 * UNIT_MS[unit]), "s" if ms >= 1000 else "ms")
-    return f"{round(ms / UNIT_MS[unit], 1 if ms < 10 * UNIT_MS[unit] else 0):g}{unit}"
-
-
-def _pairs(segment: dict[str, str], version: str | None) -> str:
-    pairs = [f"{name}={value}" for name, value in segment.items()]
-    return ", ".join([*pairs, f"version {version}"] if version else pairs)
 
 
 def _where(facts: Facts) -> str:

@@ -11,11 +11,11 @@ from monitors.alerting import wording
 from monitors.alerting.incident import Concern, Incident
 from monitors.columns import WHOLE, Floats, Ints, Rows
 from monitors.counts import rounded
-from monitors.events import NO_TIME
+from monitors.events import NO_TIME, segment_values
 from monitors.learning.normal import Normal
-from monitors.learning.roster import fields
 from monitors.saved import padded
 from monitors.settings import Rules
+from monitors.words import place
 
 MOST_NAMED = 3
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -81,7 +81,7 @@ class Writer:
             "kind": concern.kind,
             "direction": concern.direction,
             "severity": "critical" if incident.critical else "warning",
-            "segment": fields(roster.segments[incident.slot]),
+            "segment": segment_values(roster.segments[incident.slot]),
             "version": incident.version or None,
             "flag_rate": counts.flag_rate(),
             "expected_flag_rate": counts.mean(self.normal.thresholds.expected),
@@ -127,7 +127,7 @@ class Writer:
         roster, events = self.normal.roster, incident.tally.counts.events
         if incident.slot != WHOLE or not events[1:].any():
             return []
-        names = [wording.place(*key) for key in zip(roster.segments, roster.versions, strict=True)]
+        names = [place(*key) for key in zip(roster.segments, roster.versions, strict=True)]
         suspects = padded(incident.tally.suspects, len(events))
         return _excesses(suspects, events / events[1:].sum(), names, first=incident.gravity.grave_slot)
 

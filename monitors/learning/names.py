@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.columns import Ints
-from monitors.events import Labels
+from monitors.events import Categorical
 from monitors.saved import Saved, Tree, padded
 
 MOST_NAMES = 4096
@@ -52,7 +52,7 @@ class Names(Saved):
         super().restore(tree)
         self._codes = {name: code for code, name in enumerate(self.names)}
 
-    def codes(self, labels: Labels) -> Ints:
+    def codes(self, labels: Categorical) -> Ints:
         def keys(used: Iterable[int]) -> list[str]:
             return [labels.names[code] for code in used]
 
@@ -75,7 +75,7 @@ class Classes(Names):
         self.usual = np.zeros(1, np.int64)  # by code, in the epochs with no incident
         self.recent = np.zeros(1, np.int64)  # in this epoch
 
-    def count(self, labels: Labels) -> Ints:
+    def count(self, labels: Categorical) -> Ints:
         codes = self.codes(labels)
         self.recent = padded(self.recent, len(self.names))
         self.recent[1:] += np.bincount(codes, minlength=len(self.names))[1:]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from monitors.alert import digest
 from monitors.columns import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
-from monitors.events import NO_TIME, Events, Labels
+from monitors.events import NO_TIME, OTHER_WIDTH, Categorical, Events
 from monitors.learning.copies import Copies
 from monitors.learning.cycles import Cycles
 from monitors.learning.names import Classes, Names
@@ -21,8 +21,6 @@ from monitors.learning.warmup import SHORTEST, WarmUp
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree
 from monitors.settings import Rules
-
-OTHER_WIDTH = "width_changed"  # the reason given for an event whose K is not its segment's
 
 
 @dataclass(frozen=True)
@@ -174,7 +172,7 @@ class Normal(Saved):
 
 
 def _invalid(events: Events, rows: Bools) -> Events:
-    reason = events.reason or Labels(np.zeros(len(events), np.int32), [""])
+    reason = events.reason or Categorical(np.zeros(len(events), np.int32), [""])
     names = list(dict.fromkeys([*reason.names, OTHER_WIDTH]))
-    reason = Labels(np.where(rows, np.int32(names.index(OTHER_WIDTH)), reason.codes), names)
+    reason = Categorical(np.where(rows, np.int32(names.index(OTHER_WIDTH)), reason.codes), names)
     return replace(events, score=np.where(rows, np.float32(np.nan), events.score), reason=reason)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.columns import WHOLE, Groups, Ints
-from monitors.events import NO_TIME, Events
+from monitors.events import NO_TIME, Events, segment_values
 from monitors.learning.names import UNKNOWN, translate
 from monitors.saved import Saved, Tree
 from monitors.strict import UNIT_MS
@@ -100,7 +100,7 @@ class Roster(Saved):
 
     def _other(self, segment: str) -> str:
         if segment and not self._pool:  # every segment of a monitor has the same fields
-            self._pool = json.dumps(dict.fromkeys(fields(segment), "other"), separators=(",", ":"))
+            self._pool = json.dumps(dict.fromkeys(segment_values(segment), "other"), separators=(",", ":"))
         return segment and self._pool
 
     def expire(self, position: int, time: int, candidates: Ints, *, learned: Ints) -> Ints:
@@ -117,12 +117,3 @@ class Roster(Saved):
         self.releases = [version for version in self.releases if version in left]
         self.pools = [slot for slot in self.pools if slot not in self.free]
         return slots
-
-
-def fields(segment: str) -> dict[str, str]:
-    """
-    >>> fields('{"locale":"de"}'), fields("")
-    ({'locale': 'de'}, {})
-    """
-    values: dict[str, str] = json.loads(segment or "{}")
-    return values

@@ -26,7 +26,7 @@ class Published(NamedTuple):
     record: Record
 
 
-class Sieve:
+class AlertParser:
     """Keeps one deployment's alerts, or with None those of all."""
 
     def __init__(self, topic: str, deployment: str | None) -> None:

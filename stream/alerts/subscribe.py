@@ -7,7 +7,7 @@ from contextlib import closing
 from itertools import chain
 
 from monitors.alert import Alert
-from stream.alerts.published import Published, Record, Sieve
+from stream.alerts.published import AlertParser, Published, Record
 from stream.alerts.topic import Tail, ends, held
 from stream.cluster.failures import Unavailable
 from stream.cluster.history import Bound, History, parse_bound
@@ -28,7 +28,7 @@ def subscribe(
 
     `kafka` is `host:port`, or a `KafkaConfig` for TLS and SASL. `deployment` picks one from a shared topic.
     `start` reaches back to a time, an age such as `"7d"`, or an offset such as `"0"`.
-    Raises `stream.errors.Failure` if the topic cannot be read. An outage after that is waited out.
+    Raises `stream.basics.errors.Failure` if the topic cannot be read. An outage after that is waited out.
     """
     if isinstance(kafka, str):
         kafka = KafkaConfig.model_validate({"bootstrap_servers": kafka})
@@ -52,7 +52,7 @@ def read(
     records = chain(held(history), _follow(Tail(kafka, topic, ends(history))) if follow else ())
     return (
         published
-        for published in Sieve(topic, deployment).alerts(records)
+        for published in AlertParser(topic, deployment).alerts(records)
         if (start is None or _reaches(published, start)) and not (end and _reaches(published, end))
     )
 

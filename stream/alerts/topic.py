@@ -8,7 +8,7 @@ from typing import Any
 from kafka import TopicPartition
 
 from stream.alerts.published import Record
-from stream.cluster import clients, cures
+from stream.cluster import client_patches, clients
 from stream.cluster.failures import Unavailable, explained
 from stream.cluster.history import History
 from stream.config.kafka import KafkaConfig
@@ -19,7 +19,7 @@ PROBE_S = 5
 
 def held(history: History) -> Iterator[Record]:
     """Each partition in its own order, and the partitions merged by time."""
-    partitions: dict[int, list[Record]] = {partition: [] for partition in history.lanes}
+    partitions: dict[int, list[Record]] = {partition: [] for partition in history.partitions}
     for messages in history:
         rows = zip(messages.offsets.tolist(), messages.times.tolist(), messages.values, strict=True)
         partitions[messages.partition] += (Record(messages.partition, *row) for row in rows)
@@ -27,7 +27,7 @@ def held(history: History) -> Iterator[Record]:
 
 
 def ends(history: History) -> dict[int, int]:
-    return {partition: span.stop for partition, span in history.lanes.items()}
+    return {partition: span.stop for partition, span in history.partitions.items()}
 
 
 class Tail:
@@ -78,7 +78,7 @@ class Tail:
         ]
         if not partitions:
             raise Unavailable(f"topic {self._topic!r} does not exist yet; `driftwire run` creates it")
-        topic_id, _ = cures.incarnation(self._consumer, self._topic)
+        topic_id, _ = client_patches.incarnation(self._consumer, self._topic)
         if topic_id and self._topic_id not in ("", topic_id):  # made anew
             self.seek({})
         if not self._probe_s or set(partitions) != self._consumer.assignment():

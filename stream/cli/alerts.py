@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from stream import logs
 from stream.alerts.subscribe import read
-from stream.alerts.text import line
+from stream.basics import logs
+from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
 from stream.cluster.history import parse_bound
 from stream.config.load import load_config
-from stream.errors import BadUsage
+from stream.views.text import line
 
 
 @click.command("alerts")

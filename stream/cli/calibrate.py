@@ -8,20 +8,20 @@ import click
 
 from monitors.calibration.boundary import Goal
 from monitors.scoring.settings import LogitScore
-from stream.alerts.text import printable
-from stream.calibration.choices import Calibration, Request, calibrate
-from stream.calibration.dataset import read_dataset
-from stream.calibration.display import page, show
-from stream.calibration.findings import FLIPPED, Findings
+from stream.basics.errors import BadUsage, Failure
+from stream.calibrate.choices import Calibration, Request, calibrate
+from stream.calibrate.dataset import read_dataset
+from stream.calibrate.display import page, show
+from stream.calibrate.findings import FLIPPED, Findings
 from stream.cli.options import config_option
+from stream.cli.source_options import Between, from_option, monitor_option, report_option, to_option
 from stream.config.monitor import MonitorConfig
-from stream.errors import BadUsage, Failure
-from stream.references import ReferenceFile, is_reference_file
-from stream.replay.inputs import Inputs
-from stream.replay.options import Between, from_option, monitor_option, report_option, to_option
-from stream.replay.span import Span
+from stream.pipeline.references import ReferenceFile, is_reference_file
 from stream.replay.targets import check_report, check_target, write
-from stream.web.words import counted
+from stream.sources.inputs import Inputs
+from stream.sources.span import Span
+from stream.views.text import printable
+from stream.views.words import counted
 
 KINDS = get_args(LogitScore.model_fields["kind"].annotation)
 SHARE = Between(0, 1, min_open=True)

@@ -7,17 +7,17 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from stream import clock
+from stream.basics import clock
+from stream.basics.errors import Failure
+from stream.check.trial import Trial
 from stream.cli.options import config_option
 from stream.cluster.failures import Unavailable
 from stream.cluster.topics import requirements_text
 from stream.config.deployment import Config, Source
 from stream.config.load import load_config
-from stream.errors import Failure
-from stream.onboarding.sample import latest_messages
-from stream.onboarding.trial import Trial
-from stream.references import file_references
-from stream.scoring.scorer import Scorer
+from stream.pipeline.references import file_references
+from stream.pipeline.scoring.scorer import Scorer
+from stream.sources.guessing.sample import latest_messages
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 40

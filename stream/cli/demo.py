@@ -5,11 +5,11 @@ from contextlib import ExitStack, suppress
 import click
 from pydantic import ValidationError
 
-from stream import logs
+from stream.basics import logs
+from stream.basics.errors import BadUsage
 from stream.cluster.local import VERSION, LocalBroker, NoBroker
 from stream.config.kafka import KafkaConfig
 from stream.demo import show
-from stream.errors import BadUsage
 
 
 @click.command("demo")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from stream import logs
-from stream.alerts.forwarder import DEFAULT_PORT, forward
+from stream.basics import logs
 from stream.cli.options import config_option, log_format_option
 from stream.config.load import load_config
+from stream.forward.forwarder import DEFAULT_PORT, forward
 
 
 @click.command("forward")

@@ -8,18 +8,18 @@ import click
 import numpy as np
 
 from monitors.strict import UNIT_MS
+from stream.basics.clock import now_ms
+from stream.basics.errors import BadUsage, Failure
 from stream.cli.options import config_option
-from stream.clock import now_ms
 from stream.config.kafka import KafkaConfig
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
-from stream.errors import BadUsage, Failure
-from stream.files.source import EventFile
-from stream.onboarding.guess import Hints, guess, valid
-from stream.onboarding.properties import kafka_settings, read_properties, registry_settings
-from stream.onboarding.sample import latest_messages, sample_of
-from stream.onboarding.template import SECRETS, config_text
-from stream.scoring.scorer import Scored, Scorer
+from stream.init.properties import kafka_settings, read_properties, registry_settings
+from stream.init.template import SECRETS, config_text
+from stream.pipeline.scoring.scorer import Scored, Scorer
+from stream.sources.files.source import EventFile
+from stream.sources.guessing.guess import Hints, guess, valid
+from stream.sources.guessing.sample import latest_messages, sample_of
 
 Settings = dict[str, Any]
 
@@ -100,7 +100,7 @@ def _from_topic(
     trial = [scorer.score(messages, now_ms=now_ms()) for messages in batches]
     # The record's timestamp is better than a field that is mostly unusable, or that only gives the day.
     blocks, count = [scored.block for scored in trial], sum(len(messages.values) for messages in batches)
-    if sum(b.untimed for b in blocks) > 0.6 * count or all(b.stamp % UNIT_MS["d"] == 0 for b in blocks):
+    if sum(b.untimed for b in blocks) > 0.6 * count or all(b.watermark % UNIT_MS["d"] == 0 for b in blocks):
         settings["fields"].pop("time", None)
     return settings, trial
 

@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from stream.allocator import keep_buffers
-from stream.errors import Failure
+from stream.basics.allocator import keep_buffers
+from stream.basics.errors import Failure
 
 COMMANDS = {
     "demo": "Watch the whole pipeline on bundled real model outputs.",

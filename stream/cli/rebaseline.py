@@ -3,15 +3,15 @@ from pathlib import Path
 
 import click
 
+from stream.basics.errors import BadUsage, Failure
 from stream.cli.options import config_option
 from stream.cluster import clients
 from stream.cluster.failures import explained
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import partition_count
 from stream.config.load import load_config
 from stream.config.monitor import MonitorConfig
-from stream.errors import BadUsage, Failure
-from stream.scoring.parcel import Rebaseline, to_records
+from stream.pipeline.envelope import Rebaseline, to_records
 
 
 @click.command("rebaseline")
@@ -35,7 +35,7 @@ def command(monitor: str, pairs: tuple[str, ...], config_path: Path) -> None:
         if not partition_count(admin, source.scores_topic, needs={"WRITE"}):
             raise Failure(f"deployment {config.name} has never run on topic {source.topic}")
     # It travels with the blocks, so the judge's checkpoint makes it happen exactly once.
-    with closing(Outbox(config.kafka)) as outbox, explained():
+    with closing(CheckedProducer(config.kafka)) as outbox, explained():
         for key, value in to_records(request):
             outbox.send(source.scores_topic, key, value, partition=0)
         outbox.settle()

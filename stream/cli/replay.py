@@ -7,16 +7,16 @@ from pathlib import Path
 import click
 from pydantic import ValidationError
 
+from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
+from stream.cli.source_options import Between, from_option, monitor_option, report_option, to_option
 from stream.config.deployment import Config
-from stream.errors import BadUsage
-from stream.references import ReferenceFile
+from stream.pipeline.references import ReferenceFile
 from stream.replay.backtest import Backtest
 from stream.replay.baseline import names_reference_file
-from stream.replay.inputs import Inputs
-from stream.replay.options import Between, from_option, monitor_option, report_option, to_option
-from stream.replay.span import Span
 from stream.replay.targets import check_report
+from stream.sources.inputs import Inputs
+from stream.sources.span import Span
 
 SHARE = 0.2
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from stream import logs
-from stream.allocator import keep_small_objects
+from stream.basics import logs
+from stream.basics.allocator import keep_small_objects
 from stream.cli.options import config_option, log_format_option
 from stream.config.load import load_config
-from stream.web.server import serve
+from stream.worker.port import serve
 from stream.worker.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def command(config_path: Path, http: str | None, log_format: str) -> None:
     keep_small_objects()
     for signum in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signum, lambda *_: worker.stop.set())
-    with serve(config, worker.vitals, http) as url:
+    with serve(config, worker.health, http) as url:
         log.info("live page and /metrics at %s", url)
         worker.run()
     log.info("stopped")

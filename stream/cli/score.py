@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from stream.cli.options import config_option
-from stream.references import build_monitor
+from stream.cli.source_options import from_option, monitor_option, to_option
+from stream.pipeline.references import build_monitor
 from stream.replay.engine import replay_feed
-from stream.replay.feed import Feed
-from stream.replay.inputs import Inputs
 from stream.replay.lines import lines
-from stream.replay.options import from_option, monitor_option, to_option
-from stream.replay.span import Span
 from stream.replay.terminal import Bar
+from stream.sources.feed import Feed
+from stream.sources.inputs import Inputs
+from stream.sources.span import Span
 
 
 @click.command("score")

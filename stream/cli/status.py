@@ -8,14 +8,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stream.alerts.text import STYLES, line
+from stream.basics.clock import now_ms
 from stream.cli.options import config_option
-from stream.clock import now_ms
 from stream.config.load import load_config
-from stream.web.board import Board
-from stream.web.feed import open_feed
-from stream.web.status import WINDOWS, MonitorStatus, status_of
-from stream.web.words import number, percent
+from stream.views.board import Board
+from stream.views.board_reader import open_feed
+from stream.views.status import WINDOWS, MonitorStatus, status_of
+from stream.views.text import STYLES, line
+from stream.views.words import number, percent
 
 TONES = STYLES | {"normal": "green", "data": "blue", "muted": "magenta"}
 

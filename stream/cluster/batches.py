@@ -15,11 +15,11 @@ from kafka.errors import CorruptRecordError
 from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
+from stream.basics.errors import Failure
+from stream.basics.headers import HeaderTable
+from stream.basics.messages import MessageGroup, Messages
+from stream.basics.spans import Positions, at_every_byte
 from stream.cluster.records import record_headers, record_starts, sized, varints
-from stream.errors import Failure
-from stream.headers import HeaderTable
-from stream.messages import Bundle, Messages
-from stream.spans import Positions, at_every_byte
 
 HEADER = np.dtype([
     ("base", ">i8"), ("length", ">i4"), ("epoch", ">i4"), ("magic", "i1"), ("crc", ">u4"), ("flags", ">i2"),
@@ -59,7 +59,7 @@ class Share:
 
 
 class Unpacked(NamedTuple):
-    bundle: Bundle
+    group: MessageGroup
     fetched_bytes: int  # of the batches that were taken
     unpacked_bytes: int  # of the same, decompressed
 
@@ -72,7 +72,7 @@ def unpack_all(shares: list[Share]) -> Iterator[Unpacked]:
     short = [share for share in shares if len(share.data) <= BUNDLED_BYTES]
     while short:
         yield (unpacked := _unpack(short))
-        short = short[len(unpacked.bundle.lanes) :]
+        short = short[len(unpacked.group.partitions) :]
     yield from (_unpack([share]) for share in shares if len(share.data) > BUNDLED_BYTES)
 
 
@@ -105,8 +105,8 @@ def _unpack(shares: Sequence[Share]) -> Unpacked:
         )  # fmt: skip
 
     cuts = starmap(slice, pairwise(owners.searchsorted(np.arange(len(shares) + 1)).tolist()))
-    bundle = Bundle(list(map(messages, shares, cuts)), messages(shares[0], slice(0, len(offsets))))
-    return Unpacked(bundle, fetched_bytes, unpacked_bytes)
+    group = MessageGroup(list(map(messages, shares, cuts)), messages(shares[0], slice(0, len(offsets))))
+    return Unpacked(group, fetched_bytes, unpacked_bytes)
 
 
 def _end_to_end(shares: Sequence[Share]) -> tuple[memoryview, Positions, Positions, Positions]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
-from stream.cluster import cures
+from stream.cluster import client_patches
 from stream.cluster.failures import Unavailable, failure_of
 from stream.cluster.security import security_settings
 from stream.config.kafka import KafkaConfig
@@ -35,7 +35,7 @@ def consumer(kafka: KafkaConfig, kind: Any = KafkaConsumer, **overrides: Any) ->
         "metrics_enabled": False,
     }
     client = _connect(kind, kafka, defaults | overrides)
-    cures.finish_every_join(client)
+    client_patches.finish_every_join(client)
     return client
 
 
@@ -55,10 +55,10 @@ def admin(kafka: KafkaConfig, **overrides: Any) -> KafkaAdminClient:
 
 
 def _connect(kind: Any, kafka: KafkaConfig, settings: dict[str, Any]) -> Any:
-    made: list[cures.Client] = []
+    made: list[client_patches.Client] = []
 
-    def network(**configs: Any) -> cures.Client:
-        made.append(cures.Client(**configs))
+    def network(**configs: Any) -> client_patches.Client:
+        made.append(client_patches.Client(**configs))
         return made[0]
 
     common = {

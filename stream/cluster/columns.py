@@ -16,12 +16,12 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 
-from stream.cluster import clients, cures
+from stream.basics.messages import MessageGroup, Messages
+from stream.basics.turns import turn
+from stream.cluster import client_patches, clients
 from stream.cluster.batches import MAX_UNPACKED, Share, Unpacked, unpack_all
 from stream.cluster.frames import leave_records_in_place
 from stream.config.kafka import KafkaConfig
-from stream.messages import Bundle, Messages
-from stream.turns import turn
 
 ALL_BYTES = 64 << 20  # of all brokers' fetches together, once unpacked
 FIRST_BYTES, LEAST_BYTES = 4 << 20, 1 << 20  # of a fetch before its kind is known, and of any fetch or lane
@@ -31,10 +31,10 @@ PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so 
 
 
 class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
-    """Read it with `fetch` or `bundles`, not with `poll`."""
+    """Read it with `fetch` or `groups`, not with `poll`."""
 
     def __init__(self, *, holders: int | None = None, **settings: Any) -> None:
-        """Of one topic. With `holders`, its lanes times its monitors, it sizes fetches by records."""
+        """Of one topic. With `holders`, its partitions times its monitors, it sizes fetches by records."""
         sizes = {"fetch_max_bytes": FIRST_BYTES, "max_partition_fetch_bytes": LEAST_BYTES}
         super().__init__(**sizes | settings)
         self._holders, self._gather_ms, self._busy_until, self._behind_until = holders, 0, 0.0, 0.0
@@ -42,9 +42,9 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         leave_records_in_place()
 
     def fetch(self, *, timeout_ms: int) -> list[Messages]:
-        return [messages for bundle in self.bundles(timeout_ms=timeout_ms) for messages in bundle.lanes]
+        return [messages for group in self.groups(timeout_ms=timeout_ms) for messages in group.partitions]
 
-    def bundles(self, *, timeout_ms: int, gather_ms: int = 0) -> list[Bundle]:
+    def groups(self, *, timeout_ms: int, gather_ms: int = 0) -> list[MessageGroup]:
         """What has arrived. More is asked for at once, so that the broker works while the caller does."""
         self._gather_ms = gather_ms
         self._pace()
@@ -53,13 +53,13 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         self._fetcher.send_fetches()
         with turn():
             unpacked = list(unpack_all([shares[0] for shares in fetched.values()]))
-        reached = {lane.partition: lane.next for each in unpacked for lane in each.bundle.lanes}
+        reached = {lane.partition: lane.next for each in unpacked for lane in each.group.partitions}
         for lane, shares in fetched.items():
             if reached[lane.partition] < shares[-1].next:
                 with suppress(KeyError):  # the group has taken it away meanwhile
                     self.seek(lane, reached[lane.partition])
         self._resize(unpacked[-1])
-        return [each.bundle for each in unpacked]
+        return [each.group for each in unpacked]
 
     def read_only(self, partitions: Collection[int]) -> None:
         """Pause every assigned partition but these."""
@@ -69,12 +69,12 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
 
     def _resize(self, last: Unpacked) -> None:
         """Ask for as much as is then unpacked at once."""
-        unpacked = min(ALL_BYTES // max(cures.leaders(self), 1), MAX_UNPACKED)
+        unpacked = min(ALL_BYTES // max(client_patches.leaders(self), 1), MAX_UNPACKED)
         most = max(unpacked * last.fetched_bytes // max(last.unpacked_bytes, last.fetched_bytes), LEAST_BYTES)
         self._fetcher.config["fetch_max_bytes"] = most
         if self._holders:
             records = min(LANE_RECORDS, ALL_RECORDS // self._holders)
-            size = records * last.fetched_bytes // max(len(last.bundle.whole.values), 1)
+            size = records * last.fetched_bytes // max(len(last.group.whole.values), 1)
             self._fetcher.config["max_partition_fetch_bytes"] = min(max(size, LEAST_BYTES), most)
 
     def _arrived(self, lane: TopicPartition, reached: int) -> None:

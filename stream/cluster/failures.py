@@ -6,8 +6,8 @@ from typing import Any
 
 from kafka import errors
 
-from stream.cluster.cures import REFUSALS, connection_failures
-from stream.errors import Failure
+from stream.basics.errors import Failure
+from stream.cluster.client_patches import REFUSALS, connection_failures
 
 SEE_REQUIREMENTS = "`driftwire check --requirements` lists what this config needs"
 HINTS = {

@@ -10,15 +10,15 @@ import numpy as np
 from kafka import TopicPartition
 
 from monitors.strict import duration_ms
-from stream.clock import now_ms
+from stream.basics.clock import now_ms
+from stream.basics.errors import BadUsage, Failure
+from stream.basics.headers import HeaderTable
+from stream.basics.messages import Messages
 from stream.cluster import clients
 from stream.cluster.columns import column_consumer
 from stream.cluster.failures import Unavailable, explained
 from stream.cluster.topics import partition_count
 from stream.config.kafka import KafkaConfig
-from stream.errors import BadUsage, Failure
-from stream.headers import HeaderTable
-from stream.messages import Messages
 
 EPOCH_SECONDS_FROM = 10**9
 
@@ -39,7 +39,7 @@ def parse_bound(text: str) -> Bound:
     >>> parse_bound("1200")
     Bound(time_ms=None, offset=1200)
     """
-    from stream.decoding.times import parse_time
+    from stream.basics.times import parse_time
 
     if match := re.fullmatch(r"(offset:)?([0-9]{1,18})", text):
         if not match[1] and int(text) >= EPOCH_SECONDS_FROM:
@@ -56,7 +56,7 @@ def parse_bound(text: str) -> Bound:
 class History:
     """The committed messages from `start` (inclusive) to `end` (exclusive), or about the `last` so many.
 
-    With no `end` it stops at what the topic held when it was opened. Iterate, or `read` chosen lanes.
+    With no `end` it stops at what the topic held when it was opened. Iterate, or `read` chosen partitions.
     """
 
     def __init__(
@@ -71,11 +71,13 @@ class History:
         self._consumer = column_consumer(kafka, holders=count)
         with explained(self._consumer):
             self._consumer.assign([TopicPartition(topic, lane) for lane in range(count)])
-            self.lanes = self._spans(start, end, last)  # the offsets to read, by partition
+            self.partitions = self._spans(start, end, last)  # the offsets to read, by partition
         self.lost = 0  # offsets that were deleted before they could be read
-        self.total = sum(len(span) for span in self.lanes.values())
-        self.unread = {lane: span for lane, span in self.lanes.items() if span}  # a finished lane is absent
-        for lane, span in self.lanes.items():
+        self.total = sum(len(span) for span in self.partitions.values())
+        self.unread = {
+            lane: span for lane, span in self.partitions.items() if span
+        }  # a finished lane is absent
+        for lane, span in self.partitions.items():
             self._consumer.seek(TopicPartition(topic, lane), span.start)
 
     def __enter__(self) -> Self:
@@ -94,9 +96,9 @@ class History:
         finally:
             self.close()
 
-    def read(self, lanes: Collection[int]) -> list[Messages]:
-        """The next messages of some of these lanes; none only if all of them are finished."""
-        wanted = self.unread.keys() & lanes
+    def read(self, partitions: Collection[int]) -> list[Messages]:
+        """The next messages of some of these partitions; none only if all of them are finished."""
+        wanted = self.unread.keys() & partitions
         self._consumer.read_only(wanted)
         deadline = time.monotonic() + 4 * clients.TIMEOUT_S
         with explained(self._consumer):
@@ -131,19 +133,19 @@ class History:
         return Messages(lane, first, stop, offsets, times, messages.values[:n], messages.keys[:n], headers)
 
     def _spans(self, start: Bound | None, end: Bound | None, last: int | None) -> dict[int, range]:
-        lanes = sorted(self._consumer.assignment())
-        lows, highs = self._consumer.beginning_offsets(lanes), self._consumer.end_offsets(lanes)
+        partitions = sorted(self._consumer.assignment())
+        lows, highs = self._consumer.beginning_offsets(partitions), self._consumer.end_offsets(partitions)
 
         def offsets(bound: Bound) -> dict[TopicPartition, int]:
             if bound.time_ms is None:
-                found = dict.fromkeys(lanes, bound.offset or 0)
+                found = dict.fromkeys(partitions, bound.offset or 0)
             else:
-                records = self._consumer.offsets_for_times(dict.fromkeys(lanes, max(bound.time_ms, 0)))
+                records = self._consumer.offsets_for_times(dict.fromkeys(partitions, max(bound.time_ms, 0)))
                 found = {tp: record.offset if record else highs[tp] for tp, record in records.items()}
-            return {tp: min(max(found[tp], lows[tp]), highs[tp]) for tp in lanes}
+            return {tp: min(max(found[tp], lows[tp]), highs[tp]) for tp in partitions}
 
         starts, stops = offsets(start) if start else lows, offsets(end) if end else highs
         if last is not None:
-            share = -(-last // max(1, sum(stops[tp] > starts[tp] for tp in lanes)))
-            starts = {tp: max(starts[tp], stops[tp] - share) for tp in lanes}
-        return {tp.partition: range(starts[tp], stops[tp]) for tp in lanes}
+            share = -(-last // max(1, sum(stops[tp] > starts[tp] for tp in partitions)))
+            starts = {tp: max(starts[tp], stops[tp] - share) for tp in partitions}
+        return {tp.partition: range(starts[tp], stops[tp]) for tp in partitions}

@@ -13,7 +13,7 @@ from typing import Self
 
 from platformdirs import user_cache_path
 
-from stream.errors import Failure
+from stream.basics.errors import Failure
 
 VERSION = "4.4.0"
 POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0"><modelVersion>4.0.0</modelVersion>

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from kafka.record.util import decode_varint
 
-from stream.headers import Columns
-from stream.spans import Positions, Spans, at_every_byte
+from stream.basics.headers import Columns
+from stream.basics.spans import Positions, Spans, at_every_byte
 
 ABREAST = 64  # batches, from which walking them side by side is quicker
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
+from stream.basics.errors import BadUsage, Failure
 from stream.config.kafka import KafkaConfig, Sasl, Tls
-from stream.errors import BadUsage, Failure
 
 
 def security_settings(kafka: KafkaConfig) -> dict[str, Any]:

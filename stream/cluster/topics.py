@@ -9,9 +9,9 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 
 from monitors.strict import duration_ms
+from stream.basics.errors import Failure
 from stream.cluster.failures import SEE_REQUIREMENTS
 from stream.config.deployment import Config, Source
-from stream.errors import Failure
 
 WEEK_MS = duration_ms("7d")
 
@@ -126,9 +126,9 @@ def ensure(admin: KafkaAdminClient, topic: Topic) -> int:
     return max(topic.partitions, partition_count(admin, topic.name))
 
 
-def ensure_scores_topic(admin: KafkaAdminClient, source: Source, *, lanes: int) -> int:
+def ensure_scores_topic(admin: KafkaAdminClient, source: Source, *, partitions: int) -> int:
     """It has a partition for each lane, and keeps blocks as long as the source keeps events."""
-    topic = replace(scores_topic(source), partitions=lanes)
+    topic = replace(scores_topic(source), partitions=partitions)
     if not partition_count(admin, topic.name, needs=topic.needs):
         topic.settings["retention.ms"] = _retention_ms(admin, source.topic)
     return ensure(admin, topic)

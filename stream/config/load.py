@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from stream.basics.errors import BadUsage
 from stream.config.deployment import Config
 from stream.config.mistakes import explain
-from stream.errors import BadUsage
 
 VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000

@@ -9,9 +9,9 @@ from monitors.alert import digest
 from monitors.scoring.settings import AlignmentScore
 from monitors.settings import Rules
 from monitors.strict import Strict
-from stream.decoding.faults import MAX_CLASSES
-from stream.decoding.paths import HEADER, PREDICTED, Path, in_payload, is_plural, parse_path
-from stream.decoding.texts import text_of
+from stream.basics.faults import MAX_CLASSES
+from stream.basics.paths import HEADER, PREDICTED, Path, in_payload, is_plural, parse_path
+from stream.basics.texts import text_of
 
 RAW_FORMATS = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64"}
 Format = Literal[

@@ -1,6 +1,6 @@
 """Bytes in, numbers out: an encoding, field paths and one shape step. Nothing here guesses."""
 
-from stream.errors import Failure
+from stream.basics.errors import Failure
 
 
 class RegistryUnavailable(Failure):

@@ -5,7 +5,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from stream.decoding.faults import Unreadable
+from stream.basics.faults import Unreadable
 from stream.decoding.shapes import PLAIN_NUMBERS, Tensor, doubles, entry_keys, is_shaped, tensor_of
 
 

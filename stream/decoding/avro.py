@@ -14,7 +14,7 @@ import fastavro
 import numpy as np
 from kafka.record.util import encode_varint
 
-from stream.decoding.faults import Unreadable
+from stream.basics.faults import Unreadable
 from stream.decoding.registry import Schema
 
 LONG = 32  # floats

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.basics.faults import Fault, Faults, Unreadable
+from stream.basics.paths import Path, follow_each, spell
+from stream.basics.spans import STACK_BYTES, Positions, Spans, grouped
 from stream.decoding.alike import joint_tensor, size_of
-from stream.decoding.faults import Fault, Faults, Unreadable
-from stream.decoding.paths import Path, follow_each, spell
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
-from stream.spans import STACK_BYTES, Positions, Spans, grouped
 
 # It adds what it can of the messages at some positions, and returns the positions that it left.
 FastPath = Callable[[Spans, Positions, "Decoded"], Positions]

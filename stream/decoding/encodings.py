@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.basics.errors import BadUsage
+from stream.basics.faults import MAX_MESSAGE_BYTES, Fault, Unreadable, require
+from stream.basics.headers import Headers, HeaderTable
+from stream.basics.spans import Positions, Spans, grouped
 from stream.config.monitor import RAW_FORMATS, Format
 from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Decoded, FastPath, Wanted
-from stream.decoding.faults import MAX_MESSAGE_BYTES, Fault, Unreadable, require
 from stream.decoding.json_batch import JsonReader
 from stream.decoding.json_text import read_json
 from stream.decoding.msgpack import read_msgpack
 from stream.decoding.shapes import DTYPES, unpack
-from stream.errors import BadUsage
-from stream.headers import Headers, HeaderTable
-from stream.spans import Positions, Spans, grouped
 
 if TYPE_CHECKING:
     from stream.decoding.framed import FramedReader

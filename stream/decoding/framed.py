@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream.basics.errors import Failure
+from stream.basics.faults import Fault, Unreadable, require
+from stream.basics.spans import Positions, Spans
 from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Decoded, FastPath, Wanted
-from stream.decoding.faults import Fault, Unreadable, require
 from stream.decoding.json_batch import JsonReader
 from stream.decoding.json_text import read_json
 from stream.decoding.registry import Registry, Schema
-from stream.errors import Failure
-from stream.spans import Positions, Spans
 
 # Ids are counted from 1, so one past a billion is chance, and not worth a request.
 _ID = re.compile(rb"\x00[\x00-\x3f].{3}", re.DOTALL)

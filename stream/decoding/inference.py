@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream.decoding.faults import Unreadable, require
+from stream.basics.faults import Unreadable, require
 
 require("google.protobuf", extra="protobuf")
 

@@ -13,19 +13,19 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from stream.basics.faults import Unreadable, each
+from stream.basics.paths import Path, follow
+from stream.basics.spans import Positions, Spans, joined
 from stream.decoding.decoded import Decoded, FastPath, Wanted
-from stream.decoding.faults import Unreadable, each
 from stream.decoding.inference import NAMES, Response, Responses, read_response
-from stream.decoding.paths import Path, follow
 from stream.decoding.shapes import Tensor, tensor_of
-from stream.spans import Positions, Spans, joined
 
 WORTHWHILE = 8  # messages; reading fewer one by one is quicker than making a mould
 MISSES = 3  # moulds that took fewer, after which a batch is left to the careful path
 KEPT = 16  # moulds, for the next batch
 
 
-class Mould(NamedTuple):
+class ResponseTemplate(NamedTuple):
     size: int
     fixed: list[tuple[int, bytes]]  # what lies between the holes, and where
     tensors: dict[Path, tuple[slice, Tensor]]  # the hole that each wanted path leads to
@@ -41,7 +41,7 @@ class _Reader:
     """Its moulds decide only how fast a message is read. They are kept for as long as they serve."""
 
     def __init__(self, wanted: Wanted) -> None:
-        self._paths, self._moulds = wanted.arrays, list[Mould]()
+        self._paths, self._moulds = wanted.arrays, list[ResponseTemplate]()
 
     def __call__(self, values: Spans, positions: Positions, decoded: Decoded) -> Positions:
         kept, self._moulds, left, misses = self._moulds, [], [], 0
@@ -59,7 +59,7 @@ class _Reader:
         return np.concatenate([*left, positions])
 
 
-def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
+def _mould(value: bytes, paths: tuple[Path, ...]) -> ResponseTemplate | None:
     """None unless every path leads to an output in which the careful path finds nothing wrong."""
     with suppress(Unreadable, DecodeError, KeyError, ValueError):
         whole = Response.FromString(value)
@@ -72,7 +72,7 @@ def _mould(value: bytes, paths: tuple[Path, ...]) -> Mould | None:
         fixed = [(a, tail[a:z]) for a, z in zip(edges[::2], edges[1::2], strict=True) if a < z]
         found = {path: follow(document, path) for path in paths}
         tensors = {path: (holes[id(output)], tensor_of(output)) for path, output in found.items()}
-        return Mould(len(tail), fixed, tensors)
+        return ResponseTemplate(len(tail), fixed, tensors)
     return None
 
 
@@ -87,7 +87,7 @@ def _hole(tail: bytes, outputs: list[dict[str, bytes]], at: int) -> slice | None
     return None
 
 
-def _add(mould: Mould, values: Spans, positions: Positions, decoded: Decoded) -> NDArray[np.bool_]:
+def _add(mould: ResponseTemplate, values: Spans, positions: Positions, decoded: Decoded) -> NDArray[np.bool_]:
     """Add those that fit the mould, and say which."""
     tails = values.ends[positions] - mould.size
     fit: NDArray[np.bool_] = tails >= values.starts[positions]

@@ -14,7 +14,7 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
-from stream.spans import STACK_BYTES, Positions, Spans, by_key, grouped, joined
+from stream.basics.spans import STACK_BYTES, Positions, Spans, by_key, grouped, joined
 
 _FENCE = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"

@@ -17,14 +17,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.basics.faults import Unreadable
+from stream.basics.paths import Path
+from stream.basics.spans import Positions, Spans, by_key, joined
 from stream.decoding.decoded import Decoded, Stack, Wanted
-from stream.decoding.faults import Unreadable
 from stream.decoding.json_arrays import middle_arrays, parse_arrays, parse_rows
 from stream.decoding.json_layout import MARK, NULL, Layout, Unsuited
 from stream.decoding.json_text import read_json
-from stream.decoding.paths import Path
 from stream.decoding.shapes import squeezed
-from stream.spans import Positions, Spans, by_key, joined
 
 TOGETHER = 8192  # messages, whose objects then stay in the CPU's cache
 SAMPLES = 8  # of a batch at most, to find a layout in

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from stream.basics.faults import Unreadable
+from stream.basics.spans import by_key
 from stream.decoding.alike import in_rows
 from stream.decoding.decoded import Stack, stack_of, stacks_of
-from stream.decoding.faults import Unreadable
 from stream.decoding.shapes import Tensor, doubles, entry_keys, token_tensor
-from stream.spans import by_key
 
 
 class Entries(NamedTuple):

@@ -14,13 +14,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.basics.faults import MAX_NESTING, each
+from stream.basics.paths import Path, follow, is_plural
+from stream.basics.spans import Spans
 from stream.decoding.decoded import Wanted
-from stream.decoding.faults import MAX_NESTING, each
 from stream.decoding.json_entries import Entries, entries_like
 from stream.decoding.json_text import SHALLOW_BYTES, STRICT_REFUSALS, too_deep
-from stream.decoding.paths import Path, follow, is_plural
 from stream.decoding.shapes import MAX_AXES, is_shaped
-from stream.spans import Spans
 
 MARK = secrets.token_urlsafe(9)  # stands for an array that was cut out; random, so that no message holds it
 MAX_ITEMS = 64  # of a list, up to a wanted one

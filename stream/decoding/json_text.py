@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream.decoding.faults import MAX_NESTING, Unreadable
+from stream.basics.faults import MAX_NESTING, Unreadable
 from stream.decoding.json_arrays import flattened
 
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream.decoding.faults import Unreadable
+from stream.basics.faults import Unreadable
 
 _REFUSALS = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, MemoryError)
 _LONG_BYTES = 1200

@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError
 
-from stream.decoding.faults import Unreadable
+from stream.basics.faults import Unreadable
 from stream.decoding.inference import read_response
 from stream.decoding.registry import Schema
 

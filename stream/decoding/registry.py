@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import httpx
 
+from stream.basics.errors import BadUsage
+from stream.basics.faults import Unreadable
 from stream.config.registry import RegistryConfig
 from stream.decoding import RegistryUnavailable
-from stream.decoding.faults import Unreadable
-from stream.errors import BadUsage
 
 _NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes: no such subject, version or schema
 Schema = dict[str, Any]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from monitors.scoring.alignment import cosine
 from monitors.scoring.logits import LARGEST
+from stream.basics.faults import MAX_CLASSES, Fault, Faults, Unreadable
 from stream.config.monitor import Reading
 from stream.decoding.decoded import Decoded, Stack
-from stream.decoding.faults import MAX_CLASSES, Fault, Faults, Unreadable
 from stream.decoding.shapes import NO_ALTERNATIVES
 
 MASKED_AT = -9999

@@ -13,21 +13,21 @@ from rich.console import Console
 
 from monitors.alert import Alert
 from stream.alerts.subscribe import subscribe
-from stream.alerts.text import line
-from stream.clock import now_ms
+from stream.basics.clock import now_ms
+from stream.basics.errors import Failure
+from stream.basics.messages import Messages
 from stream.cluster import clients
 from stream.cluster.failures import explained
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import Topic, ensure, output_topics
 from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
 from stream.demo.traffic import PARTITIONS, TOPICS, Tick, demo_config, ticks
-from stream.errors import Failure
-from stream.judging.judge import Judge
-from stream.messages import Messages
-from stream.references import build_monitor
-from stream.scoring.scorer import Scorer
-from stream.web.server import serve
+from stream.pipeline.judge import Judge
+from stream.pipeline.references import build_monitor
+from stream.pipeline.scoring.scorer import Scorer
+from stream.views.text import line
+from stream.worker.port import serve
 from stream.worker.worker import Worker
 
 WAIT_S = 60
@@ -38,7 +38,7 @@ story = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, styl
 
 def on_broker(kafka: KafkaConfig, *, endless: bool) -> None:
     config = demo_config(f"demo-{secrets.token_hex(3)}", kafka)
-    with _temporary_topics(config), _working(config) as worker, serve(config, worker.vitals, None) as url:
+    with _temporary_topics(config), _working(config) as worker, serve(config, worker.health, None) as url:
         story.print(f"Live page: {url}")
         story.print(f"Alerts below are read from topic {config.alerts_topic}, as any subscriber would.\n")
         seen: list[Alert] = []
@@ -79,7 +79,7 @@ def traffic_only(kafka: KafkaConfig) -> None:
 
 
 def _produce(kafka: KafkaConfig, topics: Sequence[str], *, endless: bool, stop: threading.Event) -> None:
-    with closing(Outbox(kafka)) as outbox, explained():
+    with closing(CheckedProducer(kafka)) as outbox, explained():
         for tick in ticks(now_ms(), endless=endless):
             if stop.wait(max(0, tick.time_ms - now_ms()) / 1000):
                 return
@@ -127,10 +127,10 @@ def _working(config: Config) -> Iterator[Worker]:
     with ThreadPoolExecutor(1) as pool:
         run, deadline = pool.submit(worker.run), time.monotonic() + WAIT_S
         try:
-            while worker.vitals.starting:
+            while worker.health.starting:
                 if worker.stop.wait(0.05) or time.monotonic() > deadline:
                     raise Failure(
-                        f"the demo's worker did not start: {', '.join(worker.vitals.problems.values())}"
+                        f"the demo's worker did not start: {', '.join(worker.health.problems.values())}"
                     )
             yield worker
         finally:

@@ -12,20 +12,20 @@ from rich.console import Console
 
 from monitors.alert import Alert
 from monitors.monitor import Monitor
-from stream.alerts.text import line
 from stream.config.monitor import MonitorConfig
 from stream.replay.baseline import baseline, sample_of
 from stream.replay.drill import Drill, Injection
 from stream.replay.engine import replay_feed
-from stream.replay.feed import Feed
-from stream.replay.inputs import Inputs
-from stream.replay.span import Span, bound_of
 from stream.replay.summary import Summary
 from stream.replay.targets import write
 from stream.replay.terminal import Bar, print_facts
+from stream.sources.feed import Feed
+from stream.sources.inputs import Inputs
+from stream.sources.span import Span, bound_of
+from stream.views.text import line
 
 if TYPE_CHECKING:
-    from stream.web.replay_report import ReplayReport
+    from stream.views.replay_report import ReplayReport
 
 SHOWN_BY_REPORT = ("events", "incidents")
 
@@ -105,7 +105,7 @@ class Backtest:
 
 
 def _report(feeds: list[Feed]) -> "ReplayReport":
-    from stream.web.replay_report import ReplayReport  # loads jinja2
+    from stream.views.replay_report import ReplayReport  # loads jinja2
 
     monitors = [monitor for feed in feeds for monitor in feed.monitors]
     return ReplayReport(monitors, source=", ".join(feed.name for feed in feeds), unit=feeds[0].unit)

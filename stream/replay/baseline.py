@@ -8,15 +8,21 @@ import numpy as np
 
 from monitors.events import Events
 from monitors.reference import Reference
+from stream.basics.errors import BadUsage, Failure
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
-from stream.errors import BadUsage, Failure
-from stream.references import enough_events, file_references, is_reference_file, newest_version, references_of
-from stream.replay.feed import Feed
-from stream.replay.inputs import Inputs
-from stream.replay.span import Span
+from stream.pipeline.references import (
+    enough_events,
+    file_references,
+    is_reference_file,
+    newest_version,
+    references_of,
+)
 from stream.replay.summary import period
 from stream.replay.terminal import Bar
+from stream.sources.feed import Feed
+from stream.sources.inputs import Inputs
+from stream.sources.span import Span
 
 MOST_EVENTS = 1_000_000  # of a long span, an even sample is kept
 
@@ -58,9 +64,9 @@ def baseline(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> Base
 def _live(monitor: MonitorConfig, config: Config) -> Baseline:
     # These load the Kafka client.
     from stream.cluster import clients
-    from stream.cluster.checkpoints import live_monitors
     from stream.cluster.failures import explained
     from stream.cluster.topics import partition_count
+    from stream.pipeline.stored import live_monitors
 
     source = config.sources[0]
     with clients.admin(config.kafka) as admin, explained(admin):

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from monitors.alert import Alert
-from monitors.events import NO_TIME, Events, Labels
+from monitors.events import NO_TIME, Categorical, Events
 from monitors.monitor import Monitor, Verdict
 from monitors.settings import Rules
-from stream.errors import BadUsage
-from stream.references import classes_of
-from stream.replay.span import rows_before
-from stream.web.words import counted, duration, moment
+from stream.basics.errors import BadUsage
+from stream.pipeline.references import classes_of
+from stream.sources.span import rows_before
+from stream.views.words import counted, duration, moment
 
 if TYPE_CHECKING:
     from stream.cluster.history import Bound
@@ -122,5 +122,5 @@ class Drill(Monitor):
         taken[rows] = len(events) + np.arange(len(rows))
         classes = None
         if events.predicted and outliers.predicted:
-            classes = Labels.join([events.predicted, outliers.predicted])[taken]
+            classes = Categorical.join([events.predicted, outliers.predicted])[taken]
         return replace(events, score=np.concatenate([events.score, outliers.score])[taken], predicted=classes)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from monitors.learning.normal import OTHER_WIDTH
+from monitors.events import OTHER_WIDTH
 from monitors.monitor import Monitor, Verdict
-from stream.errors import BadUsage
-from stream.judging.judge import Judge
-from stream.replay.feed import Feed
-from stream.scoring.block import Block
+from stream.basics.errors import BadUsage
+from stream.pipeline.block import Block
+from stream.pipeline.judge import Judge
+from stream.sources.feed import Feed
 
 
 def replay(judge: Judge, blocks: Iterable[Block]) -> Iterator[dict[str, Verdict]]:
@@ -17,14 +17,14 @@ def replay(judge: Judge, blocks: Iterable[Block]) -> Iterator[dict[str, Verdict]
     for block in blocks:
         judge.add(block)
         yield judge.advance()
-    for lane in judge.merge.lanes:
+    for lane in judge.merge.partitions:
         judge.finish(lane)
     yield judge.advance()
 
 
 def replay_feed(feed: Feed, monitors: dict[str, Monitor]) -> Iterator[dict[str, Verdict]]:
     """`replay`, which also counts events of a changed K among the feed's bad rows."""
-    judge = Judge(monitors, feed.lanes)
+    judge = Judge(monitors, feed.partitions)
     for verdicts in replay(judge, _of_the_given_width(feed.blocks(judge), monitors)):
         for name, verdict in verdicts.items():
             if (reason := verdict.events.reason) and OTHER_WIDTH in reason.names:

@@ -6,10 +6,10 @@ from contextlib import closing, contextmanager
 from monitors.alert import Alert
 from stream.cluster import clients
 from stream.cluster.failures import explained
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import ensure, output_topics
 from stream.config.deployment import Config
-from stream.judging.records import alert_record
+from stream.pipeline.records import alert_record
 
 
 @contextmanager
@@ -24,5 +24,5 @@ def publisher(config: Config) -> Iterator[Callable[[list[Alert]], None]]:
                 outbox.send(config.alerts_topic, *alert_record(alert))
             outbox.settle()
 
-    with closing(Outbox(config.kafka)) as outbox:
+    with closing(CheckedProducer(config.kafka)) as outbox:
         yield publish

@@ -9,10 +9,10 @@ from monitors.alert import Alert
 from monitors.events import NO_TIME
 from monitors.monitor import Monitor, Verdict
 from monitors.reference import Reference
-from stream.errors import Failure
+from stream.basics.errors import Failure
 from stream.replay.drill import Drill
-from stream.replay.feed import Feed
-from stream.web.words import counted, duration, moment, percent
+from stream.sources.feed import Feed
+from stream.views.words import counted, duration, moment, percent
 
 
 def period(start_ms: int | None, end_ms: int | None) -> str:
@@ -77,7 +77,7 @@ class Summary:
             parts.append(f"{count:,} events{segments} from {self._origin}")
         if learned := progress.in_references:
             which = f"the first {learned:,}"
-            if self._given or len(self.monitor.normal.roster) > 2:
+            if self._given or self.monitor.progress().segments > 1:
                 other = "other " if self._given else ""
                 which = f"{counted(learned, 'event')}, the first of each {other}segment"
             parts.append(which + period(progress.reference_start_ms, progress.reference_end_ms))

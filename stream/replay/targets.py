@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from stream.errors import BadUsage, Failure
+from stream.basics.errors import BadUsage, Failure
 
 
 def check_target(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stream.alerts.text import printable
-from stream.replay.feed import Feed
+from stream.sources.feed import Feed
+from stream.views.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -3,9 +3,9 @@
 import logging
 import time
 
-from stream.cluster.outbox import Outbox
-from stream.messages import Messages
-from stream.scoring.scorer import Reject
+from stream.basics.messages import Messages
+from stream.cluster.producer import CheckedProducer
+from stream.pipeline.scoring.scorer import Reject
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class DeadLetters:
         self._topic, self._source_topic = topic, source_topic
         self._log_at, self._unlogged = 0.0, 0
 
-    def send(self, outbox: Outbox, messages: Messages, rejects: list[Reject]) -> int:
+    def send(self, outbox: CheckedProducer, messages: Messages, rejects: list[Reject]) -> int:
         """One letter for each message, with the first monitor's reason. Returns how many."""
         letters = {reject.row: reject for reject in reversed(rejects)}
         for count, (row, reject) in enumerate(sorted(letters.items()), 1):

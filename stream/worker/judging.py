@@ -15,20 +15,20 @@ from kafka import KafkaConsumer, TopicPartition
 from monitors.alert import Alert
 from monitors.monitor import Verdict
 from monitors.window import Window
-from stream.cluster import clients, cures
-from stream.cluster.checkpoints import take_over
+from stream.basics.turns import turn
+from stream.cluster import client_patches, clients
 from stream.cluster.columns import column_consumer
 from stream.cluster.failures import explained
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import checkpoint_topic, ensure, output_topics, partition_count
 from stream.config.deployment import Config, Source
-from stream.judging.checkpoint import chunk_records, manifest_for, manifest_record
-from stream.judging.live import LiveJudge
-from stream.judging.records import Record, alert_record, flagged_records, window_record
-from stream.references import build_monitor
-from stream.turns import turn
-from stream.worker.shift import Shift
-from stream.worker.vitals import Judging, SourceVitals
+from stream.pipeline.checkpoint import chunk_records, manifest_for, manifest_record
+from stream.pipeline.live import LiveJudge
+from stream.pipeline.records import Record, alert_record, flagged_records, window_record
+from stream.pipeline.references import build_monitor
+from stream.pipeline.stored import take_over
+from stream.service.health import Judging, SourceHealth
+from stream.service.supervised import SupervisedThread
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +38,18 @@ COMMIT_SHARE = 0.03  # of the time, at most, goes to checkpoints that carry no a
 MAX_UNSENT_BYTES = 8 << 20
 
 
-def judging(config: Config, source: Source, vitals: SourceVitals) -> Callable[[Shift], None]:
+def judging(config: Config, source: Source, health: SourceHealth) -> Callable[[SupervisedThread], None]:
     for monitor in source.monitors:
         build_monitor(monitor, config.name)  # a bad reference file fails now, not at a takeover
-    return Candidacy(config, source, vitals).work
+    return JudgeElection(config, source, health).work
 
 
-class Candidacy:
-    def __init__(self, config: Config, source: Source, vitals: SourceVitals) -> None:
-        self._config, self._source, self._vitals = config, source, vitals
+class JudgeElection:
+    def __init__(self, config: Config, source: Source, health: SourceHealth) -> None:
+        self._config, self._source, self._health = config, source, health
         self._seat = TopicPartition(source.checkpoint_topic, 0)
 
-    def work(self, shift: Shift) -> None:
+    def work(self, shift: SupervisedThread) -> None:
         kafka = self._config.kafka
         with clients.admin(kafka) as admin, explained(admin):
             while not partition_count(admin, self._source.scores_topic):  # the scorer makes it
@@ -62,14 +62,14 @@ class Candidacy:
         while shift.going():
             if self._elected(member):
                 with ExitStack() as stack:
-                    stack.callback(setattr, self._vitals, "judging", None)
-                    self._judge(Term(self._config, self._source, stack), member, shift)
-            elif cures.in_group(member):
+                    stack.callback(setattr, self._health, "judging", None)
+                    self._judge(JudgeSession(self._config, self._source, stack), member, shift)
+            elif client_patches.in_group(member):
                 shift.working()
                 shift.stop.wait(0.5)
 
-    def _judge(self, term: "Term", member: KafkaConsumer, shift: Shift) -> None:
-        self._vitals.judging = term.vitals
+    def _judge(self, term: "JudgeSession", member: KafkaConsumer, shift: SupervisedThread) -> None:
+        self._health.judging = term.health
         log.info("judging %s", self._source.topic)
         while self._elected(member):
             shift.working()
@@ -80,19 +80,21 @@ class Candidacy:
         log.info("another worker judges %s", self._source.topic)
 
     def _elected(self, member: KafkaConsumer) -> bool:
-        member.poll(0 if cures.in_group(member) else 200)
+        member.poll(0 if client_patches.in_group(member) else 200)
         if elected := self._seat in member.assignment():
             member.seek(self._seat, 0)  # it is only a seat: nothing is read here
             member.pause(self._seat)
         return elected
 
 
-class Term:
+class JudgeSession:
     """One spell as judge. Whatever it has not committed is worked out again by the next."""
 
     def __init__(self, config: Config, source: Source, stack: ExitStack) -> None:
         self._config, self._source = config, source
-        self._outbox = stack.enter_context(closing(Outbox(config.kafka, transactional_id=source.judge_id)))
+        self._outbox = stack.enter_context(
+            closing(CheckedProducer(config.kafka, transactional_id=source.judge_id))
+        )
         self._outbox.fence()  # first, or the last judge could commit after our read
         self._manifest, state = take_over(config.kafka, source)
         self._live = LiveJudge(
@@ -101,7 +103,7 @@ class Term:
         self._consumer = column_consumer(config.kafka)
         stack.callback(self._consumer.close, timeout_ms=1000)
         self._assign(len(self._consumer.partitions_for_topic(source.scores_topic)))
-        self.vitals = Judging(checkpoint_s=time.time())
+        self.health = Judging(checkpoint_s=time.time())
         self._alerts: list[Alert] = []
         self._unsent: list[tuple[str, Record]] = []  # windows and flagged events, with their topics
         self._unsent_bytes, self._active = 0, set[str]()  # the monitors that judged since the last commit
@@ -109,9 +111,11 @@ class Term:
 
     def step(self) -> None:
         live, merge = self._live, self._live.judge.merge
-        if (lanes := cures.incarnation(self._consumer, self._source.scores_topic)[1]) > len(self._assigned):
-            self._assign(lanes)
-        self._consumer.read_only(merge.hungry())
+        if (partitions := client_patches.incarnation(self._consumer, self._source.scores_topic)[1]) > len(
+            self._assigned
+        ):
+            self._assign(partitions)
+        self._consumer.read_only(merge.wanted())
         fetched = self._consumer.fetch(timeout_ms=100 if self._alerts else 1000)
         with turn():
             for records in fetched:
@@ -120,9 +124,9 @@ class Term:
             self._alerts += alerts
             for monitor, verdict in verdicts.items():
                 self._collect(monitor, verdict)
-        self.vitals.waits_for = merge.waits_for
-        self.vitals.open_incidents = list(live.incidents.alerts.values())
-        self.vitals.lag = {
+        self.health.waits_for = merge.waits_for
+        self.health.open_incidents = list(live.incidents.alerts.values())
+        self.health.lag = {
             tp.partition: max(0, (self._consumer.highwater(tp) or 0) - live.feeds[tp.partition].position)
             for tp in self._assigned
         }
@@ -156,7 +160,7 @@ class Term:
             set(),
         )
         self._committed_at, self._commit_cost_s = time.monotonic(), time.thread_time() - started
-        self.vitals.checkpoint_s = time.time()
+        self.health.checkpoint_s = time.time()
 
     def _wait_s(self) -> float:
         if self._alerts or self._unsent_bytes > MAX_UNSENT_BYTES:
@@ -167,8 +171,8 @@ class Term:
             else IDLE_WAIT_S
         )
 
-    def _assign(self, lanes: int) -> None:
-        self._live.widen(lanes)
+    def _assign(self, partitions: int) -> None:
+        self._live.widen(partitions)
         self._assigned = [TopicPartition(self._source.scores_topic, lane) for lane in self._live.feeds]
         self._consumer.assign(self._assigned)
         for partition in self._assigned:
@@ -181,10 +185,10 @@ class Term:
         if self._config.flagged:
             for record in flagged_records(monitor, self._source.topic, verdict.events[verdict.flagged]):
                 self._queue(self._config.flagged.topic, record)
-        _count(self.vitals, monitor, verdict)
+        _count(self.health, monitor, verdict)
 
     def _queue_window(self, window: Window) -> None:
-        self.vitals.windows[window.monitor] = window
+        self.health.windows[window.monitor] = window
         self._queue(self._config.windows_topic, window_record(window))
 
     def _queue(self, topic: str, record: Record) -> None:
@@ -192,14 +196,14 @@ class Term:
         self._unsent_bytes += len(record.value or b"")
 
 
-def _count(vitals: Judging, monitor: str, verdict: Verdict) -> None:
+def _count(health: Judging, monitor: str, verdict: Verdict) -> None:
     events = verdict.events
-    vitals.events[monitor] += len(events)
-    vitals.flags[monitor] += int(np.count_nonzero(verdict.flagged))
-    vitals.late[monitor] += 0 if events.late is None else int(np.count_nonzero(events.late))
+    health.events[monitor] += len(events)
+    health.flags[monitor] += int(np.count_nonzero(verdict.flagged))
+    health.late[monitor] += 0 if events.late is None else int(np.count_nonzero(events.late))
     if events.reason:
         for reason, count in zip(
             events.reason.names, np.bincount(events.reason.codes).tolist(), strict=False
         ):
             if reason and count:
-                vitals.invalid[monitor, reason] += count
+                health.invalid[monitor, reason] += count

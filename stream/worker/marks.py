@@ -1,14 +1,14 @@
 """When a scorer may say that a lane is idle. It alone can tell quiet from behind.
 
 Note the time, fetch the high watermarks, and once all below a lane's is written, that time is its mark.
-A lane whose stamp moves needs none. Marks go out when the judge will want one, and otherwise as a heartbeat.
+One whose event time moves needs none. Marks go out when the judge will want one, and else as a heartbeat.
 Between heartbeats, which each lane gets in its own partition, one record carries the marks of many.
 """
 
 from dataclasses import dataclass
 
 from monitors.events import NO_TIME
-from stream.judging.merge import GRACE_MS
+from stream.pipeline.merge import GRACE_MS
 
 HEARTBEAT_MS = 5000
 # A live topic's records gather for a beat, which writing and probing keep too. Each beat has a cost for every
@@ -21,7 +21,7 @@ OPEN_TRANSACTION_MS = 60_000
 
 @dataclass
 class _Lane:
-    stamp: int = NO_TIME
+    watermark: int = NO_TIME
     moved: bool = False  # since the last probe
     probe: tuple[int, int] | None = None  # a time and the high watermark then, until the lane reaches it
     marked_ms: int = 0
@@ -30,21 +30,21 @@ class _Lane:
 
 class Marks:
     def __init__(self) -> None:
-        self.resumed = True  # the next parcel follows a time in which the source could not be seen
+        self.resumed = True  # the next envelope follows a time in which the source could not be seen
         self.beat_ms = QUICK_BEAT_MS
         self._lanes: dict[int, _Lane] = {}
         self._ends: dict[int, int] = {}
         self._probed_ms = 0
         self._changes: list[int] = []  # when blocks were lately written, here or by another scorer
 
-    def assign(self, lanes: set[int]) -> None:
-        self._lanes = {lane: self._lanes.get(lane) or _Lane() for lane in lanes}
+    def assign(self, partitions: set[int]) -> None:
+        self._lanes = {lane: self._lanes.get(lane) or _Lane() for lane in partitions}
 
-    def wrote(self, lane: int, *, stamp: int, now_ms: int) -> None:
+    def wrote(self, lane: int, *, watermark: int, now_ms: int) -> None:
         state = self._lanes[lane]
         state.written_ms = now_ms
-        if stamp > state.stamp:
-            state.stamp, state.moved = stamp, True
+        if watermark > state.watermark:
+            state.watermark, state.moved = watermark, True
         self._note_change(now_ms)
 
     def wait_ms(self, now_ms: int, *, holding: bool = False) -> int:
@@ -59,7 +59,7 @@ class Marks:
     def probe(self, time_ms: int, ends: dict[int, int], positions: dict[int, int]) -> dict[int, int]:
         """The marks to send, by lane. `ends` are all partitions' high watermarks, fetched after `time_ms`.
 
-        `positions` are the offsets up to which this scorer's lanes are written and acknowledged.
+        `positions` are the offsets up to which this scorer's partitions are written and acknowledged.
         They lack any lane that the group has just taken away.
         """
         self.resumed |= time_ms - self._probed_ms > BLIND_MS
@@ -84,16 +84,16 @@ class Marks:
         return marks
 
     def carriers(self, marks: dict[int, int]) -> dict[int, list[int]]:
-        """The lanes whose marks are to be written, each with those whose marks ride on it.
+        """The partitions whose marks are to be written, each with those whose marks ride on it.
 
-        The carrier has the earliest stamp: if the judge has paused it, it is not waiting for a rider.
+        The carrier has the earliest watermark: if the judge has paused it, it is not waiting for a rider.
         """
         fresh = [
             number
             for number, mark_ms in marks.items()
             if mark_ms == self._probed_ms < self._lanes[number].written_ms + HEARTBEAT_MS
         ]
-        fresh.sort(key=lambda number: self._lanes[number].stamp)
+        fresh.sort(key=lambda number: self._lanes[number].watermark)
         carriers = {number: list[int]() for number in marks.keys() - fresh}
         if fresh:
             carriers[fresh[0]] = fresh[1:]

@@ -8,30 +8,30 @@ from itertools import takewhile
 
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
 
-from stream.clock import now_ms
-from stream.cluster import clients, cures
+from stream.basics.clock import now_ms
+from stream.basics.messages import MessageGroup, Messages
+from stream.basics.turns import turn
+from stream.cluster import client_patches, clients
 from stream.cluster.columns import column_consumer
 from stream.cluster.failures import Unavailable
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.config.deployment import Config, Source
 from stream.decoding import RegistryUnavailable
-from stream.judging.merge import FOREVER
-from stream.messages import Bundle, Messages
-from stream.scoring.block import Block
-from stream.scoring.parcel import Parcel, to_records
-from stream.scoring.scorer import Scored, Scorer
-from stream.turns import turn
+from stream.pipeline.block import Block
+from stream.pipeline.envelope import BlockEnvelope, to_records
+from stream.pipeline.merge import FOREVER
+from stream.pipeline.scoring.scorer import Scored, Scorer
+from stream.service.health import SourceHealth
+from stream.service.supervised import RETRY_S, BeginAgain, SupervisedThread
 from stream.worker.dead_letters import DeadLetters
 from stream.worker.marks import Marks
-from stream.worker.shift import RETRY_S, BeginAgain, Shift
 from stream.worker.start import Layout, Preparation
-from stream.worker.vitals import SourceVitals
 
 log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 PROBE_TIMEOUT_MS = 10_000
-HELD_EVENTS = 300_000  # of all lanes and monitors, scored and not yet written
+HELD_EVENTS = 300_000  # of all partitions and monitors, scored and not yet written
 
 
 class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -46,22 +46,22 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
         self.happened = True
 
 
-def scoring(config: Config, source: Source, vitals: SourceVitals) -> Callable[[Shift], None]:
+def scoring(config: Config, source: Source, health: SourceHealth) -> Callable[[SupervisedThread], None]:
     preparation = Preparation(config, source)
-    return lambda shift: Scoring(config, source, vitals, preparation.prepare(), shift).work()
+    return lambda shift: Scoring(config, source, health, preparation.prepare(), shift).work()
 
 
 class Scoring:
     def __init__(
-        self, config: Config, source: Source, vitals: SourceVitals, layout: Layout, shift: Shift
+        self, config: Config, source: Source, health: SourceHealth, layout: Layout, shift: SupervisedThread
     ) -> None:
-        self._source, self._vitals, self._layout, self._shift = source, vitals, layout, shift
+        self._source, self._health, self._layout, self._shift = source, health, layout, shift
         self._scorer = Scorer(source.monitors, config.schema_registry)
         self._fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
         self._dead_letters = DeadLetters(config.dead_letters_topic, source.topic)
-        self._outbox = shift.clients.enter_context(closing(Outbox(config.kafka)))
+        self._outbox = shift.clients.enter_context(closing(CheckedProducer(config.kafka)))
         self._watcher = shift.keep(clients.consumer(config.kafka, isolation_level="read_uncommitted"))
-        holders = layout.lanes * len(source.monitors)
+        holders = layout.partitions * len(source.monitors)
         self._consumer = shift.keep(
             column_consumer(config.kafka, holders=holders, group_id=source.scorers_group)
         )
@@ -80,17 +80,17 @@ class Scoring:
             self._consumer.commit(self._offsets(), timeout_ms=2000)
 
     def _step(self) -> None:
-        bundles = self._consumer.bundles(timeout_ms=self._wait_ms(), gather_ms=self._marks.beat_ms)
+        groups = self._consumer.groups(timeout_ms=self._wait_ms(), gather_ms=self._marks.beat_ms)
         if self._rebalances.happened:
             self._take_lanes()
             return
         self._check_source()
-        for bundle in takewhile(lambda _: self._shift.going(), bundles):
-            for messages, scored in zip(bundle.lanes, self._score(bundle), strict=True):
+        for group in takewhile(lambda _: self._shift.going(), groups):
+            for messages, scored in zip(group.partitions, self._score(group), strict=True):
                 self._hold(messages, scored)
         if not self._shift.going():  # no mark may pass what was fetched and left
             return
-        due = self._is_due([messages for bundle in bundles for messages in bundle.lanes])
+        due = self._is_due([messages for group in groups for messages in group.partitions])
         if due or self._held_events() > HELD_EVENTS:
             self._write()
         if due:
@@ -121,20 +121,22 @@ class Scoring:
                 self._consumer.seek_to_beginning(partition)
         self._held, self._next, self._positions = {}, {}, {}
         self._marks.assign({partition.partition for partition in assigned})
-        for spare in range(self._layout.lanes, self._layout.score_partitions):
+        for spare in range(self._layout.partitions, self._layout.score_partitions):
             self._send(Block(spare, 0, 0), idle_ms=FOREVER)
 
     def _check_source(self) -> None:
-        topic_id, lanes = cures.incarnation(self._consumer, self._source.topic)
-        if self._joined and (topic_id, lanes) != (self._layout.topic_id, self._layout.lanes):
-            change = f"now has {lanes} partitions" if topic_id == self._layout.topic_id else "was deleted"
+        topic_id, partitions = client_patches.incarnation(self._consumer, self._source.topic)
+        if self._joined and (topic_id, partitions) != (self._layout.topic_id, self._layout.partitions):
+            change = (
+                f"now has {partitions} partitions" if topic_id == self._layout.topic_id else "was deleted"
+            )
             raise BeginAgain(f"topic {self._source.topic} {change}")
 
-    def _score(self, bundle: Bundle) -> list[Scored]:
+    def _score(self, group: MessageGroup) -> list[Scored]:
         while True:
             try:
                 with turn():
-                    return self._scorer.score_lanes(bundle, now_ms=now_ms())
+                    return self._scorer.score_lanes(group, now_ms=now_ms())
             except RegistryUnavailable as outage:
                 self._shift.troubled(str(outage))
                 if self._shift.stop.wait(RETRY_S) or not self._shift.going():
@@ -151,16 +153,16 @@ class Scoring:
         if held and held[-1].next != messages.first:  # the judge must see that offsets are missing
             self._write()
         self._held.setdefault(messages.partition, []).append(scored.block)
-        self._vitals.scored += len(messages.values)
+        self._health.scored += len(messages.values)
         if scored.block.untimed > len(scored.rejects) and not self._warned_of_times:
             self._warned_of_times = True
             log.warning(
                 "some events of %s have no usable time, and move no window on; `driftwire check` says why",
                 self._source.topic,
             )
-        self._vitals.untimed += scored.block.untimed
+        self._health.untimed += scored.block.untimed
         if scored.rejects:
-            self._vitals.dead_letters += self._dead_letters.send(self._outbox, messages, scored.rejects)
+            self._health.dead_letters += self._dead_letters.send(self._outbox, messages, scored.rejects)
 
     def _held_events(self) -> int:
         return sum(len(e) for held in self._held.values() for block in held for e in block.events.values())
@@ -170,22 +172,32 @@ class Scoring:
             blocks, self._held = [Block.join(held) for held in self._held.values()], {}
             for block in blocks:
                 self._send(block)
-                self._marks.wrote(block.partition, stamp=block.stamp, now_ms=now_ms())
+                self._marks.wrote(block.partition, watermark=block.watermark, now_ms=now_ms())
         self._outbox.settle()
         self._next |= {block.partition: block.next for block in blocks}
 
     def _send(
-        self, block: Block, *, idle_ms: int | None = None, riders: Sequence[tuple[int, int]] = ()
+        self,
+        block: Block,
+        *,
+        idle_ms: int | None = None,
+        other_idle_partitions: Sequence[tuple[int, int]] = (),
     ) -> None:
         fingerprints = self._fingerprints if block.events else {}
-        parcel = Parcel(
-            block, now_ms(), self._layout.topic_id, fingerprints, idle_ms, self._marks.resumed, riders
+        envelope = BlockEnvelope(
+            block,
+            now_ms(),
+            self._layout.topic_id,
+            fingerprints,
+            idle_ms,
+            self._marks.resumed,
+            other_idle_partitions,
         )
-        for key, value in to_records(parcel):
+        for key, value in to_records(envelope):
             self._outbox.send(self._source.scores_topic, key, value, partition=block.partition)
 
     def _mark_idle_lanes(self) -> None:
-        partitions = [TopicPartition(self._source.topic, lane) for lane in range(self._layout.lanes)]
+        partitions = [TopicPartition(self._source.topic, lane) for lane in range(self._layout.partitions)]
         asked_ms = now_ms()
         ends = {
             tp.partition: end for tp, end in self._watcher.end_offsets(partitions, PROBE_TIMEOUT_MS).items()
@@ -194,12 +206,16 @@ class Scoring:
         self._positions = positions = {
             tp.partition: self._position(tp, ends[tp.partition]) for tp in assigned
         }
-        self._vitals.lag = {lane: max(0, ends[lane] - position) for lane, position in positions.items()}
+        self._health.lag = {lane: max(0, ends[lane] - position) for lane, position in positions.items()}
         marks = self._marks.probe(asked_ms, ends, positions)
         marks |= dict.fromkeys(self._held_by_transactions(positions), asked_ms)
         for lane, others in self._marks.carriers(marks).items():
-            riders = [(other, positions[other]) for other in others]
-            self._send(Block(lane, positions[lane], positions[lane]), idle_ms=marks[lane], riders=riders)
+            other_idle_partitions = [(other, positions[other]) for other in others]
+            self._send(
+                Block(lane, positions[lane], positions[lane]),
+                idle_ms=marks[lane],
+                other_idle_partitions=other_idle_partitions,
+            )
         self._outbox.settle()
         self._marks.resumed &= not (marks or self._next)
 
@@ -215,8 +231,8 @@ class Scoring:
 
     def _held_by_transactions(self, positions: dict[int, int]) -> list[int]:
         """Lanes that count as idle because all that they lack is behind a long-open upstream transaction."""
-        lanes = positions.keys() & self._marks.stalled(now_ms())
-        stalled = [TopicPartition(self._source.topic, lane) for lane in lanes]
+        partitions = positions.keys() & self._marks.stalled(now_ms())
+        stalled = [TopicPartition(self._source.topic, lane) for lane in partitions]
         stable = self._consumer.end_offsets(stalled, PROBE_TIMEOUT_MS) if stalled else {}
         held = sorted(tp.partition for tp, end in stable.items() if positions[tp.partition] >= end)
         if held and held != self._behind_transaction:

@@ -14,7 +14,7 @@ from stream.config.deployment import Config, Source
 @dataclass(frozen=True)
 class Layout:
     topic_id: str
-    lanes: int
+    partitions: int
     score_partitions: int
 
 
@@ -26,19 +26,19 @@ class Preparation:
     def prepare(self) -> Layout:
         source = self._source
         with clients.admin(self._config.kafka) as admin, explained(admin):
-            if not (lanes := partition_count(admin, source.topic, needs={"READ"})):
+            if not (partitions := partition_count(admin, source.topic, needs={"READ"})):
                 self._from_end = False  # all that it will ever hold is new
                 raise Unavailable(f"topic {source.topic} does not exist")
             for topic in output_topics(self._config):
                 ensure(admin, topic)
             topic_id = str(describe(admin, source.topic).get("topic_id") or "")
-            layout = Layout(topic_id, lanes, ensure_scores_topic(admin, source, lanes=lanes))
+            layout = Layout(topic_id, partitions, ensure_scores_topic(admin, source, partitions=partitions))
             if self._from_end and self._is_new(admin, layout):
                 self._start_at_end(admin, layout)
             return layout
 
     def _start_at_end(self, admin: KafkaAdminClient, layout: Layout) -> None:
-        ends = _ends(admin, self._source.topic, layout.lanes)
+        ends = _ends(admin, self._source.topic, layout.partitions)
         offsets = {partition: OffsetAndMetadata(end, layout.topic_id, -1) for partition, end in ends.items()}
         for error in admin.alter_group_offsets(self._source.scorers_group, offsets).values():
             if error not in (

@@ -5,15 +5,15 @@ import threading
 import time
 from contextlib import suppress
 
+from stream.basics.errors import Failure
 from stream.cluster import clients
 from stream.cluster.failures import Unavailable, explained
 from stream.cluster.topics import ensure, output_topics
 from stream.config.deployment import Config
-from stream.errors import Failure
+from stream.service.health import SourceHealth, WorkerHealth
+from stream.service.supervised import SupervisedThread
 from stream.worker.judging import judging
 from stream.worker.scoring import scoring
-from stream.worker.shift import Shift
-from stream.worker.vitals import SourceVitals, Vitals
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +25,13 @@ BRIEF_S = 4.0  # trouble that passes sooner, such as an election, is not logged
 class Worker:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self.vitals = Vitals({source.topic: SourceVitals() for source in config.sources})
+        self.health = WorkerHealth({source.topic: SourceHealth() for source in config.sources})
         self.stop = threading.Event()
         self._shifts = [
-            Shift(
+            SupervisedThread(
                 f"{role} of {source.topic}",
-                work(config, source, self.vitals.sources[source.topic]),
-                self.vitals,
+                work(config, source, self.health.sources[source.topic]),
+                self.health,
                 self.stop,
             )
             for source in config.sources
@@ -71,7 +71,7 @@ class Worker:
 
     def _report(self, waited_s: float) -> None:
         """An outage is logged once, however many threads meet it and however its symptoms change."""
-        problems = dict(self.vitals.problems)
+        problems = dict(self.health.problems)
         self._troubled_for = self._troubled_for + waited_s if problems else 0
         kinds = {"Kafka" if "Kafka" in problem else problem: problem for problem in problems.values()}
         if self._troubled_for >= BRIEF_S:
@@ -81,6 +81,6 @@ class Worker:
         if self._reported and not problems:
             log.info("working again")
             self._reported.clear()
-        if not self._ready and not self.vitals.starting:
+        if not self._ready and not self.health.starting:
             self._ready = True
             log.info("ready: alerts go to %s", self._config.alerts_topic)

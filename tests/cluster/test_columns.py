@@ -11,10 +11,10 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import CorruptRecordError
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from stream.cluster import batches, clients, columns, cures
+from stream.basics.errors import BadUsage, Failure
+from stream.cluster import batches, client_patches, clients, columns
 from stream.cluster.columns import column_consumer
 from stream.cluster.history import Bound, History, parse_bound
-from stream.errors import BadUsage, Failure
 from tests.live import create_topic, eventually, produce
 
 
@@ -39,7 +39,7 @@ def in_columns(kafka, topic, start=0, **span):
 
 
 def unpacked(data):
-    return next(batches.unpack_all([batches.Share(memoryview(data), 0, 0, [])])).bundle.whole
+    return next(batches.unpack_all([batches.Share(memoryview(data), 0, 0, [])])).group.whole
 
 
 def varied(count):
@@ -121,15 +121,15 @@ def test_short_lanes_are_unpacked_together_and_each_reads_as_alone(broker, kafka
     eventually(lambda: polled(broker, name, lane=3)[-1][3] == b"5" == polled(broker, name, lane=1)[-1][3])
     expected, found, widest = [polled(broker, name, lane, lane) for lane in range(4)], [[], [], [], []], 0
     with closing(column_consumer(kafka)) as consumer:
-        consumer.assign(lanes := [TopicPartition(name, lane) for lane in range(4)])
-        for lane in lanes:
+        consumer.assign(partitions := [TopicPartition(name, lane) for lane in range(4)])
+        for lane in partitions:
             consumer.seek(lane, lane.partition)
-        ends = consumer.end_offsets(lanes)
-        while any(consumer.position(lane) < ends[lane] for lane in lanes):
-            for bundle in consumer.bundles(timeout_ms=100):
-                assert records_of(bundle.whole) == [r for lane in bundle.lanes for r in records_of(lane)]
-                widest = max(widest, len(bundle.lanes))
-                for lane in bundle.lanes:
+        ends = consumer.end_offsets(partitions)
+        while any(consumer.position(lane) < ends[lane] for lane in partitions):
+            for group in consumer.groups(timeout_ms=100):
+                assert records_of(group.whole) == [r for lane in group.partitions for r in records_of(lane)]
+                widest = max(widest, len(group.partitions))
+                for lane in group.partitions:
                     found[lane.partition] += records_of(lane)
     assert found == expected
     assert widest > 1 or limit == 7
@@ -155,7 +155,9 @@ def test_a_wait_that_runs_out_keeps_no_fetch_in_memory(broker, kafka, name):
 def test_many_brokers_share_one_budget_for_fetches(broker, kafka, name, monkeypatch):
     create_topic(broker, name)
     produce(broker, name, [b"x" * 50_000] * 200)
-    monkeypatch.setattr(cures, "leaders", lambda consumer, real=cures.leaders: 32 * real(consumer))
+    monkeypatch.setattr(
+        client_patches, "leaders", lambda consumer, real=client_patches.leaders: 32 * real(consumer)
+    )
     largest = max(len(messages.values.data) for messages in History(kafka, name))
     assert columns.LEAST_BYTES < largest <= columns.ALL_BYTES / 32
 
@@ -172,7 +174,7 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
         while time.monotonic() < started + 2:
             producer.send(name, b"x").get(10)
             time.sleep(0.02)  # the answer to a fetch that does not wait has arrived by now
-            fetches += consumer.bundles(timeout_ms=0, gather_ms=500)
+            fetches += consumer.groups(timeout_ms=0, gather_ms=500)
     assert 2 <= len(fetches) <= 7
 
 

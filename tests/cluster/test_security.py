@@ -21,10 +21,10 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )  # fmt: skip
 
+from stream.basics.errors import Failure
 from stream.cluster import clients
 from stream.cluster.local import free_ports
 from stream.config.kafka import KafkaConfig
-from stream.errors import Failure
 from tests.live import create_topic, driftwire, eventually, local_broker, worker
 from tests.worker.deployment import INCIDENT, WARM_UP, Deployment
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from monitors.events import NO_TIME, Events, Labels
+from monitors.events import NO_TIME, Categorical, Events
 from monitors.reference import Reference
 from tests.monitors.traffic import DAY, HOUR, MONDAY, Draw, events, locale, monitor
 
@@ -87,11 +87,13 @@ def respelled(batch, rng):
     """The same events, with names in another order, and blank columns left out."""
     columns = {}
     for name, column in batch.columns().items():
-        if isinstance(column, Labels):
+        if isinstance(column, Categorical):
             order = rng.permutation(len(column.names))
             blank = all(not column.names[code] for code in set(column.codes.tolist()))
             names = [*(column.names[code] for code in order), "unused"]
-            columns[name] = None if blank else Labels(order.argsort().astype(np.int32)[column.codes], names)
+            columns[name] = (
+                None if blank else Categorical(order.argsort().astype(np.int32)[column.codes], names)
+            )
         elif name == "late" and not column.any():
             columns[name] = None
     return replace(batch, **columns)

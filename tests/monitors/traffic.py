@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from monitors import logit_gap
-from monitors.events import NO_TIME, Events, Labels
+from monitors.events import NO_TIME, Categorical, Events
 from monitors.monitor import Monitor
 from monitors.settings import Rules
 
@@ -54,10 +54,10 @@ def events(*scores, gap_ms=1, time=None, segment=None, **columns):
     if time is None:
         time = np.full(size, NO_TIME) if gap_ms is None else MONDAY + (np.arange(size) * gap_ms)
     for name in columns.keys() & {"version", "predicted", "reason"}:
-        columns[name] = Labels.of([str(value) for value in columns[name]])
+        columns[name] = Categorical.of([str(value) for value in columns[name]])
     if segment is not None:
         values, codes = np.unique(segment, return_inverse=True)
-        columns["segment"] = Labels(codes.astype(np.int32), [locale(value) for value in values])
+        columns["segment"] = Categorical(codes.astype(np.int32), [locale(value) for value in values])
     return Events(np.asarray(time, np.int64), np.zeros(size, np.int32), np.arange(size), score, **columns)
 
 

@@ -6,8 +6,9 @@ import sys
 import threading
 
 from stream.cli.main import main
-from stream.cluster import checkpoints, cures
-from stream.cluster.outbox import Outbox
+from stream.cluster import client_patches
+from stream.cluster.producer import CheckedProducer
+from stream.pipeline import stored
 from stream.worker import judging, marks, scoring, worker
 
 alerting = threading.local()  # whether this thread's transaction carries an alert
@@ -67,16 +68,16 @@ def hang():
 POINTS = {
     "block scored": lambda: hook(scoring.Scoring, "_write", before=die_if_holding),
     "block written": lambda: hook(scoring.Scoring, "_write", after=die_if_written),
-    "fenced": lambda: hook(Outbox, "fence", after=die),
-    "reading the checkpoint": lambda: hook(checkpoints, "state_of", before=die),
-    "alerts written": lambda: hook(Outbox, "send", before=die_before_chunks),
+    "fenced": lambda: hook(CheckedProducer, "fence", after=die),
+    "reading the checkpoint": lambda: hook(stored, "state_of", before=die),
+    "alerts written": lambda: hook(CheckedProducer, "send", before=die_before_chunks),
     "chunks written": lambda: hook(judging, "manifest_record", before=die_if_alerting),
-    "manifest written": lambda: hook(cures, "commit_transaction", before=die_if_alerting),
-    "committed": lambda: hook(Outbox, "commit", after=die_if_alerting),
+    "manifest written": lambda: hook(client_patches, "commit_transaction", before=die_if_alerting),
+    "committed": lambda: hook(CheckedProducer, "commit", after=die_if_alerting),
 }
 OTHERS = {
     "impatient": lambda: setattr(marks, "OPEN_TRANSACTION_MS", 2000),
-    "frozen": lambda: hook(cures, "commit_transaction", before=freeze_if_alerting),
+    "frozen": lambda: hook(client_patches, "commit_transaction", before=freeze_if_alerting),
     "hung": hang,
 }
 

@@ -8,10 +8,10 @@ import numpy as np
 from kafka.admin import MemberToRemove
 
 from stream.cluster import clients
-from stream.cluster.checkpoints import latest
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from stream.config.kafka import KafkaConfig
 from stream.config.load import load_config
+from stream.pipeline.stored import latest
 from tests.live import create_topic, driftwire, eventually, values, write_config
 
 DATA = Path(__file__).parents[1] / "data"
@@ -57,12 +57,12 @@ class Deployment:
         self.config = load_config(self.path)
         self.source = self.config.sources[0]
 
-    def feed(self, phases, *, lanes=None, extra=()):
+    def feed(self, phases, *, partitions=None, extra=()):
         """Each request carries every partition's next events, so that none is late."""
-        lanes = lanes or range(self.partitions)
-        with closing(Outbox(self.kafka)) as outbox:
+        partitions = partitions or range(self.partitions)
+        with closing(CheckedProducer(self.kafka)) as outbox:
             for value in [*extra, *outputs(phases, self._rng, self.fed)]:
-                outbox.send(self.topic, None, value, partition=lanes[self.fed % len(lanes)])
+                outbox.send(self.topic, None, value, partition=partitions[self.fed % len(partitions)])
                 self.fed += 1
                 if self.fed % 1000 == 0:
                     outbox.settle()

@@ -3,7 +3,7 @@
 from kafka import TopicPartition
 
 from stream.cluster import clients
-from tests.formats.conftest import REPLIES, registry  # noqa: F401
+from tests.decoding.registry import REPLIES, registry  # noqa: F401
 from tests.live import Worker, create_topic, driftwire, eventually, values, worker
 from tests.worker.deployment import CAPTIONS, CLASSIFIER, INCIDENT, WARM_UP, Deployment
 
@@ -14,26 +14,26 @@ def test_a_topic_that_appears_grows_and_is_recreated_is_read_whole(broker, name,
         process.wait_for("does not exist")
         assert deployment.topic not in admin.list_topics()
         create_topic(broker, deployment.topic, 2)
-        deployment.feed([("clean", 1000)], lanes=[0, 1])
+        deployment.feed([("clean", 1000)], partitions=[0, 1])
         deployment.catch_up()
 
         admin.create_partitions({deployment.topic: 4})
         eventually(lambda: len(admin.describe_topics([deployment.topic])[0]["partitions"]) == 4)
-        deployment.feed([("clean", 1000)], lanes=[0, 1, 2, 3])
+        deployment.feed([("clean", 1000)], partitions=[0, 1, 2, 3])
         deployment.catch_up()
 
         admin.delete_topics([deployment.topic])
         eventually(lambda: deployment.topic not in admin.list_topics())
         create_topic(broker, deployment.topic, 3)
         process.wait_for("was recreated")
-        deployment.feed([("clean", 3000)], lanes=[0, 1, 2])
+        deployment.feed([("clean", 3000)], partitions=[0, 1, 2])
         deployment.catch_up()
         process.stop()
 
         admin.delete_topics([deployment.topic])  # and again while no worker runs, to beyond the old offsets
         eventually(lambda: deployment.topic not in admin.list_topics())
         create_topic(broker, deployment.topic, 1)
-        deployment.feed([("clean", 2000)], lanes=[0])
+        deployment.feed([("clean", 2000)], partitions=[0])
     with worker(deployment.path):
         deployment.catch_up()
     assert deployment.alerts() == []

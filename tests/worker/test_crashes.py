@@ -10,7 +10,7 @@ import pytest
 
 from stream.cluster import clients
 from stream.cluster.history import History
-from stream.cluster.outbox import Outbox
+from stream.cluster.producer import CheckedProducer
 from tests.live import Worker, create_topic, driftwire, eventually, produce, worker
 from tests.worker.crashing import POINTS
 from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
@@ -80,7 +80,7 @@ def test_a_worker_whose_client_hangs_exits(deployment):
 def test_open_and_aborted_upstream_transactions(deployment):
     with (
         worker(deployment.path),
-        closing(Outbox(deployment.kafka, transactional_id=deployment.name)) as upstream,
+        closing(CheckedProducer(deployment.kafka, transactional_id=deployment.name)) as upstream,
     ):
         deployment.feed(WARM_UP)
         deployment.catch_up()
@@ -91,7 +91,7 @@ def test_open_and_aborted_upstream_transactions(deployment):
         deployment.feed(INCIDENT)
         with pytest.raises(AssertionError, match="still"):  # partition 2 is behind, not idle
             eventually(deployment.alerts, 4)
-        with closing(Outbox(deployment.kafka, transactional_id=deployment.name)) as successor:
+        with closing(CheckedProducer(deployment.kafka, transactional_id=deployment.name)) as successor:
             successor.fence()
         deployment.assert_same_as_replay()
 
@@ -99,13 +99,13 @@ def test_open_and_aborted_upstream_transactions(deployment):
 def test_a_partition_behind_a_long_open_transaction_comes_to_count_as_idle(deployment):
     with (
         worker(deployment.path, command=crashing("impatient")) as process,
-        closing(Outbox(deployment.kafka, transactional_id=deployment.name)) as upstream,
+        closing(CheckedProducer(deployment.kafka, transactional_id=deployment.name)) as upstream,
     ):
         upstream.fence()
         upstream.begin()
         upstream.send(deployment.topic, None, b'{"logits": [1, 0]}', partition=2)
         upstream.settle()
-        deployment.feed([("clean", 300)], lanes=[0, 1, 3])
+        deployment.feed([("clean", 300)], partitions=[0, 1, 3])
         deployment.catch_up()
         assert "behind an open transaction" in process.log
         upstream.commit()

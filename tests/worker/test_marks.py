@@ -3,9 +3,9 @@ from stream.worker.marks import Marks
 T = 1_000_000
 
 
-def marks_of(*lanes):
+def marks_of(*partitions):
     marks = Marks()
-    marks.assign(set(lanes))
+    marks.assign(set(partitions))
     return marks
 
 
@@ -18,8 +18,8 @@ def test_a_lane_that_is_behind_gets_the_time_of_the_watermark_that_it_reaches():
 
 def test_a_lane_whose_stamp_moves_gets_no_mark_but_one_of_garbage_does():
     marks = marks_of(0, 1)
-    marks.wrote(0, stamp=7, now_ms=T)
-    marks.wrote(1, stamp=-(2**62), now_ms=T)
+    marks.wrote(0, watermark=7, now_ms=T)
+    marks.wrote(1, watermark=-(2**62), now_ms=T)
     assert marks.probe(T, {0: 1, 1: 1}, {0: 1, 1: 1}) == {1: T}
 
 
@@ -56,23 +56,25 @@ def test_held_blocks_go_out_within_a_beat_or_in_a_backlog_within_a_second():
 
 def test_the_beat_is_slow_only_while_no_lane_of_any_scorer_is_waited_for():
     marks, beats = marks_of(0), []
-    for turn, (stamp, other_end) in enumerate([(1, 0), (2, 9), (3, 18), (4, 19), (5, 28), (5, 37)]):
-        marks.wrote(0, stamp=stamp, now_ms=T + turn)
+    for turn, (watermark, other_end) in enumerate([(1, 0), (2, 9), (3, 18), (4, 19), (5, 28), (5, 37)]):
+        marks.wrote(0, watermark=watermark, now_ms=T + turn)
         marks.probe(T + turn, {0: 9 * turn, 1: other_end}, {0: 9 * turn})
         beats.append(marks.beat_ms)
     assert beats == [350, 700, 700, 350, 700, 350]
 
 
 def test_marks_ride_on_the_earliest_lane_but_for_each_lanes_heartbeat():
-    marks, lanes = marks_of(0, 1, 2, 3), dict.fromkeys(range(4), 0)
+    marks, partitions = marks_of(0, 1, 2, 3), dict.fromkeys(range(4), 0)
 
     def carriers(time_ms, **earlier):
-        marks.probe(time_ms, lanes, lanes)
-        return marks.carriers(dict.fromkeys(lanes, time_ms) | {int(n[1]): ms for n, ms in earlier.items()})
+        marks.probe(time_ms, partitions, partitions)
+        return marks.carriers(
+            dict.fromkeys(partitions, time_ms) | {int(n[1]): ms for n, ms in earlier.items()}
+        )
 
     assert carriers(T) == {0: [], 1: [], 2: [], 3: []}
-    for lane, stamp in enumerate([9, 7, 8, 9]):
-        marks.wrote(lane, stamp=stamp, now_ms=T)
+    for lane, watermark in enumerate([9, 7, 8, 9]):
+        marks.wrote(lane, watermark=watermark, now_ms=T)
     assert carriers(T + 1000) == {1: [2, 0, 3]}
     assert carriers(T + 2000, _3=T + 1500) == {1: [2, 0], 3: []}
     assert carriers(T + 5000) == {0: [], 1: [3], 2: []}

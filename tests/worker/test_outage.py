@@ -6,7 +6,7 @@ import httpx
 import pytest
 from kafka import errors
 
-from stream.cluster import clients, cures
+from stream.cluster import client_patches, clients
 from stream.cluster.local import free_ports
 from stream.config.kafka import KafkaConfig
 from tests.live import create_topic, eventually, local_broker, values, worker
@@ -58,15 +58,15 @@ def test_transactions_neither_hang_nor_lose_records_when_the_broker_dies(own, na
     try:
         sent = patient.send(name, b"kept")
         with pytest.raises(errors.KafkaTimeoutError):
-            cures.commit_transaction(committing, timeout_s=0.5)
+            client_patches.commit_transaction(committing, timeout_s=0.5)
         abandoned.send(name, b"dropped")
         for producer in (committing, abandoned):
-            cures.discard(producer)
+            client_patches.discard(producer)
             eventually(lambda producer=producer: not producer._sender.is_alive(), 10)
     finally:
         own.start()
         own.wait()
     sent.get(40)  # without its cure, the request that adds the partition to the transaction is dropped
-    cures.commit_transaction(patient, timeout_s=30)
+    client_patches.commit_transaction(patient, timeout_s=30)
     patient.close()
     assert eventually(lambda: values(own.address, name)) == [b"kept"]

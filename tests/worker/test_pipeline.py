@@ -7,7 +7,7 @@ from kafka.admin import ConfigResource
 
 from stream.cluster import clients
 from stream.cluster.history import History
-from stream.scoring.parcel import from_record
+from stream.pipeline.envelope import from_record
 from tests.live import create_topic, driftwire, eventually, values, worker
 from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
 
@@ -35,16 +35,16 @@ def test_many_quiet_partitions_share_their_marks_and_wake_in_order(broker, name,
     deployment = Deployment(broker, name, tmp_path, partitions=24)
     with worker(deployment.path) as process:
         process.wait_for("judging")
-        for phases, lanes in (WARM_UP, [23]), (INCIDENT[:1], [0, 5]), (INCIDENT[1:], [7]):
-            deployment.feed(phases, lanes=lanes)
+        for phases, partitions in (WARM_UP, [23]), (INCIDENT[:1], [0, 5]), (INCIDENT[1:], [7]):
+            deployment.feed(phases, partitions=partitions)
             deployment.catch_up()
         deployment.assert_same_as_replay()
-    parcels = [
+    envelopes = [
         from_record(key, value, {})
         for messages in History(deployment.kafka, deployment.source.scores_topic)
         for key, value in zip(messages.keys, messages.values, strict=True)
     ]
-    assert max(len(parcel.riders) for parcel in parcels if parcel) >= 20
+    assert max(len(envelope.other_idle_partitions) for envelope in envelopes if envelope) >= 20
 
 
 def test_a_new_deployment_starts_at_the_end_and_a_restart_goes_on_with_its_state(deployment):

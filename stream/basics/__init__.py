@@ -1,0 +1,1 @@
+"""What every layer shares: messages, field paths, times and errors."""

@@ -1,0 +1,103 @@
+"""From a development set to a score, a threshold and references."""
+
+import json
+from dataclasses import dataclass
+
+from monitors.calibration.boundary import ROUNDING, Boundary, Goal
+from monitors.calibration.candidates import Candidate, candidates, compare, recommend, top_n_by_rule
+from monitors.calibration.likelihood import fit_likelihood
+from monitors.reference import FEWEST_EVENTS, Reference
+from monitors.scoring.settings import AlignmentScore, LogitScore, Score
+from monitors.settings import FixedThreshold, QuantileThreshold, Threshold
+from stream.basics.errors import BadUsage, Failure
+from stream.calibrate.dataset import Dataset
+from stream.pipeline.references import reference_of, references_of
+
+
+@dataclass(frozen=True)
+class Request:
+    score: LogitScore | None  # None takes the recommended one
+    goal: Goal | None
+    outlier_share: float | None
+    searching: bool  # outliers are expected
+
+    def scores(self, classes: int) -> list[LogitScore]:
+        """Those to take of each row."""
+        scores = candidates(classes) if self.searching else [top_n_by_rule(classes)]
+        return list(dict.fromkeys([*scores, *filter(None, [self.score])]))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    data: Dataset
+    table: list[Candidate]  # empty without logits or outliers
+    recommended: LogitScore | None  # None without logits
+    score: Score
+    rule: Threshold  # for the config
+    threshold: float
+    boundary: Boundary | None  # None without outliers
+
+    @property
+    def flipped(self) -> bool:
+        return self.boundary is not None and self.boundary.separation.auroc.value <= 0.5
+
+    def references(self) -> dict[str, Reference]:
+        """None for a segment whose fields are all blank, which is what a file without them gives."""
+        references = references_of(self.data.normal.scored_by(self.score), self.data.monitor)
+        return {text: each for text, each in references.items() if not text or any(json.loads(text).values())}
+
+
+def calibrate(data: Dataset, request: Request) -> Calibration:
+    table, recommended = _compared(data, request)
+    score = (request.score or recommended) if recommended else data.monitor.score
+    assert score
+    if request.score and not recommended and request.score != score:
+        raise BadUsage(f"--score needs rows of logits, and {data.source} has none")
+    if data.outliers is None:
+        return Calibration(data, table, recommended, score, *_from_normal(data, score, request), None)
+    normal, outliers = (sample.scored_by(score).score for sample in (data.normal, data.outliers))
+    boundary = Boundary.choose(normal, outliers, request.goal or Goal(), request.outlier_share)
+    _check_goal(boundary)
+    cut = boundary.gap.shortened(boundary.gap.middle)
+    rule = FixedThreshold(kind="fixed", value=cut)
+    if isinstance(score, AlignmentScore):
+        score = fit_likelihood(boundary.curve, boundary.gap) or AlignmentScore(kind=score.kind)
+        if score.cut is not None:
+            cut, rule = score.cut, FixedThreshold(kind="fixed")
+    return Calibration(data, table, recommended, score, rule, cut, boundary)
+
+
+def _compared(data: Dataset, request: Request) -> tuple[list[Candidate], LogitScore | None]:
+    if not data.normal.scores:
+        return [], None
+    classes = data.normal.classes
+    if request.score and (request.score.top_n or 0) > classes:
+        raise BadUsage(f"top N is {request.score.top_n}, and {data.source} has only K = {classes}")
+    by_rule = top_n_by_rule(classes)
+    if data.outliers is None:
+        return [], by_rule
+    keep = [by_rule, *filter(None, [request.score])]
+    table = compare(data.normal.scores, data.outliers.scores, keep=keep, outlier_share=request.outlier_share)
+    return table, recommend(table)
+
+
+def _from_normal(data: Dataset, score: Score, request: Request) -> tuple[Threshold, float]:
+    """The monitor's own rule stands, unless it is a value of another score."""
+    if request.goal or request.outlier_share:
+        raise BadUsage("precision, recall and accuracy need outliers; give some with --outliers or --label")
+    if len(data.normal) < FEWEST_EVENTS:
+        raise Failure(
+            f"{data.source} has {len(data.normal)} events; a threshold needs {FEWEST_EVENTS} or more"
+        )
+    rule = data.monitor.flagging
+    if isinstance(rule, float):
+        if score == data.monitor.score:
+            return data.monitor.threshold or FixedThreshold(kind="fixed"), rule
+        rule = QuantileThreshold()
+    return rule, reference_of(data.normal.scored_by(score).score).quantile(rule.rate)
+
+
+def _check_goal(boundary: Boundary) -> None:
+    goal, reached = boundary.goal, boundary.in_sample.precision
+    if goal.kind == "precision" and reached < goal.value - ROUNDING and boundary.separation.auroc.value > 0.5:
+        raise Failure(f"no threshold reaches {goal}; the most that any gives is {reached:.3f}")

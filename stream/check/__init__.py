@@ -1,0 +1,1 @@
+"""`driftwire check`: a config, tried on real messages."""

@@ -1,0 +1,133 @@
+"""What a monitor makes of a sample: its events, its failures, and what looks wrong."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.events import NO_TIME, Events
+from monitors.scoring.settings import AlignmentScore
+from stream.basics.paths import PREDICTED, parse_path
+from stream.basics.times import parse_time
+from stream.config.monitor import MonitorConfig
+from stream.pipeline.references import build_monitor
+from stream.pipeline.scoring.batch import Batch
+from stream.sources.guessing.guess import look_like_probabilities
+
+_EXCERPT_BYTES = 160
+
+
+@dataclass
+class Failed:
+    """The messages that failed for one reason, with the first of them."""
+
+    count: int
+    detail: str
+    partition: int
+    offset: int
+    excerpt: str
+
+
+class Trial:
+    def __init__(self, monitor: MonitorConfig, batches: Sequence[Batch]) -> None:
+        self.monitor, self._batches = monitor, batches
+        self._selections = [batch.select(monitor, monitor.reading) for batch in batches]
+        events = Events.join([selection.events for selection in self._selections])
+        self.events = events[np.flatnonzero(np.isfinite(events.score))]  # those with a score
+        self.messages = sum(len(batch.messages.values) for batch in batches)
+        taken = sum(len(np.unique(selection.message)) for selection in self._selections)
+        self.skipped = self.messages - taken
+        self.failures = self._failures()
+
+    def flagged(self) -> NDArray[np.bool_]:
+        """Of the events that meet a threshold at once; none do while a reference has to be learned."""
+        in_order = self.events[self.events.time.argsort(kind="stable")]
+        verdict = build_monitor(self.monitor, "check").judge(in_order)
+        return verdict.flagged[verdict.judged]
+
+    def warnings(self) -> Iterator[str]:
+        yield from chain(self._on_where(), self._on_times())
+        if len(self.events):
+            yield from chain(self._on_values(), self._on_widths(), self._on_threshold(), self._on_fields())
+
+    def _failures(self) -> dict[str, Failed]:
+        failures: dict[str, Failed] = {}
+        for batch, selection in zip(self._batches, self._selections, strict=True):
+            messages = batch.messages
+            for at, (reason, detail) in selection.faults.items():
+                value = messages.values[at] or b""
+                excerpt = repr(value[:_EXCERPT_BYTES])[2:-1] + "..." * (len(value) > _EXCERPT_BYTES)
+                first = Failed(0, detail, messages.partition, int(messages.offsets[at]), excerpt)
+                failures.setdefault(reason, first).count += 1
+        return failures
+
+    def _on_values(self) -> Iterator[str]:
+        if isinstance(self.monitor.score, AlignmentScore):
+            return
+        stacks = chain.from_iterable(selection.outputs.stacks for selection in self._selections)
+        arrays = [rows for stack in stacks if not stack.tokens for rows in stack.numbers]
+        if self.monitor.binary and arrays and all(len(rows) == 2 for rows in arrays):
+            yield "every message gives two events; if its two numbers are the two classes, remove binary"
+        if self.monitor.values == "probabilities":
+            return
+        # One number z has become the row [0, z].
+        arrays = [rows[:, 1:] if rows.shape[1] == 2 and not rows[:, 0].any() else rows for rows in arrays]
+        if look_like_probabilities(arrays):
+            yield "the numbers look like probabilities, and are read as logits; set values: probabilities"
+        elif look_like_probabilities(arrays, named=len(arrays) >= 20):
+            yield "the numbers all lie from 0 to 1; if they are probabilities, set values: probabilities"
+
+    def _on_widths(self) -> Iterator[str]:
+        widths = Counter(self.events.width.tolist() if self.events.width is not None else [])
+        if len(widths) > 1:
+            counts = ", ".join(f"{width} in {count:,}" for width, count in widths.most_common(4))
+            yield f"K varies ({counts} events); in each segment, all but one K count as invalid"
+
+    def _on_threshold(self) -> Iterator[str]:
+        low, high = self.events.score.min(), self.events.score.max()
+        tau = getattr(self.monitor.score, "tau", None)
+        name, value = ("the threshold", self.monitor.flagging) if tau is None else ("tau", tau)
+        if isinstance(value, float) and not low <= value <= high:
+            yield (
+                f"{name} is {value:g}, outside the scores' range of {low:.4g} to {high:.4g}; "
+                "it may be on another model's scale, and `driftwire calibrate` finds one for this model"
+            )
+
+    def _on_fields(self) -> Iterator[str]:
+        fields = self.monitor.fields
+        for field in filter(None, [*self.monitor.segment_by, fields.id, fields.version]):
+            if field != PREDICTED and not self._texts(field).keys() - {""}:
+                yield f"no message has {field}"
+        segments = len(np.unique(self.events.segment.codes)) if self.events.segment else 0
+        if 2 * segments > len(self.events) >= 100:
+            yield f"segment_by gives {segments:,} segments in {len(self.events):,} events; few will warm up"
+
+    def _on_where(self) -> Iterator[str]:
+        for field, allowed in self.monitor.where.items():
+            if not (seen := self._texts(field)).keys() & allowed:
+                found = ", ".join(repr(text[:80]) for text, _ in seen.most_common(3) if text) or "none"
+                yield f"no message passes where {field}; the values seen are: {found}"
+
+    def _on_times(self) -> Iterator[str]:
+        field, causes = self.monitor.fields.time, []
+        for batch in self._batches:
+            times = batch.values(parse_path(field)) if field else batch.messages.times.tolist()
+            unusable = np.flatnonzero(batch.times(field) == NO_TIME).tolist()
+            causes += [_cause(times[at]) for at in unusable if batch.is_decoded(at)]
+        if causes:
+            yield f"{len(causes):,} of the messages have no usable {field or 'timestamp'}: {causes[0]}"
+
+    def _texts(self, field: str) -> Counter[str]:
+        columns = [batch.texts(field) for batch in self._batches]
+        return Counter(texts.names[code] for texts in columns for code in texts.codes.tolist())
+
+
+def _cause(time: object) -> str:
+    try:
+        parse_time(time)
+    except ValueError as error:
+        return str(error)
+    return "it is more than 5 minutes ahead of this clock; a time with no zone is taken as UTC"

@@ -1,1 +1,0 @@
-"""Model outputs in files. `stream.files.source.open_file` is the way in."""

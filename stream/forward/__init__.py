@@ -1,0 +1,1 @@
+"""`driftwire forward`: from the alert topic to Alertmanager, Slack and webhooks."""

@@ -1,0 +1,1 @@
+"""`driftwire init`: a config, written from a guess."""

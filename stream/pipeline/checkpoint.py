@@ -1,0 +1,71 @@
+"""The stored form of a judge's state: chunks in one of two slots, then a manifest.
+
+The manifest is written only once its chunks are acknowledged, and the next checkpoint takes the other slot.
+So wherever a commit is torn, and whatever compaction removes, the last manifest's chunks are there.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import zstandard
+from crc32c import crc32c
+
+from stream.basics.packing import pack, pieces, unpack
+from stream.pipeline.records import Record
+
+FORMAT = 1
+MANIFEST = b"manifest"
+
+
+class Unreadable(Exception):
+    """A checkpoint that is corrupt, or of a newer format."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int
+    slot: int
+    first_offset: int  # of its first chunk, so that a reader can skip older checkpoints
+    chunks: int
+    crc32c: int
+
+    @classmethod
+    def parse(cls, value: bytes | None) -> "Manifest":
+        try:
+            tree = msgspec.json.decode(value or b"")
+            if tree["format"] > FORMAT:
+                raise Unreadable(f"it has format {tree['format']}, and this release reads up to {FORMAT}")
+            return msgspec.convert(tree, cls)
+        except (msgspec.MsgspecError, KeyError, TypeError):
+            raise Unreadable("its manifest is corrupt") from None
+
+
+def chunk_records(state: Any, *, after: Manifest | None) -> list[Record]:
+    values = pieces(zstandard.compress(pack(state), 1))
+    return [Record(_key(_next_slot(after), index), value) for index, value in enumerate(values)]
+
+
+def manifest_for(chunks: list[Record], *, after: Manifest | None, first_offset: int) -> Manifest:
+    checksum = crc32c(b"".join(chunk.value or b"" for chunk in chunks))
+    return Manifest(FORMAT, _next_slot(after), first_offset, len(chunks), checksum)
+
+
+def manifest_record(manifest: Manifest) -> Record:
+    return Record(MANIFEST, msgspec.json.encode(manifest))
+
+
+def state_of(manifest: Manifest, records: Iterable[tuple[bytes | None, bytes | None]]) -> Any:
+    """The state that a manifest stands for, from the keys and values that follow its first offset."""
+    latest = dict(records)
+    data = b"".join(latest.get(_key(manifest.slot, index)) or b"" for index in range(manifest.chunks))
+    if crc32c(data) != manifest.crc32c:
+        raise Unreadable("its chunks do not match their checksum")
+    return unpack(zstandard.decompress(data))
+
+
+def _next_slot(after: Manifest | None) -> int:
+    return 1 - after.slot if after else 0
+
+
+def _key(slot: int, index: int) -> bytes:
+    return f"chunk/{slot}/{index}".encode()

@@ -1,0 +1,217 @@
+"""The judge of a running deployment: records of the scores topic in, verdicts out, and a state to save.
+
+It adds to `Judge` what a replay has no use for: repeats, edited configs, recreated topics, lost events,
+commands and silence. It reads no clock: its wall time is the one that scorers write into blocks.
+"""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from monitors.alert import Alert
+from monitors.monitor import Monitor, Verdict
+from stream.basics.messages import Messages
+from stream.config.deployment import Source
+from stream.pipeline.envelope import BlockEnvelope, Rebaseline, from_record
+from stream.pipeline.incidents import OpenIncidents, data_gap, resolved
+from stream.pipeline.judge import Judge
+from stream.pipeline.merge import FOREVER, Lane
+
+log = logging.getLogger(__name__)
+
+GAP_OPEN_MS = 300_000  # a `data_gap` stays open long enough for a pager to see it
+RECOVERY_MS = 60_000  # after an outage, the hole that it left in the events is not reported as silence
+
+
+@dataclass
+class Feed:
+    """One partition of the scores topic."""
+
+    position: int = 0
+    written_ms: int = 0  # of its latest envelope; FOREVER for a spare partition
+    topic_ids: list[str] = field(default_factory=list)  # the source topic's, the present one last
+    unfinished: dict[str, list[bytes]] = field(default_factory=dict)
+
+
+@dataclass
+class Memory:
+    """What is saved beside the merge and the monitors."""
+
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    heard_ms: dict[str, int] = field(default_factory=dict)  # by monitor, the writing of its latest events
+    resumed_ms: int = 0  # when scorers last came back from an outage
+    gap_ms: int = 0  # when events were last found missing
+
+
+class LiveJudge:
+    def __init__(
+        self, source: Source, monitors: dict[str, Monitor], state: dict[str, Any] | None = None
+    ) -> None:
+        self._source = source
+        self.judge = Judge(monitors, ())
+        self.feeds: dict[int, Feed] = {}
+        self.incidents = OpenIncidents(state["incidents"] if state else [])
+        self._memory = Memory(**state["memory"]) if state else Memory()
+        self._alerts: list[Alert] = []  # raised since the last `advance`
+        self._lost: dict[int, range] = {}
+        self._shared_marks: dict[int, tuple[int, BlockEnvelope]] = {}  # by partition, with its offset
+        self._warned: set[str] = set()
+        fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
+        if state:
+            self._restore(state, fingerprints)
+        self._memory.fingerprints = fingerprints
+
+    def state(self) -> dict[str, Any]:
+        """Complete straight after `advance`."""
+        return {
+            "merge": self.judge.merge.state(),
+            "monitors": {name: monitor.state() for name, monitor in self.judge.monitors.items()},
+            "feeds": {str(partition): feed for partition, feed in self.feeds.items()},
+            "incidents": self.incidents.state(),
+            "memory": self._memory,
+        }
+
+    def _restore(self, state: dict[str, Any], fingerprints: dict[str, str]) -> None:
+        self.judge.merge.restore(state["merge"])
+        self.feeds = {int(partition): Feed(**feed) for partition, feed in state["feeds"].items()}
+        for name, fingerprint in self._memory.fingerprints.items():
+            if fingerprints.get(name) == fingerprint:
+                self.judge.monitors[name].restore(state["monitors"][name])
+                continue
+            why = "its scoring changed, so it starts again" if name in fingerprints else "it left the config"
+            log.info("monitor %s: %s", name, why)
+            self._resolve(self.incidents.where(monitor=name), f"this incident is closed because {why}.")
+            self.judge.merge.forget(name)
+            self._memory.heard_ms.pop(name, None)
+
+    def widen(self, partitions: int) -> None:
+        for partition in range(partitions):
+            self.feeds.setdefault(partition, Feed())
+            self.judge.merge.partitions.setdefault(partition, Lane())
+
+    def read(self, records: Messages) -> None:
+        feed = self.feeds[records.partition]
+        for key, value in zip(records.keys, records.values, strict=True):
+            try:
+                item = from_record(key or b"", value or b"", feed.unfinished)
+            except ValueError:
+                self._warn(f"passing over records in {self._source.scores_topic} that are not blocks")
+                continue
+            if isinstance(item, Rebaseline):
+                self._rebaseline(item)
+            elif item and item.topic_id not in feed.topic_ids[:-1]:
+                self._take(item, feed)
+        feed.position = records.next
+
+    def advance(self) -> tuple[list[Alert], dict[str, Verdict]]:
+        """Every new alert in order, and the verdicts on the events that were released."""
+        self._mark_riders()
+        verdicts = self.judge.advance()
+        now_ms = min(feed.written_ms for feed in self.feeds.values())  # every lane has been heard up to here
+        for verdict in verdicts.values():
+            self._raise(self._without_excused_silence(verdict.alerts, now_ms))
+        self._report_gaps(now_ms)
+        for name, heard_ms in self._memory.heard_ms.items():
+            quiet_ms = now_ms - max(heard_ms, self._memory.resumed_ms)
+            if quiet_ms > 0 and not self.judge.merge.holds(name):
+                self._raise(self.judge.monitors[name].quiet_for(quiet_ms))
+        alerts, self._alerts = self._alerts, []
+        return alerts, verdicts
+
+    def _take(self, envelope: BlockEnvelope, feed: Feed) -> None:
+        block, memory = envelope.block, self._memory
+        if envelope.topic_id not in feed.topic_ids:
+            self._start_again(block.partition, feed, envelope.topic_id)
+        if envelope.resumed and feed.written_ms:
+            memory.resumed_ms = max(memory.resumed_ms, envelope.written_ms)
+        events = {
+            n: e for n, e in block.events.items() if envelope.fingerprints[n] == memory.fingerprints.get(n)
+        }
+        for name in block.events.keys() - events.keys():
+            self._warn(f"monitor {name}: passing over events that were scored under another config")
+        for name in events:
+            if len(events[name]):
+                memory.heard_ms[name] = max(memory.heard_ms.get(name, 0), envelope.written_ms)
+        merge = self.judge.merge
+        if lost := merge.add(
+            replace(block, events=events), written_ms=envelope.written_ms, idle_ms=envelope.idle_ms
+        ):
+            self._lost[block.partition] = range(block.first - lost, block.first)
+            memory.gap_ms = envelope.written_ms
+        feed.written_ms = (
+            FOREVER if merge.partitions[block.partition].idle_ms == FOREVER else envelope.written_ms
+        )
+        for partition, offset in envelope.other_idle_partitions:
+            if (
+                partition not in self._shared_marks
+                or self._shared_marks[partition][1].written_ms <= envelope.written_ms
+            ):
+                self._shared_marks[partition] = offset, envelope
+
+    def _mark_riders(self) -> None:
+        """A mark that came by another partition holds only while its lane is read up to just that offset."""
+        for partition, (offset, envelope) in self._shared_marks.items():
+            feed, lane = self.feeds.get(partition), self.judge.merge.partitions.get(partition)
+            if feed and lane and lane.expected == offset and feed.topic_ids[-1:] == [envelope.topic_id]:
+                lane.idle_ms = max(lane.idle_ms or 0, envelope.idle_ms or 0)
+                feed.written_ms = max(feed.written_ms, envelope.written_ms)
+
+    def _start_again(self, partition: int, feed: Feed, topic_id: str) -> None:
+        """A recreated topic counts its offsets from 0. Its stamps go on from the old topic's."""
+        if feed.topic_ids and feed.topic_ids[-1] and topic_id:  # an old broker gives no ids
+            self._warn(f"topic {self._source.topic} was recreated; reading it from its beginning")
+            self.judge.merge.partitions[partition].expected = None
+        feed.topic_ids = [*feed.topic_ids[-9:], topic_id]
+
+    def _rebaseline(self, command: Rebaseline) -> None:
+        if monitor := self.judge.monitors.get(command.monitor):
+            log.info(
+                "monitor %s: taking a new reference for %s", command.monitor, command.segment or "all traffic"
+            )
+            self._raise(monitor.rebaseline(command.segment))
+            if command.segment is None:
+                self._resolve(self.incidents.where(monitor=command.monitor, kind="data_gap"), "rebaselined.")
+
+    def _report_gaps(self, now_ms: int) -> None:
+        if self._lost:
+            for monitor in self._source.monitors:
+                if not self.incidents.where(monitor=monitor.name, kind="data_gap"):
+                    seen, name = (
+                        self.judge.monitors[monitor.name].progress().seen,
+                        self._source.deployment,
+                    )
+                    self._raise(
+                        [
+                            data_gap(
+                                monitor, self._lost, deployment=name, events_seen=seen, watermark=self._stamp
+                            )
+                        ]
+                    )
+            self._lost = {}
+        elif now_ms > self._memory.gap_ms + GAP_OPEN_MS:
+            self._resolve(
+                self.incidents.where(kind="data_gap"), "no more events have been lost for 5 minutes."
+            )
+
+    def _without_excused_silence(self, alerts: list[Alert], now_ms: int) -> list[Alert]:
+        if now_ms > self._memory.resumed_ms + RECOVERY_MS or not self._memory.resumed_ms:
+            return alerts
+        return [
+            alert for alert in alerts if alert.kind != "silence" or alert.incident in self.incidents.alerts
+        ]
+
+    @property
+    def _stamp(self) -> int:
+        return max(lane.watermark for lane in self.judge.merge.partitions.values())
+
+    def _resolve(self, alerts: list[Alert], why: str) -> None:
+        self._raise([resolved(alert, why=why, watermark=self._stamp) for alert in alerts])
+
+    def _raise(self, alerts: list[Alert]) -> None:
+        self.incidents.note(alerts)
+        self._alerts += alerts
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)

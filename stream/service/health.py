@@ -1,0 +1,38 @@
+"""What a worker knows of itself. Its threads write here, and the HTTP port reads."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from monitors.alert import Alert
+from monitors.window import Window
+
+
+@dataclass
+class Judging:
+    """Present while this worker is a source's judge. Counts start again when it takes over."""
+
+    events: Counter[str] = field(default_factory=Counter)  # by monitor, as are the next two
+    flags: Counter[str] = field(default_factory=Counter)
+    late: Counter[str] = field(default_factory=Counter)
+    invalid: Counter[tuple[str, str]] = field(default_factory=Counter)  # by monitor and reason
+    windows: dict[str, Window] = field(default_factory=dict)  # each monitor's latest, perhaps still open
+    open_incidents: list[Alert] = field(default_factory=list)  # the last alert of each
+    checkpoint_s: float | None = None  # wall time of the last commit, or of taking over
+    waits_for: int | None = None  # the lane that holds back the merge
+    lag: dict[int, int] = field(default_factory=dict)  # unread records of the scores topic, by lane
+
+
+@dataclass
+class SourceHealth:
+    scored: int = 0  # messages
+    dead_letters: int = 0
+    untimed: int = 0
+    lag: dict[int, int] = field(default_factory=dict)  # unscored offsets of this worker's partitions
+    judging: Judging | None = None
+
+
+@dataclass
+class WorkerHealth:
+    sources: dict[str, SourceHealth]  # by topic
+    starting: set[str] = field(default_factory=set)  # the threads that have not joined their groups yet
+    problems: dict[str, str] = field(default_factory=dict)  # by thread, in one line; empty when healthy

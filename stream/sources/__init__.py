@@ -1,0 +1,1 @@
+"""Files and topics behind one interface, and guessing how to read them."""

@@ -1,0 +1,90 @@
+"""What the windows and alerts topics say of a deployment. Records come in; nothing here opens anything."""
+
+from dataclasses import dataclass
+
+import msgspec
+from pydantic import ValidationError
+
+from monitors.alert import Alert
+from monitors.window import Window
+from stream.config.deployment import Config
+from stream.config.monitor import MonitorConfig
+from stream.views.incidents import Incidents
+from stream.views.panel import Panel
+from stream.views.segments import SegmentIndex
+from stream.views.timeline import Point, point_of
+
+KEEP_RESOLVED = 100
+
+
+@dataclass(frozen=True)
+class Latest:
+    window: Window
+    offset: int
+    published_ms: int
+
+
+class Recent:
+    """One monitor's incidents and its last `keep` windows, whose records may come in any order."""
+
+    def __init__(self, config: MonitorConfig, keep: int) -> None:
+        self.config = config
+        self.incidents = Incidents(keep_resolved=KEEP_RESOLVED)
+        self.latest: Latest | None = None
+        self._keep = keep
+        self._index = SegmentIndex()
+        self._points: dict[int, Point] = {}  # by offset
+        self._offsets: dict[int, int] = {}  # by start
+
+    @property
+    def full(self) -> bool:
+        return len(self._points) >= self._keep
+
+    def add(self, window: Window, offset: int, published_ms: int) -> None:
+        if self.full and offset < min(self._points):
+            return
+        point = point_of(window, self._index, steps=self.config.window.steps)
+        replaced = self._offsets.get(point.start, -1)
+        if replaced > offset:
+            return
+        self._points.pop(replaced, None)
+        self._points[offset], self._offsets[point.start] = point, offset
+        if len(self._points) > self._keep:
+            del self._offsets[self._points.pop(min(self._points)).start]
+        if self.latest is None or offset > self.latest.offset:
+            self.latest = Latest(window, offset, published_ms)
+
+    def last(self, count: int) -> list[Point]:
+        points = (self._points[offset] for offset in sorted(self._points)[-count:])
+        return sorted(points, key=lambda point: point.start)
+
+    def panel(self, windows: int) -> Panel:
+        return Panel(self.config, self.last(windows), self._index.names, self.incidents)
+
+
+class Board:
+    """Records of other deployments and of removed monitors are passed over, as are other people's."""
+
+    def __init__(self, config: Config, *, keep: int) -> None:
+        self.deployment = config.name
+        self.monitors = {monitor.name: Recent(monitor, keep) for monitor in config.monitors}
+
+    @property
+    def full(self) -> bool:
+        return all(recent.full for recent in self.monitors.values())
+
+    def add_window(self, value: bytes, offset: int, published_ms: int) -> None:
+        try:
+            window = msgspec.json.decode(value, type=Window)
+        except msgspec.DecodeError:
+            return
+        if recent := self.monitors.get(window.monitor):
+            recent.add(window, offset, published_ms)
+
+    def add_alert(self, value: bytes) -> None:
+        try:
+            alert = Alert.model_validate_json(value)
+        except ValidationError:
+            return
+        if alert.deployment == self.deployment and (recent := self.monitors.get(alert.monitor)):
+            recent.incidents.add(alert)

@@ -1,0 +1,87 @@
+"""Alerts, gathered into incidents."""
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from monitors.alert import Alert
+from stream.views.segments import segment_name
+
+FOR_EVER = 2**62
+
+
+@dataclass
+class Incident:
+    alerts: list[Alert]
+    positions: list[tuple[int, int]] = field(default_factory=list)  # as in a `Verdict`; known in a replay
+
+    @property
+    def cause(self) -> Alert:
+        """The latest alert that explains the trouble, which a `resolved` one does not."""
+        return next((alert for alert in reversed(self.alerts) if alert.state != "resolved"), self.alerts[0])
+
+    @property
+    def explanation(self) -> str:
+        """The cause's summary, less the monitor and segment that open it, which a page shows apart."""
+        opening = rf"^{re.escape(self.cause.monitor)}(?: \(.*?\))?: (.)"
+        return re.sub(opening, lambda match: match[1].upper(), self.cause.summary)
+
+    @property
+    def resolution(self) -> Alert | None:
+        return next((alert for alert in self.alerts if alert.state == "resolved"), None)
+
+    @property
+    def onset(self) -> datetime | None:
+        return self.alerts[0].onset or self.alerts[0].time
+
+    @property
+    def segment(self) -> str:
+        return segment_name(self.cause.segment, self.cause.version)
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """Onset to resolution, as a point's positions."""
+        last = self.resolution
+        if self.onset:
+            return _ms(self.onset), _ms(last.time) if last and last.time else FOR_EVER
+        if self.positions:
+            return self.positions[0][1], self.positions[-1][0] if last else FOR_EVER
+        return None
+
+
+def _ms(time: datetime) -> int:
+    return round(time.timestamp() * 1000)
+
+
+class Incidents:
+    """One monitor's open incidents, however old, and its latest resolved ones."""
+
+    def __init__(self, *, keep_resolved: int) -> None:
+        self.by_id: dict[str, Incident] = {}
+        self.total = 0
+        self._keep_resolved = keep_resolved
+        self._resolved: deque[str] = deque()
+
+    def add(self, alert: Alert, position: tuple[int, int] | None = None) -> None:
+        if alert.incident not in self.by_id:
+            self.by_id[alert.incident] = Incident([])
+            self.total += 1
+        incident = self.by_id[alert.incident]
+        if incident.resolution or any(alert.id == seen.id for seen in incident.alerts):
+            return
+        incident.alerts.append(alert)
+        incident.positions += [position] if position else []
+        if incident.resolution:
+            self._resolved.append(alert.incident)
+        if len(self._resolved) > self._keep_resolved:
+            del self.by_id[self._resolved.popleft()]
+
+    def open(self) -> list[Incident]:
+        """Critical first, then the newest."""
+        newest = [incident for incident in reversed(self.by_id.values()) if not incident.resolution]
+        return sorted(newest, key=lambda incident: incident.cause.severity != "critical")
+
+    def ranked(self) -> list[Incident]:
+        """The open ones, then the resolved ones from the newest."""
+        return self.open() + [self.by_id[name] for name in reversed(self._resolved)]

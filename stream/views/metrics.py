@@ -1,0 +1,108 @@
+"""A worker's health as Prometheus metrics.
+
+Labels come from the config, partition numbers and fixed lists, never from events, so their number is bounded.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from typing import get_args
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+
+from monitors.alert import Kind, Severity
+from stream.config.deployment import Config, Source
+from stream.service.health import Judging, SourceHealth, WorkerHealth
+
+HELP = {
+    "healthy": "1 while this worker reports no problem.",
+    "messages_total": "Messages that this worker has scored.",
+    "dead_letters_total": "Records that this worker has sent to the dead-letter topic.",
+    "untimed_total": "Events whose time was missing or too far ahead.",
+    "scorer_lag": "Offsets of a source partition that are not scored yet.",
+    "judge": "1 on the worker that judges the topic.",
+    "judge_lag": "Records of a lane that are scored and not judged yet.",
+    "judge_waiting": "1 for the lane that holds back the judge.",
+    "checkpoint_age_seconds": "Time since the judge's last commit.",
+    "events_total": "Events that have reached the judge.",
+    "flags_total": "Events on the outlier side of the threshold.",
+    "late_events_total": "Events that were judged out of order.",
+    "invalid_total": "Messages that could not be scored.",
+    "warm_up_ratio": "Progress of the warm-up, from 0 to 1.",
+    "threshold": "The threshold in the latest window.",
+    "flag_rate": "Share of events flagged in the latest window.",
+    "expected_flag_rate": "The flag rate of normal traffic.",
+    "open_incidents": "Incidents that have fired and are not resolved.",
+}
+
+Sample = tuple[str, dict[str, str], float | None]  # name, labels, and the value where it is known
+
+
+class HealthCollector(Collector):
+    """Other threads write the health, so each dict is copied before a loop runs over it."""
+
+    def __init__(self, config: Config, health: WorkerHealth) -> None:
+        self._config = config
+        self._health = health
+
+    def collect(self) -> list[Metric]:
+        families = {name: _family(name) for name in HELP}
+        for name, labels, value in self._samples():
+            if value is not None:
+                families[name].add_sample(
+                    f"driftwire_{name}", {"deployment": self._config.name, **labels}, value
+                )
+        return list(families.values())
+
+    def _samples(self) -> Iterator[Sample]:
+        yield "healthy", {}, not self._health.problems
+        for source in self._config.sources:
+            for name, labels, value in _of_source(source, self._health.sources[source.topic]):
+                yield name, {"topic": source.topic, **labels}, value
+
+
+def _family(name: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"driftwire_{name.removesuffix('_total')}", HELP[name], kind)
+
+
+def _of_source(source: Source, health: SourceHealth) -> Iterator[Sample]:
+    judging = health.judging
+    yield "messages_total", {}, health.scored
+    yield "dead_letters_total", {}, health.dead_letters
+    yield "untimed_total", {}, health.untimed
+    yield "judge", {}, judging is not None
+    for partition, lag in dict(health.lag).items():
+        yield "scorer_lag", {"partition": str(partition)}, lag
+    if judging:
+        yield from _of_judge(judging)
+        for monitor in source.monitors:
+            for name, labels, value in _of_monitor(monitor.name, judging):
+                yield name, {"monitor": monitor.name, **labels}, value
+
+
+def _of_judge(judging: Judging) -> Iterator[Sample]:
+    if judging.checkpoint_s is not None:
+        yield "checkpoint_age_seconds", {}, time.time() - judging.checkpoint_s
+    for lane, lag in dict(judging.lag).items():
+        yield "judge_lag", {"partition": str(lane)}, lag
+        yield "judge_waiting", {"partition": str(lane)}, lane == judging.waits_for
+
+
+def _of_monitor(monitor: str, judging: Judging) -> Iterator[Sample]:
+    yield "events_total", {}, judging.events[monitor]
+    yield "flags_total", {}, judging.flags[monitor]
+    yield "late_events_total", {}, judging.late[monitor]
+    for (name, reason), count in dict(judging.invalid).items():
+        if name == monitor:
+            yield "invalid_total", {"reason": reason}, count
+    if window := judging.windows.get(monitor):
+        yield "warm_up_ratio", {}, window.warm_up
+        yield "threshold", {}, window.threshold
+        yield "flag_rate", {}, window.flag_rate
+        yield "expected_flag_rate", {}, window.expected_flag_rate
+    incidents = Counter((a.kind, a.severity) for a in judging.open_incidents if a.monitor == monitor)
+    for kind, severity in product(get_args(Kind), get_args(Severity)):
+        yield "open_incidents", {"kind": kind, "severity": severity}, incidents[kind, severity]

@@ -1,0 +1,93 @@
+"""Segments over time. A table has one column a segment, and its rows hold sums."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.events import segment_values
+from monitors.window import Segments
+
+EVENTS, JUDGED, FLAGS, SCORE, THRESHOLD = ROWS = range(5)
+EMPTY = np.zeros((len(ROWS), 0))
+MAX_SEGMENTS = 4000  # later ones share one column
+OTHERS = ('{"segment": "all others"}', "")
+
+
+def segment_name(segment: Mapping[str, str], version: str | None) -> str:
+    """
+    >>> segment_name({"locale": "de", "app": "ios"}, "v2")
+    'app=ios, locale=de, version v2'
+    """
+    parts = [f"{field}={value}" for field, value in sorted(segment.items())]
+    return ", ".join([*parts, f"version {version}"] if version else parts)
+
+
+def segment_name_of(text: str, version: str) -> str:
+    """The same for a segment as events and windows hold it."""
+    return segment_name(segment_values(text), version)
+
+
+class SegmentIndex(dict[tuple[str, str], int]):
+    """Gives each segment and version its column."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+
+    def __missing__(self, key: tuple[str, str]) -> int:
+        if len(self) >= MAX_SEGMENTS and key != OTHERS:
+            return self[OTHERS]
+        self.names.append(segment_name_of(*key))
+        return self.setdefault(key, len(self))
+
+    def table(self, segments: Segments | None) -> NDArray[Any]:
+        if segments is None:
+            return EMPTY
+        columns = np.fromiter(
+            map(self.__getitem__, zip(segments.segment, segments.version, strict=True)), int
+        )
+        lists = segments.count, segments.judged, segments.flags, segments.mean_score, segments.threshold
+        events, judged, flags, score, threshold = (np.fromiter(each, float, len(columns)) for each in lists)
+        rows = events, judged, flags, events * score, np.where(judged, judged * threshold, 0)
+        return np.array([np.bincount(columns, row) for row in rows])
+
+
+def add_tables(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """An earlier table lacks the columns of the segments that came later."""
+    total = np.zeros((len(ROWS), max(table.shape[1] for table in tables)))
+    for table in tables:
+        total[:, : table.shape[1]] += table
+    return total
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """One segment's figures."""
+
+    events: int
+    judged: float
+    flags: float
+    flag_rate: float | None
+    mean_score: float | None
+    threshold: float | None
+
+    @property
+    def least_flag_rate(self) -> float:
+        """A lower bound to rank by, so that one flag in two events does not lead the list."""
+        return (self.flags - 2 * math.sqrt(self.flags)) / self.judged if self.judged else -1
+
+
+def tally(table: NDArray[Any], column: int) -> Tally:
+    sums = table[:, column].tolist() if column < table.shape[1] else [0] * len(ROWS)
+    events, judged = sums[EVENTS], sums[JUDGED]
+    return Tally(
+        events=round(events),
+        judged=judged,
+        flags=sums[FLAGS],
+        flag_rate=sums[FLAGS] / judged if judged else None,
+        mean_score=sums[SCORE] / events if events else None,
+        threshold=sums[THRESHOLD] / judged if judged else None,
+    )

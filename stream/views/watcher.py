@@ -1,0 +1,89 @@
+"""Keeps a board up to date for as long as somebody looks at it. Unwatched, it has no thread and no board."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from stream.basics.errors import Failure
+from stream.config.deployment import Config
+from stream.views.board import Board
+from stream.views.board_reader import open_feed
+
+log = logging.getLogger(__name__)
+
+KEEP_WINDOWS = 720
+REFRESH_S = 1
+CURRENT_S = 8  # a board that was last read longer ago is out of date
+FIRST_READ_S = 2  # how long a first request waits, which spares it an empty page
+UNWATCHED_S = 60
+
+
+@dataclass
+class Reading:
+    board: Board
+    read_s: float = -CURRENT_S  # when the topics' ends were last reached, on the monotonic clock
+    complete: bool = False  # whether older windows have been read too
+    problem: str = ""
+    settled: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def current(self) -> bool:
+        return not self.problem and time.monotonic() - self.read_s < CURRENT_S
+
+
+class Watcher:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._reading: Reading | None = None
+        self._looked_s = 0.0
+        self._closed = threading.Event()
+
+    @contextmanager
+    def look(self) -> Iterator[Reading]:
+        """The board, which holds still meanwhile."""
+        with self._lock:
+            self._looked_s = time.monotonic()
+            if self._reading is None:
+                self._reading = Reading(Board(self._config, keep=KEEP_WINDOWS))
+                threading.Thread(target=self._run, args=[self._reading], name="page", daemon=True).start()
+            reading = self._reading
+        reading.settled.wait(FIRST_READ_S)
+        with self._lock:
+            yield reading
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _run(self, reading: Reading) -> None:
+        while self._wanted(reading):
+            try:
+                self._follow(reading)
+            except Failure as failure:
+                reading.problem = str(failure)
+            except Exception:
+                log.exception("the live page could not read its topics")
+                reading.problem = "an internal error, whose cause is in the log"
+            reading.settled.set()
+            self._closed.wait(2 * REFRESH_S)
+
+    def _follow(self, reading: Reading) -> None:
+        # Until this board has caught up, the page keeps the one from before the error.
+        board = Board(self._config, keep=KEEP_WINDOWS)
+        with open_feed(self._config, board, self._lock) as feed:
+            while self._wanted(reading):
+                feed.read_new()
+                reading.complete = not feed.read_older()
+                reading.board, reading.read_s, reading.problem = board, time.monotonic(), ""
+                if reading.complete:
+                    reading.settled.set()
+                    self._closed.wait(REFRESH_S)
+
+    def _wanted(self, reading: Reading) -> bool:
+        with self._lock:
+            if self._reading is reading and time.monotonic() - self._looked_s > UNWATCHED_S:
+                self._reading = None
+            return self._reading is reading and not self._closed.is_set()

@@ -1,0 +1,87 @@
+import select
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from monitors import alignment_likelihood, logit_gap
+from stream.replay.lines import short
+from tests.live import DRIFTWIRE
+from tests.replay.samples import MISMATCHED, NORMAL, configure, npy, printed, run
+
+
+def test_a_line_holds_the_index_and_the_score_in_its_short_form():
+    output = run("score", "-", input='{"logits": [5, 1, 0.5]}\n{"logits": [0.3, 0.2, 0.2]}\n').stdout
+    assert output == '{"index":0,"score":4.25}\n{"index":1,"score":0.1}\n'
+
+
+def test_short_forms_are_numpys_own():
+    random = np.random.default_rng(0)
+    any_bits = random.integers(2**32, size=100_000, dtype=np.uint32).view("f4")
+    near_powers = np.float32(10.0 ** np.arange(-20, 20))[:, None] * np.float32([1 - 6e-8, 1, 1 + 2e-7])
+    values = np.r_[
+        any_bits[np.isfinite(any_bits)], near_powers.ravel(), random.normal(9, 3, 50_000).astype("f4")
+    ]
+    assert short(values) == [float(str(value)) for value in values]
+
+
+def test_flags_are_known_once_the_reference_is():
+    lines = printed("score", npy("day", NORMAL))
+    assert [line["index"] for line in lines] == list(range(len(NORMAL)))
+    assert np.array_equal(np.float32([line["score"] for line in lines]), logit_gap(NORMAL))
+    assert ["flagged" in line for line in lines] == [False] * 5000 + [True] * 10_000
+    assert np.mean([line["flagged"] for line in lines[5000:]]) == pytest.approx(0.05, abs=0.01)
+
+
+def test_with_tau_every_event_has_a_likelihood_and_is_flagged_above_epsilon():
+    configure({"score": {"kind": "alignment_likelihood", "tau": 0.05, "k": 80, "epsilon": 0.3}, "fields": {}})
+    lines = printed("score", npy("pairs", MISMATCHED))
+    expected = alignment_likelihood(MISMATCHED, tau=0.05, k=80)
+    assert [line["likelihood"] for line in lines] == pytest.approx(expected, rel=2e-7)
+    assert [line["flagged"] for line in lines] == (expected > 0.3).tolist()
+
+
+def test_bad_rows_are_reported_by_line_and_keep_their_index():
+    Path("rows.jsonl").write_text(
+        '{"logits":[2,1]}\n\n{"logits":[NaN,1]}\n{"logits":[3,2,1]}\n{"logits":[4,1]}\n'
+    )
+    result = run("score", "rows.jsonl")
+    assert result.stdout == '{"index":0,"score":1.0}\n{"index":3,"score":3.0}\n'
+    assert "2 rows could not be scored (1 not_finite, 1 width_changed)\n  line 3: " in result.stderr
+    assert "line 4: K = 3" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["score", "replay", "calibrate"])
+def test_a_file_with_no_good_row_fails(command):
+    configure({})
+    result = run(command, "-", input='{"logits": [NaN, 1]}\n' * 3, code=1)
+    assert "no row of standard input can be scored; line 1" in result.stderr
+
+
+def test_a_line_from_a_pipe_is_scored_without_waiting_for_more():
+    with subprocess.Popen(
+        [*DRIFTWIRE, "score", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        for index in range(3):
+            process.stdin.write(b'{"logits": [3, 1]}\n')
+            process.stdin.flush()
+            assert select.select([process.stdout], [], [], 20)[0]
+            assert process.stdout.readline() == b'{"index":%d,"score":2.0}\n' % index
+    assert process.returncode == 0
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    command = [*DRIFTWIRE, "score", npy("day", np.tile(NORMAL, (10, 1)))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b'{"index":0,')
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_a_file_is_read_without_loading_libraries_that_it_does_not_need():
+    command = [sys.executable, "-X", "importtime", "-m", "stream", "score", npy("day", NORMAL[:50])]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert loaded & {"numpy", "kafka", "river", "jinja2", "pyarrow", "httpx"} == {"numpy"}
