@@ -2,10 +2,13 @@
 
 import hashlib
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from monitors.words import subject
+
+# Those that this release raises. A later one may add more, so a reader takes any text.
 Kind = Literal["drift", "stuck", "flag_rate", "invalid_rate", "silence", "release", "data_gap"]
 State = Literal["firing", "escalated", "resolved"]
 Severity = Literal["warning", "critical"]
@@ -48,7 +51,7 @@ class Alert(Part):
     monitor: str
     segment: dict[str, str] = Field({}, description="Empty for the whole monitor.")
     version: str | None = Field(None, description="The model version, with `fields.version`.")
-    kind: Kind
+    kind: str = Field(description="Later releases may add kinds.", examples=list(get_args(Kind)))
     direction: Literal["low", "high"] | None = None
     state: State
     severity: Severity = Field(description="`critical` should wake someone. An incident's never falls.")
@@ -65,6 +68,17 @@ class Alert(Part):
     reasons: list[Excess] = []
     examples: list[Example] = []
     labels: dict[str, str] = Field({}, description="The monitor's own `labels`.")
+
+    @property
+    def subject(self) -> str:
+        """What the summary opens with: the monitor, and any segment and version that it is about."""
+        named = subject(self.monitor, self.segment, self.version)
+        return named if self.summary.startswith(named) else self.monitor
+
+    @property
+    def detail(self) -> str:
+        """The rest of the summary."""
+        return self.summary.removeprefix(f"{self.subject}: ")
 
     def sealed(self) -> Self:
         """The same alert with the id that its content gives."""

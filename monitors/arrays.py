@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitors.alert import Kind, State
+from monitors.alert import State
 from monitors.columns import Scores
 from monitors.events import NO_TIME, Events
 from monitors.settings import Rules
@@ -18,7 +18,7 @@ FEWEST, MOST = 100, 500_000  # scores in a reference
 class Detection:
     """An alert, with positions in `live` in place of times."""
 
-    kind: Kind  # `drift` or `stuck`
+    kind: str  # `drift` or `stuck`
     direction: Literal["low", "high"] | None
     state: State  # `firing` or `resolved`
     index: int  # of the event that raised it

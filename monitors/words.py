@@ -12,6 +12,18 @@ def place(segment: str, version: str) -> str:
     return pairs(segment_values(segment), version)
 
 
+def subject(monitor: str, segment: dict[str, str], version: str | None) -> str:
+    """
+    >>> subject("captions", {"locale": "de"}, None), subject("captions", {}, None)
+    ('captions (locale=de)', 'captions')
+    """
+    return f"{monitor} ({pairs(segment, version)})" if segment or version else monitor
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def percent(share: float) -> str:
     """
     >>> percent(0.05), percent(0.00123), percent(0.346), percent(1)
