@@ -35,7 +35,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The judge of {{ $labels.topic }} commits nothing. See driftwire_judge_waiting for a lane that holds it back."
+          summary: "The judge of {{ $labels.topic }} commits nothing. See driftwire_judge_waiting for a partition that holds it back."
 
       - alert: DriftwireFallingBehind
         expr: |

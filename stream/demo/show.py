@@ -79,15 +79,15 @@ def traffic_only(kafka: KafkaConfig) -> None:
 
 
 def _produce(kafka: KafkaConfig, topics: Sequence[str], *, endless: bool, stop: threading.Event) -> None:
-    with closing(CheckedProducer(kafka)) as outbox, explained():
+    with closing(CheckedProducer(kafka)) as producer, explained():
         for tick in ticks(now_ms(), endless=endless):
             if stop.wait(max(0, tick.time_ms - now_ms()) / 1000):
                 return
             _tell(tick)
             for topic, values in zip(topics, tick.values, strict=True):
                 for index, value in enumerate(values):
-                    outbox.send(topic, None, value, partition=index % PARTITIONS)
-            outbox.settle()
+                    producer.send(topic, None, value, partition=index % PARTITIONS)
+            producer.settle()
 
 
 def _tell(tick: Tick) -> None:

@@ -12,28 +12,28 @@ from stream.config.monitor import MonitorConfig
 from stream.views.incidents import Incidents
 from stream.views.panel import Panel
 from stream.views.segments import SegmentIndex
-from stream.views.timeline import Point, point_of
+from stream.views.timeline import ChartPoint, point_of
 
 KEEP_RESOLVED = 100
 
 
 @dataclass(frozen=True)
-class Latest:
+class LatestWindow:
     window: Window
     offset: int
     published_ms: int
 
 
-class Recent:
+class LiveHistory:
     """One monitor's incidents and its last `keep` windows, whose records may come in any order."""
 
     def __init__(self, config: MonitorConfig, keep: int) -> None:
         self.config = config
         self.incidents = Incidents(keep_resolved=KEEP_RESOLVED)
-        self.latest: Latest | None = None
+        self.latest: LatestWindow | None = None
         self._keep = keep
         self._index = SegmentIndex()
-        self._points: dict[int, Point] = {}  # by offset
+        self._points: dict[int, ChartPoint] = {}  # by offset
         self._offsets: dict[int, int] = {}  # by start
 
     @property
@@ -52,9 +52,9 @@ class Recent:
         if len(self._points) > self._keep:
             del self._offsets[self._points.pop(min(self._points)).start]
         if self.latest is None or offset > self.latest.offset:
-            self.latest = Latest(window, offset, published_ms)
+            self.latest = LatestWindow(window, offset, published_ms)
 
-    def last(self, count: int) -> list[Point]:
+    def last(self, count: int) -> list[ChartPoint]:
         points = (self._points[offset] for offset in sorted(self._points)[-count:])
         return sorted(points, key=lambda point: point.start)
 
@@ -67,24 +67,24 @@ class Board:
 
     def __init__(self, config: Config, *, keep: int) -> None:
         self.deployment = config.name
-        self.monitors = {monitor.name: Recent(monitor, keep) for monitor in config.monitors}
+        self.monitors = {monitor.name: LiveHistory(monitor, keep) for monitor in config.monitors}
 
     @property
     def full(self) -> bool:
-        return all(recent.full for recent in self.monitors.values())
+        return all(history.full for history in self.monitors.values())
 
     def add_window(self, value: bytes, offset: int, published_ms: int) -> None:
         try:
             window = msgspec.json.decode(value, type=Window)
         except msgspec.DecodeError:
             return
-        if recent := self.monitors.get(window.monitor):
-            recent.add(window, offset, published_ms)
+        if history := self.monitors.get(window.monitor):
+            history.add(window, offset, published_ms)
 
     def add_alert(self, value: bytes) -> None:
         try:
             alert = Alert.model_validate_json(value)
         except ValidationError:
             return
-        if alert.deployment == self.deployment and (recent := self.monitors.get(alert.monitor)):
-            recent.incidents.add(alert)
+        if alert.deployment == self.deployment and (history := self.monitors.get(alert.monitor)):
+            history.incidents.add(alert)

@@ -17,7 +17,7 @@ CURVE_POINTS = 400
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve:
+class PrecisionRecall:
     """Precision against recall at every cut, in any order, and the chosen point."""
 
     recall: NDArray[Any]
@@ -27,11 +27,14 @@ class Curve:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class ReportTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     chosen: int | None = None  # the row to mark
+
+
+Curve, Table = PrecisionRecall, ReportTable  # until the last caller has moved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +44,10 @@ class CalibrationReport:
     threshold: float  # lower scores are flagged
     normal: NDArray[Any]  # the scores of the normal events
     outliers: NDArray[Any] | None = None
-    curve: Curve | None = None
+    curve: PrecisionRecall | None = None
     likelihood: AlignmentScore | None = None
     figures: Mapping[str, str] = field(default_factory=dict)  # the headline figures, by label
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
     notes: Sequence[str] = ()  # how the threshold was chosen and measured
     warnings: Sequence[str] = ()
     config: str = ""  # the lines to paste
@@ -81,7 +84,7 @@ class CalibrationReport:
         )
 
 
-def _precision_recall(curve: Curve) -> Chart:
+def _precision_recall(curve: PrecisionRecall) -> Chart:
     order = np.lexsort((-curve.precision, curve.recall))
     rows = order[np.unique(np.linspace(0, len(order) - 1, CURVE_POINTS).astype(int))]
     chosen = curve.chosen_recall, curve.chosen_precision

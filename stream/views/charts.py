@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from stream.views.incidents import Incident
-from stream.views.segments import EMPTY, tally
-from stream.views.timeline import Histogram, Point
-from stream.views.words import duration
+from monitors.words import duration
+from stream.views.incidents import IncidentRecord
+from stream.views.segments import EMPTY, figures_of
+from stream.views.timeline import ChartPoint, Histogram
 
 Values = Sequence[float | None]
 Unit = Literal["time", "number", "count", "percent"]
@@ -48,10 +48,10 @@ def rounded(values: Iterable[float | None]) -> list[float | None]:
 class OverTime:
     """The charts of a run of points, with incidents shaded. Lines break where no window was published."""
 
-    def __init__(self, points: Sequence[Point], incidents: Iterable[Incident]) -> None:
+    def __init__(self, points: Sequence[ChartPoint], incidents: Iterable[IncidentRecord]) -> None:
         self._last = points[-1]
         self._x: list[float] = []
-        self._points: list[Point | None] = []
+        self._points: list[ChartPoint | None] = []
         for point, following in zip(points, [*points[1:], None], strict=True):
             self._x.append(point.start)
             self._points.append(point)
@@ -89,19 +89,19 @@ class OverTime:
         return self._chart(title, "count", *series)
 
     def segment(self, column: int) -> list[Chart]:
-        tallies = [tally(p.segments if p else EMPTY, column) for p in self._points]
+        figures = [figures_of(p.segments if p else EMPTY, column) for p in self._points]
         return [
             self._chart(
                 "Flag rate",
                 "percent",
-                Series("this segment", "line", "data", rounded(t.flag_rate for t in tallies)),
+                Series("this segment", "line", "data", rounded(t.flag_rate for t in figures)),
                 Series("whole monitor", "dashed", "muted", self._rates("flag_rate")),
             ),
             self._chart(
                 "Scores",
                 "number",
-                Series("mean", "line", "data", rounded(t.mean_score for t in tallies)),
-                Series("threshold", "dashed", "ink", rounded(t.threshold for t in tallies)),
+                Series("mean", "line", "data", rounded(t.mean_score for t in figures)),
+                Series("threshold", "dashed", "ink", rounded(t.threshold for t in figures)),
             ),
         ]
 

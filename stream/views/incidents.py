@@ -1,18 +1,17 @@
 """Alerts, gathered into incidents."""
 
-import re
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from monitors.alert import Alert
-from stream.views.segments import segment_name
+from monitors.words import pairs
 
 FOR_EVER = 2**62
 
 
 @dataclass
-class Incident:
+class IncidentRecord:
     alerts: list[Alert]
     positions: list[tuple[int, int]] = field(default_factory=list)  # as in a `Verdict`; known in a replay
 
@@ -20,12 +19,6 @@ class Incident:
     def cause(self) -> Alert:
         """The latest alert that explains the trouble, which a `resolved` one does not."""
         return next((alert for alert in reversed(self.alerts) if alert.state != "resolved"), self.alerts[0])
-
-    @property
-    def explanation(self) -> str:
-        """The cause's summary, less the monitor and segment that open it, which a page shows apart."""
-        opening = rf"^{re.escape(self.cause.monitor)}(?: \(.*?\))?: (.)"
-        return re.sub(opening, lambda match: match[1].upper(), self.cause.summary)
 
     @property
     def resolution(self) -> Alert | None:
@@ -37,7 +30,7 @@ class Incident:
 
     @property
     def segment(self) -> str:
-        return segment_name(self.cause.segment, self.cause.version)
+        return pairs(self.cause.segment, self.cause.version)
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -58,14 +51,14 @@ class Incidents:
     """One monitor's open incidents, however old, and its latest resolved ones."""
 
     def __init__(self, *, keep_resolved: int) -> None:
-        self.by_id: dict[str, Incident] = {}
+        self.by_id: dict[str, IncidentRecord] = {}
         self.total = 0
         self._keep_resolved = keep_resolved
         self._resolved: deque[str] = deque()
 
     def add(self, alert: Alert, position: tuple[int, int] | None = None) -> None:
         if alert.incident not in self.by_id:
-            self.by_id[alert.incident] = Incident([])
+            self.by_id[alert.incident] = IncidentRecord([])
             self.total += 1
         incident = self.by_id[alert.incident]
         if incident.resolution or any(alert.id == seen.id for seen in incident.alerts):
@@ -77,11 +70,11 @@ class Incidents:
         if len(self._resolved) > self._keep_resolved:
             del self.by_id[self._resolved.popleft()]
 
-    def open(self) -> list[Incident]:
+    def open(self) -> list[IncidentRecord]:
         """Critical first, then the newest."""
         newest = [incident for incident in reversed(self.by_id.values()) if not incident.resolution]
         return sorted(newest, key=lambda incident: incident.cause.severity != "critical")
 
-    def ranked(self) -> list[Incident]:
+    def ranked(self) -> list[IncidentRecord]:
         """The open ones, then the resolved ones from the newest."""
         return self.open() + [self.by_id[name] for name in reversed(self._resolved)]

@@ -23,8 +23,8 @@ HELP = {
     "untimed_total": "Events whose time was missing or too far ahead.",
     "scorer_lag": "Offsets of a source partition that are not scored yet.",
     "judge": "1 on the worker that judges the topic.",
-    "judge_lag": "Records of a lane that are scored and not judged yet.",
-    "judge_waiting": "1 for the lane that holds back the judge.",
+    "judge_lag": "Records of a source partition that are scored and not judged yet.",
+    "judge_waiting": "1 for the partition that holds back the judge.",
     "checkpoint_age_seconds": "Time since the judge's last commit.",
     "events_total": "Events that have reached the judge.",
     "flags_total": "Events on the outlier side of the threshold.",
@@ -37,7 +37,7 @@ HELP = {
     "open_incidents": "Incidents that have fired and are not resolved.",
 }
 
-Sample = tuple[str, dict[str, str], float | None]  # name, labels, and the value where it is known
+MetricSample = tuple[str, dict[str, str], float | None]  # name, labels, and the value where it is known
 
 
 class HealthCollector(Collector):
@@ -56,7 +56,7 @@ class HealthCollector(Collector):
                 )
         return list(families.values())
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[MetricSample]:
         yield "healthy", {}, not self._health.problems
         for source in self._config.sources:
             for name, labels, value in _of_source(source, self._health.sources[source.topic]):
@@ -68,7 +68,7 @@ def _family(name: str) -> Metric:
     return Metric(f"driftwire_{name.removesuffix('_total')}", HELP[name], kind)
 
 
-def _of_source(source: Source, health: SourceHealth) -> Iterator[Sample]:
+def _of_source(source: Source, health: SourceHealth) -> Iterator[MetricSample]:
     judging = health.judging
     yield "messages_total", {}, health.scored
     yield "dead_letters_total", {}, health.dead_letters
@@ -83,15 +83,15 @@ def _of_source(source: Source, health: SourceHealth) -> Iterator[Sample]:
                 yield name, {"monitor": monitor.name, **labels}, value
 
 
-def _of_judge(judging: Judging) -> Iterator[Sample]:
+def _of_judge(judging: Judging) -> Iterator[MetricSample]:
     if judging.checkpoint_s is not None:
         yield "checkpoint_age_seconds", {}, time.time() - judging.checkpoint_s
-    for lane, lag in dict(judging.lag).items():
-        yield "judge_lag", {"partition": str(lane)}, lag
-        yield "judge_waiting", {"partition": str(lane)}, lane == judging.waits_for
+    for partition, lag in dict(judging.lag).items():
+        yield "judge_lag", {"partition": str(partition)}, lag
+        yield "judge_waiting", {"partition": str(partition)}, partition == judging.waits_for
 
 
-def _of_monitor(monitor: str, judging: Judging) -> Iterator[Sample]:
+def _of_monitor(monitor: str, judging: Judging) -> Iterator[MetricSample]:
     yield "events_total", {}, judging.events[monitor]
     yield "flags_total", {}, judging.flags[monitor]
     yield "late_events_total", {}, judging.late[monitor]

@@ -10,8 +10,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from monitors.words import counted, duration
 from stream.views import words
-from stream.views.incidents import Incident
+from stream.views.incidents import IncidentRecord
 
 HERE = Path(__file__).parent
 STYLES = ("vendor/uplot-1.6.32.min.css", "style.css")
@@ -52,7 +53,7 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value, enc_hook=float).decode()  # the hook is for NumPy's numbers
 
 
-def _download(incident: Incident) -> str:
+def _download(incident: IncidentRecord) -> str:
     """The incident's alerts as a JSON array in a link, which works in a saved page too."""
     alerts = ",\n".join(alert.model_dump_json() for alert in incident.alerts)
     return f"data:application/json;base64,{base64.b64encode(f'[{alerts}]'.encode()).decode()}"
@@ -67,7 +68,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for word in words.percent, words.number, words.counted, words.duration, words.moment, words.place:
+    for word in words.percent, words.number, counted, duration, words.moment, words.place:
         templates.filters[word.__name__] = word
     templates.filters |= {"download": _download, "json": _json}
     return templates

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from stream.config.monitor import MonitorConfig
 from stream.views.charts import Chart, OverTime, against_reference
-from stream.views.incidents import Incident, Incidents
-from stream.views.segments import Tally, tally
-from stream.views.timeline import Point, merged, thinned
+from stream.views.incidents import IncidentRecord, Incidents
+from stream.views.segments import SegmentFigures, figures_of
+from stream.views.timeline import ChartPoint, merged, thinned
 
 POINTS = 800  # in a monitor's charts
 SMALL_POINTS = 100  # in a segment's or an incident's
@@ -20,23 +20,23 @@ SCORE_KINDS = ("drift", "stuck", "flag_rate", "release")  # the incidents that s
 class SegmentRow:
     name: str
     column: int
-    tally: Tally
-    incidents: list[Incident]
+    figures: SegmentFigures
+    incidents: list[IncidentRecord]
 
     @property
-    def firing(self) -> Incident | None:
+    def firing(self) -> IncidentRecord | None:
         return next((incident for incident in self.incidents if not incident.resolution), None)
 
 
 @dataclass
 class Panel:
     config: MonitorConfig
-    points: Sequence[Point]
+    points: Sequence[ChartPoint]
     segment_names: Sequence[str]  # by column
     incidents: Incidents
 
     @cached_property
-    def total(self) -> Point:
+    def total(self) -> ChartPoint:
         return merged(self.points)
 
     @cached_property
@@ -51,11 +51,11 @@ class Panel:
             for column in self._columns[incident.segment]:
                 incidents[column].append(incident)
         rows = [
-            SegmentRow(name, column, tally(self.total.segments, column), incidents[column])
+            SegmentRow(name, column, figures_of(self.total.segments, column), incidents[column])
             for column, name in enumerate(self.segment_names)
             if name
         ]
-        return sorted(rows, key=lambda row: (not row.firing, not row.incidents, -row.tally.least_flag_rate))
+        return sorted(rows, key=lambda row: (not row.firing, not row.incidents, -row.figures.least_flag_rate))
 
     def matching(self, text: str) -> list[SegmentRow]:
         return [row for row in self.segments if text.strip().casefold() in row.name.casefold()]
@@ -74,7 +74,7 @@ class Panel:
             threshold=point.mean("threshold"),
         )
 
-    def close_up(self, incident: Incident) -> list[Chart]:
+    def close_up(self, incident: IncidentRecord) -> list[Chart]:
         """The time around an incident, and its scores against the reference."""
         if not incident.span or not self.points:
             return []
@@ -108,10 +108,10 @@ class Panel:
         return columns
 
     @cached_property
-    def _drawable(self) -> list[Point]:
+    def _drawable(self) -> list[ChartPoint]:
         """Windows from before the first event with a time have no place on a time axis."""
         return [point for point in self.points if point.timed == self.points[-1].timed]
 
     @cached_property
-    def _coarse(self) -> list[Point]:
+    def _coarse(self) -> list[ChartPoint]:
         return thinned(self._drawable, SMALL_POINTS)

@@ -9,13 +9,14 @@ import numpy as np
 from monitors.alert import Alert
 from monitors.events import Events
 from monitors.window import Window
+from monitors.words import place
 from stream.config.monitor import MonitorConfig
 from stream.views.charts import Chart
-from stream.views.incidents import Incident, Incidents
+from stream.views.incidents import IncidentRecord, Incidents
 from stream.views.pages import render
 from stream.views.panel import POINTS, Panel
-from stream.views.segments import SegmentIndex, segment_name_of
-from stream.views.timeline import Point, point_of, thinned
+from stream.views.segments import SegmentIndex
+from stream.views.timeline import ChartPoint, point_of, thinned
 
 RECENT = 200  # the newest windows stay whole, so that a short incident's close-up is sharp
 KEEP_RESOLVED = 500
@@ -33,7 +34,7 @@ class WorstEvent:
     segment: str
 
 
-class MonitorHistory:
+class ReplayHistory:
     """One monitor's replay. Older windows merge as newer ones come, so its size has a limit."""
 
     def __init__(self, config: MonitorConfig) -> None:
@@ -43,7 +44,7 @@ class MonitorHistory:
         self.worst: list[WorstEvent] = []
         self.incidents = Incidents(keep_resolved=KEEP_RESOLVED)
         self._index = SegmentIndex()
-        self._points: list[Point] = []
+        self._points: list[ChartPoint] = []
         self._close_ups: dict[str, list[Chart]] = {}
 
     def add_window(self, window: Window) -> None:
@@ -69,7 +70,7 @@ class MonitorHistory:
     def panel(self) -> Panel:
         return Panel(self.config, self._points, self._index.names, self.incidents)
 
-    def close_up(self, incident: Incident) -> list[Chart]:
+    def close_up(self, incident: IncidentRecord) -> list[Chart]:
         return self._close_ups.get(incident.cause.incident) or self.panel().close_up(incident)
 
     def _compact(self) -> None:
@@ -93,7 +94,7 @@ def _worst_event(events: Events, row: int) -> WorstEvent:
         offset=int(events.offset[row]),
         id="" if events.id is None else events.id[row].decode(errors="replace"),
         predicted=predicted,
-        segment=segment_name_of(segment, version),
+        segment=place(segment, version),
     )
 
 
@@ -103,7 +104,7 @@ class ReplayReport:
     def __init__(self, monitors: Sequence[MonitorConfig], *, source: str, unit: str | None = None) -> None:
         """`unit` is what the offsets of a file count."""
         self._source, self._unit = source, unit
-        self._histories = {monitor.name: MonitorHistory(monitor) for monitor in monitors}
+        self._histories = {monitor.name: ReplayHistory(monitor) for monitor in monitors}
 
     def add(
         self,

@@ -1,34 +1,20 @@
 """Segments over time. A table has one column a segment, and its rows hold sums."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.events import segment_values
 from monitors.window import Segments
+from monitors.words import place
 
 EVENTS, JUDGED, FLAGS, SCORE, THRESHOLD = ROWS = range(5)
 EMPTY = np.zeros((len(ROWS), 0))
 MAX_SEGMENTS = 4000  # later ones share one column
 OTHERS = ('{"segment": "all others"}', "")
-
-
-def segment_name(segment: Mapping[str, str], version: str | None) -> str:
-    """
-    >>> segment_name({"locale": "de", "app": "ios"}, "v2")
-    'app=ios, locale=de, version v2'
-    """
-    parts = [f"{field}={value}" for field, value in sorted(segment.items())]
-    return ", ".join([*parts, f"version {version}"] if version else parts)
-
-
-def segment_name_of(text: str, version: str) -> str:
-    """The same for a segment as events and windows hold it."""
-    return segment_name(segment_values(text), version)
 
 
 class SegmentIndex(dict[tuple[str, str], int]):
@@ -40,7 +26,7 @@ class SegmentIndex(dict[tuple[str, str], int]):
     def __missing__(self, key: tuple[str, str]) -> int:
         if len(self) >= MAX_SEGMENTS and key != OTHERS:
             return self[OTHERS]
-        self.names.append(segment_name_of(*key))
+        self.names.append(place(*key))
         return self.setdefault(key, len(self))
 
     def table(self, segments: Segments | None) -> NDArray[Any]:
@@ -64,7 +50,7 @@ def add_tables(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class SegmentFigures:
     """One segment's figures."""
 
     events: int
@@ -80,10 +66,10 @@ class Tally:
         return (self.flags - 2 * math.sqrt(self.flags)) / self.judged if self.judged else -1
 
 
-def tally(table: NDArray[Any], column: int) -> Tally:
+def figures_of(table: NDArray[Any], column: int) -> SegmentFigures:
     sums = table[:, column].tolist() if column < table.shape[1] else [0] * len(ROWS)
     events, judged = sums[EVENTS], sums[JUDGED]
-    return Tally(
+    return SegmentFigures(
         events=round(events),
         judged=judged,
         flags=sums[FLAGS],

@@ -1,14 +1,18 @@
 """A monitor's present state. It is `normal` only on fresh evidence."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel
 
 from monitors.alert import Alert
-from stream.views.board import Latest, Recent
+from monitors.words import duration
+from stream.basics import clock
+from stream.config.deployment import Config
+from stream.views.board import Board, LatestWindow, LiveHistory
+from stream.views.board_reader import open_feed
 from stream.views.timeline import merged
-from stream.views.words import duration
 
 State = Literal["firing", "unknown", "no_data", "stale", "behind", "warming_up", "normal"]
 STALE_MS = 120_000  # a judge with events publishes every few seconds
@@ -41,19 +45,28 @@ class MonitorStatus(BaseModel):
         return {"normal": "normal", "warming_up": "data"}.get(self.state, "muted")
 
 
-def status_of(recent: Recent, *, now_ms: int, current: bool = True) -> MonitorStatus:
+def read_statuses(config: Config) -> list[MonitorStatus]:
+    board = Board(config, keep=WINDOWS)
+    with open_feed(config, board, nullcontext()) as reader:
+        reader.read_new()
+        while reader.read_older():
+            pass
+    return [status_of(history, now_ms=clock.now_ms()) for history in board.monitors.values()]
+
+
+def status_of(history: LiveHistory, *, now_ms: int, current: bool = True) -> MonitorStatus:
     """`current` says whether the topics have been read to their ends just now."""
-    state, note = _state(recent.latest, now_ms) if current else ("unknown", "")
-    incidents = [incident.cause for incident in recent.incidents.open()]
+    state, note = _state(history.latest, now_ms) if current else ("unknown", "")
+    incidents = [incident.cause for incident in history.incidents.open()]
     status = MonitorStatus(
-        monitor=recent.config.name,
-        topic=recent.config.topic,
+        monitor=history.config.name,
+        topic=history.config.topic,
         state="firing" if incidents else state,
         note=note,
         open_incidents=incidents,
     )
-    if latest := recent.latest:
-        point = merged(recent.last(WINDOWS))
+    if latest := history.latest:
+        point = merged(history.last(WINDOWS))
         status.updated = datetime.fromtimestamp(latest.published_ms / 1000, UTC)
         status.warm_up, status.events_seen = latest.window.warm_up, latest.window.events_seen
         status.flag_rate, status.expected_flag_rate = point.mean("flag_rate"), point.mean("expected")
@@ -61,7 +74,7 @@ def status_of(recent: Recent, *, now_ms: int, current: bool = True) -> MonitorSt
     return status
 
 
-def _state(latest: Latest | None, now_ms: int) -> tuple[State, str]:
+def _state(latest: LatestWindow | None, now_ms: int) -> tuple[State, str]:
     if latest is None:
         return "no_data", "No recent window: the topic is quiet, or no worker is judging it."
     if (age := now_ms - latest.published_ms) > STALE_MS:

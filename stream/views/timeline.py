@@ -25,7 +25,7 @@ class Histogram:
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class ChartPoint:
     """One window, or several. Positions are in UTC ms where `timed`, and otherwise in events."""
 
     timed: bool
@@ -47,7 +47,7 @@ class Point:
         return float(self.sums[at] / self.weights[at]) if self.weights[at] else None
 
 
-def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> Point:
+def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoint:
     """An event is in `steps` sliding windows, so each stands for its last step and its share of events."""
     if window.start_ms is None or window.end_ms is None:
         start, end, steps = window.events_seen - window.count - window.invalid, window.events_seen, 1
@@ -56,7 +56,7 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> Point:
     rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
     means = np.array([*rates, window.threshold, *(window.quantiles or [np.nan] * len(QUANTILES))], np.float64)
     weights = np.array([window.judged] * 5 + [window.count] * len(QUANTILES)) * np.isfinite(means)
-    return Point(
+    return ChartPoint(
         timed=window.start_ms is not None,
         start=start,
         end=end,
@@ -70,12 +70,12 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> Point:
     )
 
 
-def merged(points: Sequence[Point], *, step: int = 0) -> Point:
+def merged(points: Sequence[ChartPoint], *, step: int = 0) -> ChartPoint:
     """Neighbouring points as one. Its histogram has the last one's bins, which a rebaseline moves."""
     last = points[-1]
     bins = last.histogram
     same_bins = [point.histogram.counts for point in points if point.histogram.edges == bins.edges]
-    return Point(
+    return ChartPoint(
         timed=last.timed,
         start=points[0].start,
         end=last.end,
@@ -89,7 +89,7 @@ def merged(points: Sequence[Point], *, step: int = 0) -> Point:
     )
 
 
-def thinned(points: Sequence[Point], limit: int) -> list[Point]:
+def thinned(points: Sequence[ChartPoint], limit: int) -> list[ChartPoint]:
     """At most `limit` points of one step, the finest that fits."""
     widest = max((point.step for point in points), default=0)
     size = max((point.size for point in points), default=0)

@@ -22,7 +22,7 @@ UNWATCHED_S = 60
 
 
 @dataclass
-class Reading:
+class BoardState:
     board: Board
     read_s: float = -CURRENT_S  # when the topics' ends were last reached, on the monotonic clock
     complete: bool = False  # whether older windows have been read too
@@ -38,52 +38,52 @@ class Watcher:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._lock = threading.Lock()
-        self._reading: Reading | None = None
+        self._state: BoardState | None = None
         self._looked_s = 0.0
         self._closed = threading.Event()
 
     @contextmanager
-    def look(self) -> Iterator[Reading]:
+    def look(self) -> Iterator[BoardState]:
         """The board, which holds still meanwhile."""
         with self._lock:
             self._looked_s = time.monotonic()
-            if self._reading is None:
-                self._reading = Reading(Board(self._config, keep=KEEP_WINDOWS))
-                threading.Thread(target=self._run, args=[self._reading], name="page", daemon=True).start()
-            reading = self._reading
-        reading.settled.wait(FIRST_READ_S)
+            if self._state is None:
+                self._state = BoardState(Board(self._config, keep=KEEP_WINDOWS))
+                threading.Thread(target=self._run, args=[self._state], name="page", daemon=True).start()
+            state = self._state
+        state.settled.wait(FIRST_READ_S)
         with self._lock:
-            yield reading
+            yield state
 
     def close(self) -> None:
         self._closed.set()
 
-    def _run(self, reading: Reading) -> None:
-        while self._wanted(reading):
+    def _run(self, state: BoardState) -> None:
+        while self._wanted(state):
             try:
-                self._follow(reading)
+                self._follow(state)
             except Failure as failure:
-                reading.problem = str(failure)
+                state.problem = str(failure)
             except Exception:
                 log.exception("the live page could not read its topics")
-                reading.problem = "an internal error, whose cause is in the log"
-            reading.settled.set()
+                state.problem = "an internal error, whose cause is in the log"
+            state.settled.set()
             self._closed.wait(2 * REFRESH_S)
 
-    def _follow(self, reading: Reading) -> None:
+    def _follow(self, state: BoardState) -> None:
         # Until this board has caught up, the page keeps the one from before the error.
         board = Board(self._config, keep=KEEP_WINDOWS)
-        with open_feed(self._config, board, self._lock) as feed:
-            while self._wanted(reading):
-                feed.read_new()
-                reading.complete = not feed.read_older()
-                reading.board, reading.read_s, reading.problem = board, time.monotonic(), ""
-                if reading.complete:
-                    reading.settled.set()
+        with open_feed(self._config, board, self._lock) as reader:
+            while self._wanted(state):
+                reader.read_new()
+                state.complete = not reader.read_older()
+                state.board, state.read_s, state.problem = board, time.monotonic(), ""
+                if state.complete:
+                    state.settled.set()
                     self._closed.wait(REFRESH_S)
 
-    def _wanted(self, reading: Reading) -> bool:
+    def _wanted(self, state: BoardState) -> bool:
         with self._lock:
-            if self._reading is reading and time.monotonic() - self._looked_s > UNWATCHED_S:
-                self._reading = None
-            return self._reading is reading and not self._closed.is_set()
+            if self._state is state and time.monotonic() - self._looked_s > UNWATCHED_S:
+                self._state = None
+            return self._state is state and not self._closed.is_set()

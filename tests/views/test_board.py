@@ -76,7 +76,7 @@ def test_segments_rank_by_incident_and_then_by_flag_rate():
         window(2, segments=segments({"is": 1}, count=2)),
     ]
     rows = recent(windows, [alert(1, segment={"locale": "de"})]).panel(10).segments
-    assert [(row.name, row.tally.events, row.tally.flag_rate) for row in rows] == [
+    assert [(row.name, row.figures.events, row.figures.flag_rate) for row in rows] == [
         ("locale=de", 200, 0.07),
         ("locale=fr", 100, 0.3),
         ("locale=en", 200, 0.05),

@@ -10,7 +10,7 @@ from sklearn.metrics import precision_recall_curve
 from monitors.alert import Example, Excess
 from monitors.events import NO_TIME, Categorical, Events
 from monitors.scoring.settings import AlignmentScore
-from stream.views.calibration_report import CalibrationReport, Curve, Table
+from stream.views.calibration_report import CalibrationReport, PrecisionRecall, ReportTable
 from stream.views.replay_report import ReplayReport
 from tests.views.samples import HOSTILE, MINUTE, START, alert, config, segments, window
 
@@ -51,7 +51,7 @@ def test_a_replay_shows_its_incident_from_onset_to_resolution(page, show):
         ).html()
     )
     expect(page.locator("canvas")).to_have_count(6)
-    expect(page.locator(".incident")).to_contain_text("2026-01-01 00:20:00, lasted 10 min")
+    expect(page.locator(".incident")).to_contain_text("2026-01-01 00:20:00, lasted 10m")
     assert chart_in(page, "Flag rate")["shades"] == [[START + 20 * MINUTE, START + 30 * MINUTE, "warning"]]
     reference, incident = chart_in(page.locator(".incident"), "Score distribution")["series"]
     assert (reference["values"][0], incident["values"][0]) == (0.05, 0.4)
@@ -152,9 +152,9 @@ def test_a_calibration_shows_its_three_charts_and_fits_a_phone(page, show):
         threshold=0.05,
         normal=normal,
         outliers=outliers,
-        curve=Curve(recall=recall, precision=precision, chosen_recall=0.8, chosen_precision=0.9),
+        curve=PrecisionRecall(recall=recall, precision=precision, chosen_recall=0.8, chosen_precision=0.9),
         likelihood=AlignmentScore(kind="alignment_likelihood", tau=0.05),
-        tables=[Table(title="Scores", header=["score"] * 9, rows=[[HOSTILE] * 9], chosen=0)],
+        tables=[ReportTable(title="Scores", header=["score"] * 9, rows=[[HOSTILE] * 9], chosen=0)],
     )
     page.set_viewport_size({"width": 360, "height": 700})
     show(report.html())

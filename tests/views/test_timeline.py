@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from stream.views.charts import OverTime
-from stream.views.segments import MAX_SEGMENTS, SegmentIndex, tally
+from stream.views.segments import MAX_SEGMENTS, SegmentIndex, figures_of
 from stream.views.timeline import merged, point_of, thinned
 from tests.views.samples import MINUTE, START, segments, window
 
@@ -45,14 +45,14 @@ def test_the_last_few_events_of_a_warm_up_are_not_drawn_as_a_rate():
 
 def test_a_segments_flag_rate_leaves_out_its_warm_up():
     warming = msgspec.structs.replace(segments({"de": 0, "fr": 7}), judged=[0, 50], threshold=[None, 2.0])
-    de, fr = (tally(SegmentIndex().table(warming), column) for column in (0, 1))
+    de, fr = (figures_of(SegmentIndex().table(warming), column) for column in (0, 1))
     assert (de.events, de.flag_rate, de.threshold, fr.flag_rate, fr.threshold) == (100, None, None, 0.14, 2.0)
 
 
 def test_segments_past_the_limit_share_a_column():
     index = SegmentIndex()
     table = index.table(segments({str(n): 1 for n in range(MAX_SEGMENTS + 30)}))
-    assert (len(index.names), tally(table, MAX_SEGMENTS).flags) == (MAX_SEGMENTS + 1, 30)
+    assert (len(index.names), figures_of(table, MAX_SEGMENTS).flags) == (MAX_SEGMENTS + 1, 30)
 
 
 def test_sliding_windows_count_no_event_twice():
