@@ -9,3 +9,7 @@ class BadUsage(Failure):
     """A wrong argument or config."""
 
     exit_code = 2
+
+
+class Unavailable(Failure):
+    """Trouble that may pass, so that a running worker waits and tries again."""
