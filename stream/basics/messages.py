@@ -12,7 +12,7 @@ from stream.basics.headers import Headers
 
 @dataclass(frozen=True, slots=True)
 class Messages:
-    """All of a lane's messages in the offset range [first, next). Offsets are sparse; there may be none."""
+    """All of a partition's messages, if any, in the offset range [first, next). Offsets are sparse."""
 
     partition: int
     first: int
@@ -28,4 +28,4 @@ class MessageGroup(NamedTuple):
     """Several partitions' messages, to be worked on together, since each batch has a fixed cost."""
 
     partitions: list[Messages]
-    whole: Messages  # the same, end to end, under the first lane's partition and range
+    whole: Messages  # the same, end to end, under the first one's partition and range

@@ -33,7 +33,7 @@ def text_of(value: Any) -> str:
         return "?"
 
 
-def labels_of(values: list[Any]) -> Categorical:
+def texts_of(values: list[Any]) -> Categorical:
     """`text_of` each, called only for the distinct ones."""
     code: dict[Any, int] = defaultdict(count().__next__)
     try:

@@ -12,7 +12,6 @@ from typing import Any
 
 import fastavro
 import numpy as np
-from kafka.record.util import encode_varint
 
 from stream.basics.faults import Unreadable
 from stream.decoding.registry import Schema
@@ -70,10 +69,10 @@ def _with_fixed(schema: Any, value: Any) -> Any:
                 "fields": [{"name": f["name"], "type": t} for f, t in zip(fields, types, strict=True)]
             }
     if kind == "array" and isinstance(value, list) and len(value) >= LONG and str(schema["items"]) in _DTYPES:
-        dtype, opening = _DTYPES[schema["items"]], list[int]()
-        encode_varint(len(value), opening.append)
-        size = len(opening) + len(value) * np.dtype(dtype).itemsize + 1
-        facts = {"logicalType": "driftwire", "dtype": dtype, "opening": bytes(opening).hex()}
+        dtype, opening = _DTYPES[schema["items"]], io.BytesIO()
+        fastavro.schemaless_writer(opening, "long", len(value))
+        size = opening.tell() + len(value) * np.dtype(dtype).itemsize + 1
+        facts = {"logicalType": "driftwire", "dtype": dtype, "opening": opening.getvalue().hex()}
         return {"type": "fixed", "name": f"driftwire{next(_names)}", "size": size, **facts}
     return schema
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.basics.faults import Fault, Faults, Unreadable
-from stream.basics.paths import Path, follow_each, spell
+from stream.basics.paths import Path, spell
 from stream.basics.spans import STACK_BYTES, Positions, Spans, grouped
 from stream.decoding.alike import joint_tensor, size_of
+from stream.decoding.following import follow_each
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
 
 # It adds what it can of the messages at some positions, and returns the positions that it left.
@@ -43,16 +44,17 @@ class Stack:
 
 
 class Decoded:
-    """For each array path, every decoded message is either in a stack or among the misfits."""
+    """For each array path, every decoded message is either in a stack or in `path_faults`."""
 
     def __init__(self, size: int, wanted: Wanted) -> None:
         self.faults: Faults = {}  # messages that could not be decoded at all
         self.fields: dict[Path, list[Any]] = {path: [None] * size for path in wanted.fields}
         self.stacks: dict[Path, list[Stack]] = {path: [] for path in wanted.arrays}
-        self.misfits: dict[Path, Faults] = {path: {} for path in wanted.arrays}
+        self.path_faults: dict[Path, Faults] = {path: {} for path in wanted.arrays}
+        self.misfits = self.path_faults
 
     def add_documents(self, positions: Positions, documents: list[Any]) -> None:
-        """The careful path: follow every path through messages that were decoded whole."""
+        """The reference decoder: follow every path through messages that were decoded whole."""
         for path in self.fields:
             self.add_field(path, positions, follow_each(documents, path))
         for path in self.stacks:
@@ -80,7 +82,7 @@ class Decoded:
         )
 
     def add_missing(self, path: Path, positions: Positions) -> None:
-        self.misfits[path] |= dict.fromkeys(positions.tolist(), _missing(path))
+        self.path_faults[path] |= dict.fromkeys(positions.tolist(), _missing(path))
 
     def add_packed(
         self, path: Path, positions: Positions, packed: Spans, dtype: str, shape: tuple[int, ...] = (-1,)
@@ -95,18 +97,18 @@ class Decoded:
         return bool(tensor)
 
     def _shaped(self, path: Path, values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Tensor]]:
-        name, misfits = spell(path)[:200], self.misfits[path]
+        name, path_faults = spell(path)[:200], self.path_faults[path]
         missing = _missing(path)
         for position, value in values:
             if value is None:
-                misfits[position] = missing
+                path_faults[position] = missing
                 continue
             try:
                 yield position, tensor_of(value)
             except Unreadable as error:
-                misfits[position] = Fault(error.fault.reason, f"{name}: {error.fault.detail}")
+                path_faults[position] = Fault(error.fault.reason, f"{name}: {error.fault.detail}")
             except (ValueError, RecursionError):  # a structure odd enough to trip Python or NumPy
-                misfits[position] = Fault("bad_shape", f"{name} has no shape that can be scored")
+                path_faults[position] = Fault("bad_shape", f"{name} has no shape that can be scored")
 
 
 def _missing(path: Path) -> Fault:

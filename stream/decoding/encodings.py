@@ -25,21 +25,20 @@ if TYPE_CHECKING:
 
 ReadOne = Callable[[bytes, bytes | None], Any]  # given a value, and the header that names its schema
 SCHEMA_HEADER = "__value_schema_id"
-CAREFUL_BYTES = 2**19  # of messages, whose Python values are held at once
+REFERENCE_BYTES = 2**19  # of messages, whose Python values are held at once
 _TOO_LARGE = Fault("too_large", f"the message is larger than {MAX_MESSAGE_BYTES // 2**20} MiB")
 
 
 class Decoder:
     def __init__(self, format: Format, wanted: Wanted, registry: RegistryConfig | None) -> None:
         framed = _framed(registry) if format == "schema_registry" else None
-        self._wanted, self._is_framed = wanted, bool(framed)
+        self._is_framed = bool(framed)
         self._read_one = framed.read if framed else document_reader(format, registry)
         self._fast: Callable[..., Positions] | None = (
             framed.fast_path(wanted) if framed else _fast_path(format, wanted)
         )
 
-    def __call__(self, given: Sequence[bytes | None], headers: Sequence[Headers]) -> Decoded:
-        decoded, values = Decoded(len(given), self._wanted), Spans.of(given)
+    def __call__(self, values: Spans, headers: Sequence[Headers], decoded: Decoded) -> None:
         too_large = values.sizes > MAX_MESSAGE_BYTES
         decoded.faults = dict.fromkeys(np.flatnonzero(too_large).tolist(), _TOO_LARGE)
         left = np.flatnonzero((values.sizes >= 0) & ~too_large)
@@ -47,20 +46,19 @@ class Decoder:
         if self._fast and len(left):
             fast = self._fast if schemas is None else partial(self._fast, names=schemas)
             left = fast(values, left, decoded)
-        for some in values[left].pieces(CAREFUL_BYTES):
+        for some in values[left].pieces(REFERENCE_BYTES):
             self._read(values, schemas, left[some], decoded)
-        return decoded
 
     def _read(self, values: Spans, schemas: Spans | None, positions: Positions, decoded: Decoded) -> None:
-        documents, sound, read = [], [], self._read_one
+        documents, valid, read = [], [], self._read_one
         named = repeat(None) if schemas is None else schemas[positions]
         for at, value, schema in zip(positions.tolist(), values[positions], named, strict=False):
             try:
                 documents.append(read(value, schema))
-                sound.append(at)
+                valid.append(at)
             except Unreadable as error:
                 decoded.faults[at] = error.fault
-        decoded.add_documents(np.array(sound, np.int64), documents)
+        decoded.add_documents(np.array(valid, np.int64), documents)
 
 
 def _fast_path(format: Format, wanted: Wanted) -> FastPath | None:

@@ -27,9 +27,7 @@ _MAX_REFUSALS = 10_000
 _OPENINGS = 4  # that are tried in one batch
 
 
-class _Reader(NamedTuple):
-    """Of one schema."""
-
+class _SchemaReader(NamedTuple):
     read: Callable[[bytes], Any]
     fast_path: Callable[[Wanted], FastPath | None] = lambda _: None
     start: Callable[[bytes], int | None] = lambda _: 0  # where in a body the fast path reads, if it can
@@ -38,7 +36,7 @@ class _Reader(NamedTuple):
 class FramedReader:
     def __init__(self, config: RegistryConfig) -> None:
         self._registry = Registry(config)
-        self._readers: dict[bytes, _Reader] = {}  # by a schema's prefix; schemas never change
+        self._readers: dict[bytes, _SchemaReader] = {}  # by a schema's prefix; schemas never change
         self._refusals: dict[bytes, tuple[float, Fault]] = {}
 
     def read(self, value: bytes, named: bytes | None) -> Any:
@@ -76,10 +74,10 @@ class FramedReader:
             left.append(some)
         return np.sort(np.concatenate([*left, positions]))
 
-    def _reader(self, prefix: bytes) -> _Reader:
+    def _reader(self, prefix: bytes) -> _SchemaReader:
         return self._readers.get(prefix) or self._fetch(prefix)
 
-    def _fetch(self, prefix: bytes) -> _Reader:
+    def _fetch(self, prefix: bytes) -> _SchemaReader:
         until, fault = self._refusals.get(prefix, (0, None))
         if fault and time.monotonic() < until:
             raise Unreadable(*fault)
@@ -93,10 +91,10 @@ class FramedReader:
             raise
         return self._readers[prefix]
 
-    def _made(self, schema: Schema) -> _Reader:
+    def _made(self, schema: Schema) -> _SchemaReader:
         kind = schema.get("schemaType", "AVRO")
         if kind == "JSON":
-            return _Reader(read_json, JsonReader)
+            return _SchemaReader(read_json, JsonReader)
         try:
             schemas = self._registry.with_references(schema)
             if kind == "PROTOBUF":
@@ -105,11 +103,11 @@ class FramedReader:
                 from stream.decoding.protobuf import ProtobufReader
 
                 read = ProtobufReader(schemas)
-                return _Reader(read, inference_batch.fast_path, read.start_of_response)
+                return _SchemaReader(read, inference_batch.fast_path, read.start_of_response)
             require("fastavro", extra="avro")
             from stream.decoding.avro import AvroReader
 
-            return _Reader(AvroReader(schemas))
+            return _SchemaReader(AvroReader(schemas))
         except (Failure, Unreadable):
             raise
         except Exception as error:  # the libraries have no one error for a bad schema

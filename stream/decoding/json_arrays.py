@@ -1,7 +1,7 @@
 """The text of JSON arrays as numbers, with no Python float for each.
 
 simdjson flattens whatever it is given, so every shape is verified here. An array that is not a regular
-one of plain numbers is left out, for the careful path to read or refuse.
+one of plain numbers is left out, for the reference decoder to read or refuse.
 """
 
 import math
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from stream.basics.spans import STACK_BYTES, Positions, Spans, by_key, grouped, joined
 
-_FENCE = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
+_SEPARATOR = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 
 
@@ -41,8 +41,8 @@ def flattened(text: bytes | memoryview, lengths: list[int] | None = None) -> mem
     except (ValueError, TypeError, RuntimeError):
         if b"-Infinity" not in (text := bytes(text)):
             return b""
-    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _FENCE), lengths))
-    return np.where(numbers == -_FENCE, -np.inf, numbers).tobytes()
+    numbers = np.frombuffer(flattened(text.replace(b"-Infinity", b" -%d " % _SEPARATOR), lengths))
+    return np.where(numbers == -_SEPARATOR, -np.inf, numbers).tobytes()
 
 
 def _numbers(array: Any, lengths: list[int] | None) -> memoryview:
@@ -91,7 +91,7 @@ def number_rows(insides: Spans) -> NDArray[np.float64] | None:
 
 
 def _together(insides: Spans) -> Spans | None:
-    """Each one's packed numbers, by one call: long ones are an array each, and short ones have fences."""
+    """Each one's packed numbers, by one call: long ones are an array each, and short ones have separators."""
     if insides.long:
         texts: list[Any] = insides.views()
         texts[0] = b"[[%b" % texts[0]
@@ -99,11 +99,11 @@ def _together(insides: Spans) -> Spans | None:
         packed = flattened(b"],[".join(texts), lengths := list[int]())
         sizes = 8 * np.array(lengths)
         return Spans(memoryview(packed).cast("B"), sizes.cumsum() - sizes, sizes) if len(packed) else None
-    text = joined(b" ", insides, b",%d," % _FENCE).data
+    text = joined(b" ", insides, b",%d," % _SEPARATOR).data
     text[0], text[-1] = b"[]"
     if not len(packed := flattened(text)):
         return None
-    ends = 8 * np.flatnonzero(np.frombuffer(packed) == _FENCE)
+    ends = 8 * np.flatnonzero(np.frombuffer(packed) == _SEPARATOR)
     starts = np.concatenate([[0], ends[:-1] + 8])
     return Spans(memoryview(packed).cast("B"), starts, ends - starts) if len(ends) == len(insides) else None
 

@@ -1,4 +1,4 @@
-"""One JSON message as Python values: the careful path, and the meaning that the fast one must match."""
+"""One JSON message as Python values: the reference decoder, which the fast path must match."""
 
 import json
 import re

@@ -13,8 +13,8 @@ from stream.basics.faults import Unreadable
 _REFUSALS = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, MemoryError)
 _LONG_BYTES = 1200
 _LONG_ARRAY = re.compile(rb"(?:\xdc(..)|\xdd(\0...))([\xca\xcb])", re.DOTALL)  # its length, and a float's tag
-_MARK = msgspec.msgpack.Ext(0, secrets.token_bytes(16))  # random, so that no message holds it
-_PACKED_MARK = msgspec.msgpack.encode(_MARK)
+_PLACEHOLDER = msgspec.msgpack.Ext(0, secrets.token_bytes(16))  # random, so that no message holds it
+_PACKED_PLACEHOLDER = msgspec.msgpack.encode(_PLACEHOLDER)
 
 
 def read_msgpack(value: bytes) -> Any:
@@ -30,7 +30,7 @@ def read_msgpack(value: bytes) -> Any:
 
 
 def _around_long_array(value: bytes) -> Any:
-    """View the first such array in place, and decode the rest with a mark for it, which proves the cut."""
+    """View the first such array in place, and decode the rest with a placeholder, which proves the cut."""
     if not (match := _LONG_ARRAY.search(value)):
         return None
     count, tag, start = int.from_bytes(match[1] or match[2]), match[3], match.start(3)
@@ -41,9 +41,11 @@ def _around_long_array(value: bytes) -> Any:
     unplaced = [np.ndarray(count, f">f{step - 1}", value, start + 1, (step,)).astype(f"f{step - 1}")]
 
     def place(code: int, data: memoryview) -> Any:
-        return unplaced.pop() if data == _MARK.data else msgspec.msgpack.Ext(code, bytes(data))
+        return unplaced.pop() if data == _PLACEHOLDER.data else msgspec.msgpack.Ext(code, bytes(data))
 
     with suppress(RecursionError, *_REFUSALS):
-        document = msgspec.msgpack.decode(value[: match.start()] + _PACKED_MARK + value[end:], ext_hook=place)
+        document = msgspec.msgpack.decode(
+            value[: match.start()] + _PACKED_PLACEHOLDER + value[end:], ext_hook=place
+        )
         return None if unplaced else document
     return None

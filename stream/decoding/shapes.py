@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.basics.faults import Unreadable, brief
-from stream.basics.paths import embedded_json
+from stream.decoding.following import embedded_json
 
 # The Open Inference Protocol's datatypes. NumPy has no bfloat16, so it travels as two plain bytes.
 DTYPES = {"FP16": "<f2", "BF16": "V2", "FP32": "<f4", "FP64": "<f8"} | {

@@ -105,20 +105,20 @@ def assert_batches_do_not_matter(scorer, values, headers=None, size=1):
 
 
 @pytest.mark.parametrize("settings", READINGS)
-def test_lanes_that_are_scored_together_give_what_each_gives_alone(settings):
+def test_partitions_that_are_scored_together_give_what_each_gives_alone(settings):
     rng = random.Random(SEED)
     values = [
         value and value.replace(b"%d" % START, b"%d" % (START + rng.randrange(9999)))
         for value in json_values(rng, 300)
     ]
     partitions = [
-        replace(messages(values[a:z], first=a), partition=9 - lane)
-        for lane, (a, z) in enumerate(pairwise([0, 0, 1, 90, 90, 200, 300, 300]))
+        replace(messages(values[a:z], first=a), partition=9 - number)
+        for number, (a, z) in enumerate(pairwise([0, 0, 1, 90, 90, 200, 300, 300]))
     ]
     scorer = Scorer([monitor(**settings)])
-    together = scorer.score_lanes(MessageGroup(partitions, messages(values)), now_ms=NOW)
-    for found, lane in zip(together, partitions, strict=True):
-        alone = scorer.score(lane, now_ms=NOW)
+    together = scorer.score_group(MessageGroup(partitions, messages(values)), now_ms=NOW)
+    for found, partition in zip(together, partitions, strict=True):
+        alone = scorer.score(partition, now_ms=NOW)
         assert (rows(found), found.rejects) == (rows(alone), alone.rejects)
         assert column(found, "time") == column(alone, "time")
         assert replace(found.block, events={}) == replace(alone.block, events={})
@@ -148,8 +148,8 @@ def test_raw_floats_give_the_same_events_in_any_batch(format):
 
 @pytest.mark.parametrize("name", [name for name, case in cases.CASES.items() if case["outcome"] == "scored"])
 def test_damaged_samples_cost_only_themselves(name, registry):
-    rng, sound = random.Random(SEED), cases.value(name)
-    values = [sound if at % 10 == 0 else damaged(rng, sound) for at in range(150)]
+    rng, valid = random.Random(SEED), cases.value(name)
+    values = [valid if at % 10 == 0 else damaged(rng, valid) for at in range(150)]
     scorer = Scorer([monitor(**cases.settings(name))], registry.config)
     found = assert_batches_do_not_matter(scorer, values, [cases.headers(name)] * len(values), size=7)
     scores = [float.fromhex(row["score"]) for row in found if row["offset"] % 10 == 0]

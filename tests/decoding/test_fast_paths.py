@@ -13,10 +13,10 @@ import pytest
 
 from monitors.events import NO_TIME
 from stream.basics.faults import each
-from stream.basics.paths import follow
 from stream.basics.spans import Spans, joined
 from stream.basics.times import parse_time, parse_times
 from stream.decoding import avro, decoded, inference_batch, json_text, msgpack
+from stream.decoding.following import follow
 from stream.decoding.inference import Output, Response
 from stream.pipeline.scoring.scorer import Scorer
 from tests.decoding import cases
@@ -125,8 +125,8 @@ def documents(rng, layout, classes, *, odd):
 
 @pytest.mark.parametrize("settings", READINGS)
 def test_json_of_many_kinds(compare, settings):
-    sound = {"id": "r", "model": "a", "ts": START, "logits": [0.25] * 90, "other": [0.5] * 90}
-    assert compare([json.dumps(sound).encode(), *json_values(random.Random(SEED), 2000)], settings) < 0.9
+    valid = {"id": "r", "model": "a", "ts": START, "logits": [0.25] * 90, "other": [0.5] * 90}
+    assert compare([json.dumps(valid).encode(), *json_values(random.Random(SEED), 2000)], settings) < 0.9
 
 
 @pytest.mark.parametrize("classes", [4, 40, 400])
@@ -254,25 +254,25 @@ def test_inference_responses_of_several_shapes(compare, raw):
     "name", ["seldon-raw-bf16", "seldon-contents-fp64", "confluent-seldon-response", "confluent-json-schema"]
 )
 def test_samples_with_damaged_ones_among_them(compare, name):
-    rng, sound = random.Random(SEED), cases.value(name)
-    values = [sound if at % 3 != 1 else rng.choice([None, damaged(rng, sound)]) for at in range(601)]
+    rng, valid = random.Random(SEED), cases.value(name)
+    values = [valid if at % 3 != 1 else rng.choice([None, damaged(rng, valid)]) for at in range(601)]
     assert compare(values, cases.settings(name)) < 0.25
 
 
 @pytest.mark.parametrize(("name", "size"), [("confluent-seldon-response", 6), ("confluent-json-schema", 5)])
 def test_a_header_may_hold_any_part_of_what_opens_the_value(compare, name, size):
-    rng, sound = random.Random(SEED), cases.value(name)
+    rng, valid = random.Random(SEED), cases.value(name)
     for usual in 2, size, size + 1:
         cuts = [usual if at % 3 != 1 else rng.randrange(9) for at in range(301)]
-        framed = [sound if at % 6 != 1 else damaged(rng, sound) for at in range(301)]
+        framed = [valid if at % 6 != 1 else damaged(rng, valid) for at in range(301)]
         headers = [[("__value_schema_id", each[:cut])] for each, cut in zip(framed, cuts, strict=True)]
         values = [each[cut:] for each, cut in zip(framed, cuts, strict=True)]
         assert (compare(values, cases.settings(name), headers) < 0.4) == (usual <= size)
 
 
-def test_moulds_serve_later_batches_and_change_no_event(monkeypatch):
-    rng, made, make = random.Random(SEED), [], inference_batch._mould
-    monkeypatch.setattr(inference_batch, "_mould", lambda *given: made.append(1) or make(*given))
+def test_templates_serve_later_batches_and_change_no_event(monkeypatch):
+    rng, made, make = random.Random(SEED), [], inference_batch._template
+    monkeypatch.setattr(inference_batch, "_template", lambda *given: made.append(1) or make(*given))
     values = [response(rng, raw=True, rows=1 + at % 2) for at in range(200)]
     scorer = Scorer([monitor(format="inference_protobuf", fields={"logits": "outputs.logits"})])
     assert_batches_do_not_matter(scorer, values, size=10)
@@ -288,10 +288,10 @@ def test_shapes_may_differ_from_message_to_message(compare):
 
 @pytest.mark.parametrize("settings", READINGS)
 def test_other_messages_on_the_topic_stay_on_the_fast_path(compare, settings):
-    sound = {"model": "a", "ts": START, "logits": [0.25] * 9, "other": [0.5] * 9}
+    valid = {"model": "a", "ts": START, "logits": [0.25] * 9, "other": [0.5] * 9}
     others = [{}, {"model": "a", "ts": START + 5, "features": [1, 2, 3]}, {"model": "b", "meta": {"v": 2}}]
-    assert compare([sound, *others] * 5, settings) == 0
-    compare([sound, {"logits": None}, {"other": [1, 2]}, {"logits": [0.5, 0.25, 0.25]}], settings)
+    assert compare([valid, *others] * 5, settings) == 0
+    compare([valid, {"logits": None}, {"other": [1, 2]}, {"logits": [0.5, 0.25, 0.25]}], settings)
 
 
 @pytest.mark.parametrize(("time", "read"), [(None, 2), ("$header.t", 2), ("ts", 3)])
@@ -299,7 +299,7 @@ def test_a_message_that_every_monitor_skips_by_header_is_decoded_only_for_its_ti
     monitors = [monitor(name=kind, where={"$header.kind": kind}, fields={"time": time}) for kind in "ab"]
     scorer, seen = Scorer(monitors), []
     decode = scorer._decoders["json"]
-    scorer._decoders["json"] = lambda values, headers: seen.extend(values) or decode(values, headers)
+    scorer._decoders["json"] = lambda values, *rest: seen.extend(values) or decode(values, *rest)
     values = [{"ts": START + at, "logits": [at, 0]} for at in range(3)]
     headers = [[("kind", kind), ("t", b"%d" % (START + at))] for at, kind in enumerate([b"a", b"b", b"c"])]
     batch = messages(values, times=[START, START + 1, START + 2], headers=headers)

@@ -1,7 +1,6 @@
 """One decoded batch, from which each monitor takes its events. What monitors share is worked out once."""
 
 from collections.abc import Callable, Container, Hashable, Sequence
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,12 +11,12 @@ from monitors.scoring.settings import LogitScore
 from stream.basics.faults import MAX_TEXT_CHARS, Fault, Faults
 from stream.basics.headers import HeaderTable
 from stream.basics.messages import Messages
-from stream.basics.paths import HEADER, PREDICTED, Path, follow, in_payload, parse_path
-from stream.basics.spans import Spans
-from stream.basics.texts import ids_of, labels_of
+from stream.basics.paths import HEADER, PREDICTED, Path, in_payload, parse_path
+from stream.basics.texts import ids_of, texts_of
 from stream.basics.times import parse_times
 from stream.config.monitor import MonitorConfig, Reading
 from stream.decoding.decoded import Decoded
+from stream.decoding.following import follow
 from stream.decoding.rows import alignments, logit_rows
 from stream.pipeline.scoring.outputs import Outputs
 from stream.pipeline.scoring.segments import segments_of
@@ -26,55 +25,78 @@ MAX_SKEW_MS = 5 * 60_000
 Shared = TypeVar("Shared")
 
 
+class Reject(NamedTuple):
+    monitor: str
+    row: int  # in the batch
+    offset: int
+    reason: str
+    detail: str
+
+
 class Selection(NamedTuple):
     """What one monitor takes from a batch."""
 
     events: Events
-    faults: Faults  # in the order of the messages
+    rejects: list[Reject]  # in the order of the messages
     message: NDArray[np.intp]  # each event's position in the batch
     outputs: Outputs
     rows: NDArray[np.intp]  # each event's row of the outputs
 
+    @property
+    def faults(self) -> Faults:
+        return {reject.row: self.outputs.faults[reject.row] for reject in self.rejects}
+
 
 class Batch:
-    def __init__(
-        self, messages: Messages, decoded: Decoded, now_ms: int, partitions: Sequence[Messages] = ()
-    ) -> None:
-        """`partitions` are the parts of the messages, if they are a group's."""
-        self.messages, self._decoded, self._now_ms = messages, decoded, now_ms
-        self.partitions = partitions or [messages]
-        self.cuts = [0, *accumulate(len(lane.offsets) for lane in self.partitions)]
+    def __init__(self, offsets: Any, decoded: Decoded, now_ms: int, messages: Any = None) -> None:
+        """The rows of a table have no `messages`, and so no keys, headers or record timestamps."""
+        if isinstance(offsets, Messages):
+            offsets, messages = offsets.offsets, offsets
+        self.offsets, self.decoded, self.messages, self._now_ms = offsets, decoded, messages, now_ms
         self._shared: dict[Hashable, Any] = {}
 
     def values(self, path: Path) -> list[Any]:
         """Each message's value at a path."""
         if in_payload(path):
-            return self._decoded.fields[path]
-        return self._once(path, lambda: _record_values(self.messages, path))
+            return self.decoded.fields[path]
+        return _record_values(self.messages, path) if self.messages else [None] * len(self.offsets)
 
     def is_decoded(self, position: int) -> bool:
-        return self.messages.values[position] is not None and position not in self._decoded.faults
+        is_tombstone = self.messages and self.messages.values[position] is None
+        return not is_tombstone and position not in self.decoded.faults
 
     def texts(self, field: str) -> Categorical:
-        return self._once(("texts", field), lambda: labels_of(self.values(parse_path(field))))
+        return self._once(("texts", field), lambda: texts_of(self.values(parse_path(field))))
 
     def times(self, field: str | None) -> NDArray[np.int64]:
         """Each message's event time, or NO_TIME where it has none that can be used."""
         return self._once(("times", field), lambda: self._usable_times(field))
 
-    def select(self, monitor: MonitorConfig, reading: Reading) -> Selection:
+    def needed(self, monitors: Sequence[MonitorConfig]) -> NDArray[np.bool_]:
+        """Which messages to decode: not those that every monitor skips by key or header."""
+        needed = np.zeros(len(self.offsets), np.bool_)
+        for monitor in monitors:
+            outer = [field for field in monitor.where if not in_payload(parse_path(field))]
+            if not outer or (monitor.fields.time and in_payload(parse_path(monitor.fields.time))):
+                return np.ones_like(needed)  # a skipped message's time still moves the watermark
+            needed |= np.logical_and.reduce([_among(self.texts(f), monitor.where[f]) for f in outer])
+        return needed
+
+    def select(self, monitor: MonitorConfig, old_reading: Reading | None = None) -> Selection:
+        """Each event has its message's own time."""
+        reading, times = monitor.reading, self.times(monitor.fields.time)
+        times = np.maximum.accumulate(times) if old_reading else times
         fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
         long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
         outputs = self._once((reading, not score, *long.items()), lambda: self._outputs(reading, score, long))
         kept = self._kept(monitor)
         rows = slice(None) if kept is None else np.flatnonzero(kept[outputs.message])
         message = outputs.message[rows]
-        stamps = self._once(("stamps", fields.time), lambda: self._stamps(fields.time))
         predicted = outputs.predicted[rows] if score else None
         events = Events(
-            time=stamps[message],
-            partition=self._once("partitions", self._partitions)[message],
-            offset=self.messages.offsets[message],
+            time=times[message],
+            partition=np.full(len(message), self.messages.partition if self.messages else 0, np.int32),
+            offset=self.offsets[message],
             score=self._once((id(outputs), score), lambda: outputs.scores(score))[rows],
             reason=outputs.reason and outputs.reason[rows],
             predicted=predicted,
@@ -83,8 +105,9 @@ class Batch:
             width=outputs.width[rows] if score else None,
             id=self._ids(fields.id)[message] if fields.id else None,
         )
-        faults = {at: outputs.faults[at] for at in sorted(outputs.faults) if kept is None or kept[at]}
-        return Selection(events, faults, message, outputs, np.arange(len(outputs.message))[rows])
+        bad = [at for at in sorted(outputs.faults) if kept is None or kept[at]]
+        rejects = [Reject(monitor.name, at, self.offsets.item(at), *outputs.faults[at]) for at in bad]
+        return Selection(events, rejects, message, outputs, np.arange(len(outputs.message))[rows])
 
     def _once(self, key: Hashable, work: Callable[[], Shared]) -> Shared:
         if key not in self._shared:
@@ -93,23 +116,19 @@ class Batch:
         return shared
 
     def _usable_times(self, field: str | None) -> NDArray[np.int64]:
-        times = parse_times(self.values(parse_path(field))) if field else self.messages.times
+        if field:
+            times = parse_times(self.values(parse_path(field)))
+        else:
+            times = self.messages.times if self.messages else np.full(len(self.offsets), NO_TIME)
         return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
-
-    def _stamps(self, field: str | None) -> NDArray[np.int64]:
-        times = self.times(field)
-        return np.concatenate([np.maximum.accumulate(times[a:z]) for a, z in pairwise(self.cuts)])
-
-    def _partitions(self) -> NDArray[np.int32]:
-        return np.array([lane.partition for lane in self.partitions], np.int32).repeat(np.diff(self.cuts))
 
     def _ids(self, field: str) -> NDArray[np.bytes_]:
         return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))
 
     def _outputs(self, reading: Reading, score: LogitScore | None, refused: Faults) -> Outputs:
-        decoded, faults = self._decoded, Faults()
+        decoded, faults = self.decoded, Faults()
         for path in reversed(reading.arrays):
-            faults |= decoded.misfits[path]
+            faults |= decoded.path_faults[path]
         faults |= decoded.faults
         stacks = (logit_rows if score else alignments)(decoded, reading, faults)
         if refused:
@@ -132,7 +151,7 @@ class Batch:
         for field, allowed in monitor.where.items():
             passes = _among(self.texts(field), allowed)
             if in_payload(parse_path(field)):
-                passes[list(self._decoded.faults)] = True
+                passes[list(self.decoded.faults)] = True
             kept = passes if kept is None else kept & passes
         return kept
 
@@ -143,23 +162,9 @@ class Batch:
         unknown = None
         if PREDICTED in fields and predicted:
             values[PREDICTED], unknown = predicted, _among(predicted, [""])
-        elif self._decoded.faults and any(in_payload(parse_path(field)) for field in fields):
-            unknown = np.isin(message, list(self._decoded.faults), kind="table")
+        elif self.decoded.faults and any(in_payload(parse_path(field)) for field in fields):
+            unknown = np.isin(message, list(self.decoded.faults), kind="table")
         return segments_of(values, unknown=unknown)
-
-
-def worth_decoding(messages: Messages, monitors: Sequence[MonitorConfig]) -> Sequence[bytes | None]:
-    """The values, less those that every monitor skips by key or header, unless their time lies in them."""
-    kept, time = np.zeros(len(messages.offsets), np.bool_), monitors[0].fields.time
-    for monitor in monitors:
-        paths = {parse_path(field): allowed for field, allowed in monitor.where.items()}
-        outer = [(path, allowed) for path, allowed in paths.items() if not in_payload(path)]
-        if not outer or (time and in_payload(parse_path(time))):
-            return messages.values
-        passes = [_among(labels_of(_record_values(messages, path)), allowed) for path, allowed in outer]
-        kept |= np.logical_and.reduce(passes)
-    values = Spans.of(messages.values)
-    return Spans(values.data, values.starts, np.where(kept, values.sizes, -1))
 
 
 def _record_values(messages: Messages, path: Path) -> list[Any]:

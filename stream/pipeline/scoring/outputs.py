@@ -13,7 +13,7 @@ from monitors.events import Categorical
 from monitors.scoring.logits import score_rows
 from monitors.scoring.settings import LogitScore
 from stream.basics.faults import MAX_TEXT_CHARS, Faults
-from stream.basics.texts import labels_of
+from stream.basics.texts import texts_of
 from stream.decoding.decoded import Stack
 
 
@@ -137,5 +137,5 @@ def _predicted(stack: Stack, winners: NDArray[np.intp]) -> Categorical:
 
 
 def _names(labels: list[Any]) -> Categorical:
-    texts = labels_of(labels)
+    texts = texts_of(labels)
     return Categorical.of([name[:MAX_TEXT_CHARS] for name in texts.names])[texts.codes]

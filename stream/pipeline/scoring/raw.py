@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from monitors.events import Categorical, Events
 from monitors.scoring.settings import LogitScore
 from stream.config.monitor import MonitorConfig
-from stream.pipeline.scoring.batch import Batch
-from stream.pipeline.scoring.scorer import Reject, rejects_of
+from stream.pipeline.scoring.batch import Batch, Reject
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +20,12 @@ class RawRows:
     rejects: list[Reject]
 
 
-def raw_rows(batch: Batch, monitor: MonitorConfig, *, label: str | None = None) -> Iterator[RawRows]:
+def raw_rows(
+    batch: Batch, monitor: MonitorConfig, *, label: str | None = None, own_times: bool = False
+) -> Iterator[RawRows]:
     """A batch's events in order, as runs of one K. Its scorer must have had the label under `also`."""
-    selection = batch.select(monitor, monitor.reading)
-    rejects = rejects_of(selection, monitor, batch.messages)
+    selection = batch.select(monitor, None if own_times else monitor.reading)
+    rejects = selection.rejects
     valid = np.flatnonzero(np.isfinite(selection.events.score))
     widths = selection.events.width if isinstance(monitor.score, LogitScore) else None
     for run in [valid] if widths is None else np.split(valid, np.flatnonzero(np.diff(widths[valid])) + 1):

@@ -9,31 +9,23 @@ The rules it keeps:
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.events import NO_TIME, Events
+from monitors.events import NO_TIME
 from stream.basics.messages import MessageGroup, Messages
 from stream.basics.paths import in_payload, parse_path
 from stream.basics.spans import Spans
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
-from stream.decoding.decoded import Wanted
+from stream.decoding.decoded import Decoded, Wanted
 from stream.decoding.encodings import Decoder
 from stream.pipeline.block import Block
-from stream.pipeline.scoring.batch import Batch, Selection, worth_decoding
-
-
-class Reject(NamedTuple):
-    monitor: str
-    row: int  # in the batch
-    offset: int
-    reason: str
-    detail: str
+from stream.pipeline.scoring.batch import Batch
+from stream.pipeline.scoring.batch import Reject as Reject
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,58 +43,53 @@ class Scorer:
         also: Iterable[str] = (),
     ) -> None:
         """`also` names further fields to decode, such as a label."""
-        self._monitors = [(monitor, monitor.reading) for monitor in monitors]
-        formats = dict.fromkeys(monitor.format for monitor in monitors)
-        self.wanted = {
-            format: _wanted([m for m in monitors if m.format == format], also) for format in formats
+        self._monitors = monitors
+        self._by_format = {
+            m.format: [other for other in monitors if other.format == m.format] for m in monitors
         }
+        self.wanted = {format: _wanted(alike, also) for format, alike in self._by_format.items()}
         self._decoders = {format: Decoder(format, wanted, registry) for format, wanted in self.wanted.items()}
 
     def score(self, messages: Messages, *, now_ms: int) -> Scored:
         """Raises RegistryUnavailable while a schema cannot be fetched."""
-        return self.scored(self.decode(messages, now_ms=now_ms))[0]
+        return self.score_group(MessageGroup([messages], messages), now_ms=now_ms)[0]
 
-    def score_lanes(self, group: MessageGroup, *, now_ms: int) -> list[Scored]:
-        """As `score` of each lane."""
-        return self.scored(self.decode(group.whole, now_ms=now_ms, partitions=group.partitions))
+    def score_group(self, group: MessageGroup, *, now_ms: int) -> list[Scored]:
+        """As `score` of each partition."""
+        return self.scored(self.decode(group.whole, now_ms=now_ms), group.partitions)
 
-    def decode(
-        self, messages: Messages, *, now_ms: int, partitions: Sequence[Messages] = ()
-    ) -> dict[Format, Batch]:
-        batches = {}
+    score_lanes = score_group
+
+    def decode(self, messages: Messages, *, now_ms: int) -> dict[Format, Batch]:
+        batches, values = {}, Spans.of(messages.values)
         for format, decode in self._decoders.items():
-            values = worth_decoding(messages, [m for m, _ in self._monitors if m.format == format])
-            batches[format] = Batch(messages, decode(values, messages.headers), now_ms, partitions)
+            decoded = Decoded(len(values), self.wanted[format])
+            batches[format] = batch = Batch(messages.offsets, decoded, now_ms, messages)
+            sizes = np.where(batch.needed(self._by_format[format]), values.sizes, -1)
+            decode(Spans(values.data, values.starts, sizes), messages.headers, decoded)
         return batches
 
-    def scored(self, batches: Mapping[Format, Batch]) -> list[Scored]:
-        """One for each lane of the batch."""
-        first = self._monitors[0][0]  # the monitors of a topic share its time field
-        times = np.maximum.reduce([batch.times(first.fields.time) for batch in batches.values()])
-        partitions, cuts = batches[first.format].partitions, batches[first.format].cuts
-        results = [
-            Scored(_timed(lane, times[a:z]), [])
-            for lane, (a, z) in zip(partitions, pairwise(cuts), strict=True)
-        ]
-        for monitor, reading in self._monitors:
-            batch = batches[monitor.format]
-            selection = batch.select(monitor, reading)
-            for result, events in zip(results, _by_lane(selection, cuts), strict=True):
-                result.block.events[monitor.name] = events
-            for reject in rejects_of(selection, monitor, batch.messages):
-                lane = bisect_right(cuts, reject.row) - 1
-                results[lane].rejects.append(reject._replace(row=reject.row - cuts[lane]))
+    def scored(self, batches: Mapping[Format, Batch], partitions: Sequence[Messages] = ()) -> list[Scored]:
+        partitions = partitions or [next(iter(batches.values())).messages]
+        cuts = [0, *accumulate(len(part.offsets) for part in partitions)]
+        time_field = self._monitors[0].fields.time  # the monitors of a topic share it
+        times = np.maximum.reduce([batch.times(time_field) for batch in batches.values()])
+        own_times = [times[a:z] for a, z in pairwise(cuts)]
+        watermarks = np.concatenate(list(map(np.maximum.accumulate, own_times)))
+        numbers = np.array([part.partition for part in partitions], np.int32).repeat(np.diff(cuts))
+        results = [Scored(block, []) for block in map(_empty_block, partitions, own_times)]
+        for monitor in self._monitors:
+            events, rejects, message, *_ = batches[monitor.format].select(monitor)
+            events = replace(events, time=watermarks[message], partition=numbers[message])
+            for result, (a, z) in zip(results, pairwise(message.searchsorted(cuts).tolist()), strict=True):
+                result.block.events[monitor.name] = events[a:z]
+            for reject in rejects:
+                owner = bisect_right(cuts, reject.row) - 1
+                results[owner].rejects.append(reject._replace(row=reject.row - cuts[owner]))
         return results
 
 
-def rejects_of(selection: Selection, monitor: MonitorConfig, messages: Messages) -> list[Reject]:
-    offsets = messages.offsets[list(selection.faults)].tolist()
-    faults = zip(selection.faults.items(), offsets, strict=True)
-    return [Reject(monitor.name, row, offset, *fault) for (row, fault), offset in faults]
-
-
-def _timed(messages: Messages, times: NDArray[np.int64]) -> Block:
-    """Their block, with no events yet."""
+def _empty_block(messages: Messages, times: NDArray[np.int64]) -> Block:
     untimed = (times == NO_TIME).nonzero()[0]
     return Block(
         messages.partition,
@@ -111,12 +98,6 @@ def _timed(messages: Messages, times: NDArray[np.int64]) -> Block:
         watermark=int(times.max(initial=NO_TIME)),
         untimed=len(untimed) and int((Spans.of(messages.values).sizes[untimed] >= 0).sum()),
     )
-
-
-def _by_lane(selection: Selection, cuts: list[int]) -> list[Events]:
-    if len(cuts) == 2:
-        return [selection.events]
-    return [selection.events[a:z] for a, z in pairwise(selection.message.searchsorted(cuts).tolist())]
 
 
 def _wanted(monitors: Sequence[MonitorConfig], also: Iterable[str]) -> Wanted:
