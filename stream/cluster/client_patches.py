@@ -1,4 +1,4 @@
-"""Cures for faults of kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
+"""Patches to kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,13 +1,15 @@
-"""kafka-python's clients, cured and with safe defaults."""
+"""kafka-python's clients, patched and with safe defaults."""
 
 import logging
 import selectors
-from typing import Any
+from abc import ABC, abstractmethod
+from typing import Any, Self
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
+from stream.basics.errors import Unavailable
 from stream.cluster import client_patches
-from stream.cluster.failures import Unavailable, failure_of
+from stream.cluster.failures import failure_of
 from stream.cluster.security import security_settings
 from stream.config.kafka import KafkaConfig
 
@@ -17,10 +19,27 @@ TIMEOUT_S = 15
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
+class Closing(ABC):
+    """A connection that `with` closes."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
 class _Selector(selectors.DefaultSelector):
     def get_key(self, fileobj: Any) -> selectors.SelectorKey:
         """The client asks for a missing key before every wait. Naming a socket costs two system calls."""
         return super().get_key(fileobj if fileobj.fileno() < 0 else fileobj.fileno())
+
+
+def isolation(committed: bool) -> str:
+    return "read_committed" if committed else "read_uncommitted"
 
 
 def consumer(kafka: KafkaConfig, kind: Any = KafkaConsumer, **overrides: Any) -> KafkaConsumer:

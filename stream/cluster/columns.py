@@ -37,16 +37,17 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         """Of one topic. With `holders`, its partitions times its monitors, it sizes fetches by records."""
         sizes = {"fetch_max_bytes": FIRST_BYTES, "max_partition_fetch_bytes": LEAST_BYTES}
         super().__init__(**sizes | settings)
-        self._holders, self._gather_ms, self._busy_until, self._behind_until = holders, 0, 0.0, 0.0
+        self._holders, self._gather_ms, self._idle_ms = holders, 0, QUIET_MS
+        self._busy_until = self._behind_until = 0.0
         self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
         leave_records_in_place()
 
     def fetch(self, *, timeout_ms: int) -> list[Messages]:
         return [messages for group in self.groups(timeout_ms=timeout_ms) for messages in group.partitions]
 
-    def groups(self, *, timeout_ms: int, gather_ms: int = 0) -> list[MessageGroup]:
+    def groups(self, *, timeout_ms: int, gather_ms: int = 0, idle_ms: int = QUIET_MS) -> list[MessageGroup]:
         """What has arrived. More is asked for at once, so that the broker works while the caller does."""
-        self._gather_ms = gather_ms
+        self._gather_ms, self._idle_ms = gather_ms, idle_ms
         self._pace()
         if not (fetched := self.poll(timeout_ms)):
             return []
@@ -91,7 +92,7 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
             full = "max_partition_fetch_bytes" if now < self._behind_until else "fetch_max_bytes"
             wait_ms, enough = self._gather_ms, settings[full] // 2
         else:
-            wait_ms, enough = PAUSED_MS if self.paused() else QUIET_MS, 1
+            wait_ms, enough = PAUSED_MS if self.paused() else self._idle_ms, 1
         settings.update(fetch_max_wait_ms=wait_ms, fetch_min_bytes=enough)
 
 

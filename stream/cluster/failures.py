@@ -7,6 +7,7 @@ from typing import Any
 from kafka import errors
 
 from stream.basics.errors import Failure
+from stream.basics.errors import Unavailable as Unavailable
 from stream.cluster.client_patches import REFUSALS, connection_failures
 
 SEE_REQUIREMENTS = "`driftwire check --requirements` lists what this config needs"
@@ -19,10 +20,6 @@ HINTS = {
     "no answer": "check the address, the network and kafka.security_protocol",
     "hung up": "check kafka.security_protocol, and kafka.tls.cert_file if it wants a client certificate",
 }
-
-
-class Unavailable(Failure):
-    """Trouble that may pass, so that a running worker waits and tries again."""
 
 
 @contextmanager

@@ -5,43 +5,50 @@ from typing import Any
 from kafka.errors import TransactionalIdAuthorizationFailedError
 
 from stream.cluster import client_patches, clients
+from stream.cluster.failures import explained
 from stream.config.kafka import KafkaConfig
 
 
-class CheckedProducer:
+class CheckedProducer(clients.Closing):
     """After any error, close it and go back to what was committed: later sends may overtake a lost one."""
 
     def __init__(self, kafka: KafkaConfig, *, transactional_id: str | None = None) -> None:
         # Sends wait for `settle`, and so share requests.
         self._producer = clients.producer(kafka, transactional_id=transactional_id, linger_ms=1000)
+        self._transactional_id = transactional_id
         self._pending: list[Any] = []
 
     def send(
         self, topic: str, key: bytes | None, value: bytes | None,
         headers: list[tuple[str, bytes]] | None = None, *, partition: int | None = None,
     ) -> None:  # fmt: skip
-        self._pending.append(self._producer.send(topic, value, key, headers, partition))
+        with explained():
+            self._pending.append(self._producer.send(topic, value, key, headers, partition))
 
     def settle(self) -> list[int]:
         """Wait until the broker has acknowledged every send, and return their offsets."""
         pending, self._pending = self._pending, []
-        if pending:
-            self._producer.flush(clients.TIMEOUT_S)
-        return [future.get(clients.TIMEOUT_S).offset for future in pending]
+        with explained():
+            if pending:
+                self._producer.flush(clients.TIMEOUT_S)
+            return [future.get(clients.TIMEOUT_S).offset for future in pending]
 
     def fence(self) -> None:
         """End any earlier holder of the transactional id, and abort what it left open."""
-        try:
-            self._producer.init_transactions()
-        except TransactionalIdAuthorizationFailedError:  # the client's own does not say which
-            raise TransactionalIdAuthorizationFailedError(self._producer.config["transactional_id"]) from None
+        with explained():
+            try:
+                self._producer.init_transactions()
+            except TransactionalIdAuthorizationFailedError:  # the client's own does not say which
+                raise TransactionalIdAuthorizationFailedError(self._transactional_id) from None
 
     def begin(self) -> None:
-        self._producer.begin_transaction()
+        with explained():
+            self._producer.begin_transaction()
 
     def commit(self) -> None:
         self.settle()  # the client's commit can succeed although sends failed
-        client_patches.commit_transaction(self._producer, timeout_s=clients.TIMEOUT_S)
+        with explained():
+            client_patches.commit_transaction(self._producer, timeout_s=clients.TIMEOUT_S)
 
     def close(self) -> None:
         client_patches.discard(self._producer)

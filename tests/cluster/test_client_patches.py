@@ -5,8 +5,8 @@ import time
 from contextlib import closing
 
 import pytest
-from kafka import errors
 
+from stream.basics.errors import Failure
 from stream.cluster import client_patches, clients
 from stream.cluster.producer import CheckedProducer
 from tests.live import create_topic, eventually, values
@@ -59,10 +59,10 @@ def test_a_recreated_topic_is_another_incarnation(broker, kafka, name):
 
 def test_a_transaction_with_a_refused_record_does_not_commit(broker, kafka, name):
     create_topic(broker, name, max_message_bytes=1000)
-    with closing(CheckedProducer(kafka, transactional_id=name)) as outbox:
-        outbox.fence()
-        outbox.begin()
-        outbox.send(name, b"k", b"x" * 2000)
-        with pytest.raises(errors.MessageSizeTooLargeError):
-            outbox.commit()
+    with closing(CheckedProducer(kafka, transactional_id=name)) as producer:
+        producer.fence()
+        producer.begin()
+        producer.send(name, b"k", b"x" * 2000)
+        with pytest.raises(Failure, match="MessageSizeTooLarge"):
+            producer.commit()
     assert values(broker, name) == []

@@ -1,0 +1,25 @@
+"""Picks one leader among processes: the member of a consumer group that is given a topic's partition 0."""
+
+from typing import Literal
+
+from stream.cluster.clients import Closing
+from stream.cluster.consumer import Consumer
+from stream.config.kafka import KafkaConfig
+
+Role = Literal["leader", "standby", "joining"]
+
+
+class Election(Closing):
+    def __init__(self, kafka: KafkaConfig, topic: str, group: str) -> None:
+        self.member = Consumer(kafka, topic, group=group)  # reads nothing, but can commit the group's offsets
+
+    def close(self) -> None:
+        self.member.close()
+
+    def poll(self) -> Role:
+        """Keep up the membership. A leader stays one through a rebalance, until its partition is taken."""
+        self.member.fetch(timeout_ms=200 if self.member.generation() is None else 0)
+        self.member.read_only(())
+        if 0 in self.member.assignment:
+            return "leader"
+        return "joining" if self.member.generation() is None else "standby"
