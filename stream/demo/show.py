@@ -5,10 +5,9 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import numpy as np
-from kafka import errors
 from rich.console import Console
 
 from monitors.alert import Alert
@@ -16,10 +15,9 @@ from stream.alerts.subscribe import subscribe
 from stream.basics.clock import now_ms
 from stream.basics.errors import Failure
 from stream.basics.messages import Messages
-from stream.cluster import clients
-from stream.cluster.failures import explained
+from stream.cluster.admin import Admin
 from stream.cluster.producer import CheckedProducer
-from stream.cluster.topics import Topic, ensure, output_topics
+from stream.cluster.topics import Topic, output_topics
 from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
 from stream.demo.traffic import PARTITIONS, TOPICS, Tick, demo_config, ticks
@@ -79,7 +77,7 @@ def traffic_only(kafka: KafkaConfig) -> None:
 
 
 def _produce(kafka: KafkaConfig, topics: Sequence[str], *, endless: bool, stop: threading.Event) -> None:
-    with closing(CheckedProducer(kafka)) as producer, explained():
+    with CheckedProducer(kafka) as producer:
         for tick in ticks(now_ms(), endless=endless):
             if stop.wait(max(0, tick.time_ms - now_ms()) / 1000):
                 return
@@ -102,9 +100,8 @@ def _show(alerts: Iterator[Alert], seen: list[Alert]) -> None:
 
 
 def _create(kafka: KafkaConfig, topics: Sequence[str]) -> None:
-    with clients.admin(kafka) as admin, explained(admin):
-        for topic in topics:
-            ensure(admin, Topic(topic, partitions=PARTITIONS))
+    with Admin(kafka) as admin:
+        admin.ensure(*(Topic(topic, partitions=PARTITIONS) for topic in topics))
 
 
 @contextmanager
@@ -115,8 +112,8 @@ def _temporary_topics(config: Config) -> Iterator[None]:
     finally:
         topics = [topic.name for topic in output_topics(config)]
         topics += [name for s in config.sources for name in (s.topic, s.scores_topic, s.checkpoint_topic)]
-        with suppress(Failure, errors.KafkaError), clients.admin(config.kafka) as admin:
-            admin.delete_topics(topics, raise_errors=False)
+        with suppress(Failure), Admin(config.kafka) as admin:
+            admin.delete(topics)
 
 
 @contextmanager
