@@ -25,10 +25,10 @@ from outputs import FIELDS, START_MS, logit_rows, outputs
 import monitors
 from monitors.events import Categorical, Events
 from stream.cli.main import main
-from stream.cluster import clients
+from stream.cluster.admin import Admin
 from stream.cluster.local import LocalBroker
 from stream.cluster.producer import CheckedProducer
-from stream.cluster.topics import Topic, ensure
+from stream.cluster.topics import Topic
 from stream.config.load import load_config
 from stream.pipeline.records import window_record
 from stream.pipeline.references import build_monitor
@@ -106,9 +106,9 @@ def page(times: int) -> Iterator[Case]:
     events = Events(START_MS + 60 * index, np.zeros(count, "i4"), index, scores, segment=segment)
     with LocalBroker() as broker:
         settings = load_config(config(broker.address, segment_by=["model"]))
-        with clients.admin(settings.kafka) as admin:
+        with Admin(settings.kafka) as admin:
             for topic in settings.windows_topic, settings.alerts_topic:
-                ensure(admin, Topic(topic, partitions=1))
+                admin.ensure(Topic(topic, partitions=1))
         with closing(CheckedProducer(settings.kafka)) as outbox:
             for window in build_monitor(settings.monitors[0], settings.name).judge(events).windows:
                 outbox.send(settings.windows_topic, *window_record(window)[:2], partition=0)

@@ -37,7 +37,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Gap:
+class CutRange:
     """Two neighbouring scores. Every cut above `low` and up to `high` flags the same events."""
 
     low: float
@@ -62,7 +62,7 @@ class Gap:
     def shortened(self, value: float, cut_of: Callable[[float], float] = float) -> float:
         """The value with as few digits as keep its cut in the middle half of the gap.
 
-        >>> Gap(7.12341, 7.12995).shortened(7.12668)
+        >>> CutRange(7.12341, 7.12995).shortened(7.12668)
         7.127
         """
         for digits in range(3, 17):
@@ -73,7 +73,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Point:
+class OperatingPoint:
     """What one cut achieves."""
 
     precision: float
@@ -95,15 +95,15 @@ class Boundary:
     goal: Goal
     curve: Curve
     separation: Separation
-    gap: Gap
-    in_sample: Point
-    held_out: Point
+    gap: CutRange
+    in_sample: OperatingPoint
+    held_out: OperatingPoint
 
     @classmethod
     def choose(cls, normal: Scores, outliers: Scores, goal: Goal, outlier_share: float | None = None) -> Self:
         curve = Curve.of(normal, outliers, outlier_share)
-        gap, share = Gap.best(curve, goal), curve.outlier_share
-        in_sample = Point.of(normal <= gap.low, outliers <= gap.low, share)
+        gap, share = CutRange.best(curve, goal), curve.outlier_share
+        in_sample = OperatingPoint.of(normal <= gap.low, outliers <= gap.low, share)
         return cls(goal, curve, curve.separation(), gap, in_sample, held_out(normal, outliers, goal, share))
 
 
@@ -113,7 +113,7 @@ def f_score(precision: Array, recall: Array, *, beta: float = 1) -> Array:
     return scores
 
 
-def held_out(normal: Scores, outliers: Scores, goal: Goal, outlier_share: float) -> Point:
+def held_out(normal: Scores, outliers: Scores, goal: Goal, outlier_share: float) -> OperatingPoint:
     """Cross-validate the choice: each event meets a cut that was chosen without it.
 
     Each class needs two events. Their order makes no difference.
@@ -124,7 +124,7 @@ def held_out(normal: Scores, outliers: Scores, goal: Goal, outlier_share: float)
     for fold in range(FOLDS):
         unseen = slice(fold, None, FOLDS)
         seen_normal, seen_outliers = (np.delete(scores, unseen) for scores in classes)
-        cut = Gap.best(Curve.of(seen_normal, seen_outliers, outlier_share), goal).middle
+        cut = CutRange.best(Curve.of(seen_normal, seen_outliers, outlier_share), goal).middle
         for flagged, scores in zip(flags, classes, strict=True):
             flagged[unseen] = scores[unseen] < cut
-    return Point.of(flags[0], flags[1], outlier_share)
+    return OperatingPoint.of(flags[0], flags[1], outlier_share)

@@ -15,7 +15,7 @@ SEARCHED = 24  # values of N
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ComparedScore:
     score: LogitScore
     separation: Separation
 
@@ -57,7 +57,7 @@ def compare(
     *,
     keep: list[LogitScore],
     outlier_share: float | None = None,
-) -> list[Candidate]:
+) -> list[ComparedScore]:
     """The gap, the top-N gaps to `keep`, the one with the best AUROC, and the baselines."""
 
     def curve(score: LogitScore) -> Curve:
@@ -65,10 +65,10 @@ def compare(
 
     searched = sorted((score for score in normal if score.top_n), key=lambda score: -curve(score).auroc)
     shown = dict.fromkeys([GAP, *(score for score in keep if score.top_n), *searched[:1], *BASELINES])
-    return [Candidate(score, curve(score).separation()) for score in shown]
+    return [ComparedScore(score, curve(score).separation()) for score in shown]
 
 
-def recommend(table: list[Candidate]) -> LogitScore:
+def recommend(table: list[ComparedScore]) -> LogitScore:
     """The score with the best AUROC if its whole interval beats the logit gap, else the logit gap."""
     gap, best = table[0], max(table, key=lambda candidate: candidate.separation.auroc.value)
     return best.score if best.separation.auroc.low > max(gap.separation.auroc.value, 0.5) else GAP

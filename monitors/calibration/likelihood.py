@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from monitors.calibration.boundary import Gap
+from monitors.calibration.boundary import CutRange
 from monitors.calibration.curve import Array, Curve
 from monitors.scoring.alignment import alignment_likelihood
 from monitors.scoring.settings import AlignmentScore
@@ -17,7 +17,7 @@ FENCE = 3  # times the range of all but the outer percents
 LARGEST_LOG_ODDS = 15  # at the cut; beyond it, epsilon is too close to 1 for a float to place the cut
 
 
-def fit_likelihood(curve: Curve, gap: Gap) -> AlignmentScore | None:
+def fit_likelihood(curve: Curve, gap: CutRange) -> AlignmentScore | None:
     """Settings that cut in the gap. None if outliers do not grow likelier as alignment falls."""
     slope, intercept = _log_odds(curve)
     if slope >= 0:

@@ -4,33 +4,21 @@ import json
 from dataclasses import dataclass
 
 from monitors.calibration.boundary import ROUNDING, Boundary, Goal
-from monitors.calibration.candidates import Candidate, candidates, compare, recommend, top_n_by_rule
+from monitors.calibration.candidates import ComparedScore, compare, recommend, top_n_by_rule
 from monitors.calibration.likelihood import fit_likelihood
 from monitors.reference import FEWEST_EVENTS, Reference
 from monitors.scoring.settings import AlignmentScore, LogitScore, Score
 from monitors.settings import FixedThreshold, QuantileThreshold, Threshold
 from stream.basics.errors import BadUsage, Failure
 from stream.calibrate.dataset import Dataset
+from stream.calibrate.request import Request
 from stream.pipeline.references import reference_of, references_of
-
-
-@dataclass(frozen=True)
-class Request:
-    score: LogitScore | None  # None takes the recommended one
-    goal: Goal | None
-    outlier_share: float | None
-    searching: bool  # outliers are expected
-
-    def scores(self, classes: int) -> list[LogitScore]:
-        """Those to take of each row."""
-        scores = candidates(classes) if self.searching else [top_n_by_rule(classes)]
-        return list(dict.fromkeys([*scores, *filter(None, [self.score])]))
 
 
 @dataclass(frozen=True)
 class Calibration:
     data: Dataset
-    table: list[Candidate]  # empty without logits or outliers
+    table: list[ComparedScore]  # empty without logits or outliers
     recommended: LogitScore | None  # None without logits
     score: Score
     rule: Threshold  # for the config
@@ -55,7 +43,7 @@ def calibrate(data: Dataset, request: Request) -> Calibration:
         raise BadUsage(f"--score needs rows of logits, and {data.source} has none")
     if data.outliers is None:
         return Calibration(data, table, recommended, score, *_from_normal(data, score, request), None)
-    normal, outliers = (sample.scored_by(score).score for sample in (data.normal, data.outliers))
+    normal, outliers = (part.scored_by(score).score for part in (data.normal, data.outliers))
     boundary = Boundary.choose(normal, outliers, request.goal or Goal(), request.outlier_share)
     _check_goal(boundary)
     cut = boundary.gap.shortened(boundary.gap.middle)
@@ -67,7 +55,7 @@ def calibrate(data: Dataset, request: Request) -> Calibration:
     return Calibration(data, table, recommended, score, rule, cut, boundary)
 
 
-def _compared(data: Dataset, request: Request) -> tuple[list[Candidate], LogitScore | None]:
+def _compared(data: Dataset, request: Request) -> tuple[list[ComparedScore], LogitScore | None]:
     if not data.normal.scores:
         return [], None
     classes = data.normal.classes

@@ -6,7 +6,7 @@ from rich.text import Text
 from monitors.scoring.settings import AlignmentScore
 from stream.calibrate.findings import FLIPPED, HEADER, Findings
 from stream.pipeline.references import score_name
-from stream.replay.terminal import print_facts
+from stream.views.console import print_facts
 from stream.views.text import printable
 
 NAME, CELL = 20, 19  # widths that fill 80 columns
@@ -45,12 +45,16 @@ def _table(findings: Findings) -> list[Text]:
 
 
 def page(findings: Findings) -> str:
-    from stream.views.calibration_report import CalibrationReport, Curve, Table  # loads jinja2
+    from stream.views.calibration_report import (
+        CalibrationReport,
+        PrecisionRecall,
+        ReportTable,
+    )  # loads jinja2
 
     result, data, curve = findings.result, findings.result.data, None
     if boundary := result.boundary:
         cuts, point = boundary.curve.landmarks(200), boundary.in_sample
-        curve = Curve(
+        curve = PrecisionRecall(
             recall=boundary.curve.recall[cuts],
             precision=boundary.curve.precision[cuts],
             chosen_recall=point.recall,
@@ -70,7 +74,7 @@ def page(findings: Findings) -> str:
         curve=curve,
         likelihood=result.score if isinstance(result.score, AlignmentScore) else None,
         figures=findings.figures(),
-        tables=[Table(title="Separation, with 95% intervals", header=HEADER, rows=rows, chosen=chosen)]
+        tables=[ReportTable(title="Separation, with 95% intervals", header=HEADER, rows=rows, chosen=chosen)]
         if rows
         else [],
         notes=findings.notes(),

@@ -8,9 +8,10 @@ import yaml
 
 from monitors.calibration.curve import Estimate
 from monitors.scoring.settings import AlignmentScore
+from monitors.words import counted
 from stream.calibrate.choices import Calibration
 from stream.pipeline.references import enough_events, score_name
-from stream.views.words import counted, percent
+from stream.views.words import percent
 
 HEADER = ["score", "AUROC", "FPR at 95% TPR", "average precision"]
 MANY_FLAGS = 0.1  # of normal events

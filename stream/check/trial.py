@@ -34,10 +34,10 @@ class Failed:
 class Trial:
     def __init__(self, monitor: MonitorConfig, batches: Sequence[Batch]) -> None:
         self.monitor, self._batches = monitor, batches
-        self._selections = [batch.select(monitor, monitor.reading) for batch in batches]
+        self._selections = [batch.select(monitor) for batch in batches]
         events = Events.join([selection.events for selection in self._selections])
         self.events = events[np.flatnonzero(np.isfinite(events.score))]  # those with a score
-        self.messages = sum(len(batch.messages.values) for batch in batches)
+        self.messages = sum(len(batch.offsets) for batch in batches)
         taken = sum(len(np.unique(selection.message)) for selection in self._selections)
         self.skipped = self.messages - taken
         self.failures = self._failures()
@@ -57,11 +57,12 @@ class Trial:
         failures: dict[str, Failed] = {}
         for batch, selection in zip(self._batches, self._selections, strict=True):
             messages = batch.messages
-            for at, (reason, detail) in selection.faults.items():
-                value = messages.values[at] or b""
+            assert messages
+            for reject in selection.rejects:
+                value = messages.values[reject.row] or b""
                 excerpt = repr(value[:_EXCERPT_BYTES])[2:-1] + "..." * (len(value) > _EXCERPT_BYTES)
-                first = Failed(0, detail, messages.partition, int(messages.offsets[at]), excerpt)
-                failures.setdefault(reason, first).count += 1
+                first = Failed(0, reject.detail, messages.partition, reject.offset, excerpt)
+                failures.setdefault(reject.reason, first).count += 1
         return failures
 
     def _on_values(self) -> Iterator[str]:
@@ -114,7 +115,7 @@ class Trial:
     def _on_times(self) -> Iterator[str]:
         field, causes = self.monitor.fields.time, []
         for batch in self._batches:
-            times = batch.values(parse_path(field)) if field else batch.messages.times.tolist()
+            times = batch.values(parse_path(field)) if field else [None] * len(batch.offsets)
             unusable = np.flatnonzero(batch.times(field) == NO_TIME).tolist()
             causes += [_cause(times[at]) for at in unusable if batch.is_decoded(at)]
         if causes:

@@ -1,29 +1,24 @@
 """`driftwire calibrate`."""
 
-import json
 from pathlib import Path
-from typing import get_args
 
 import click
 
 from monitors.calibration.boundary import Goal
-from monitors.scoring.settings import LogitScore
-from stream.basics.errors import BadUsage, Failure
-from stream.calibrate.choices import Calibration, Request, calibrate
-from stream.calibrate.dataset import read_dataset
-from stream.calibrate.display import page, show
-from stream.calibrate.findings import FLIPPED, Findings
+from stream.basics.errors import BadUsage
+from stream.calibrate.request import KINDS, Request, chosen_score
+from stream.calibrate.run import run
 from stream.cli.options import config_option
-from stream.cli.source_options import Between, from_option, monitor_option, report_option, to_option
-from stream.config.monitor import MonitorConfig
-from stream.pipeline.references import ReferenceFile, is_reference_file
-from stream.replay.targets import check_report, check_target, write
-from stream.sources.inputs import Inputs
+from stream.cli.source_options import (
+    Between,
+    from_option,
+    inputs_of,
+    monitor_option,
+    report_option,
+    to_option,
+)
 from stream.sources.span import Span
-from stream.views.text import printable
-from stream.views.words import counted
 
-KINDS = get_args(LogitScore.model_fields["kind"].annotation)
 SHARE = Between(0, 1, min_open=True)
 
 
@@ -76,32 +71,12 @@ def command(
     goal, span = _goal(beta, accuracy, precision, recall), Span.parse(start, end)
     if not (source or normal or config_path.exists()):
         raise BadUsage(f"give --normal FILE, or a config that names a topic; there is none at {config_path}")
-    inputs = Inputs.of(source or normal, config_path, monitor)
-    settings = inputs.only_monitor()
-    output = output or config_path.parent / (
-        f"{settings.name}.reference.json" if settings else "reference.json"
+    inputs = inputs_of(source or normal, config_path, monitor).narrowed(monitor)
+    asked = chosen_score(score, top_n, inputs.only_monitor())
+    request = Request(
+        asked, goal, outlier_share, outliers=outliers, label=label, outlier_labels=outlier_label
     )
-    check_target(output, "a reference file", is_reference_file)
-    if report:
-        check_report(report)
-        if report.resolve() == output.resolve():
-            raise BadUsage("--report and --output name the same file")
-    request = Request(_score(score, top_n, settings), goal, outlier_share, searching=bool(outliers or label))
-    data = read_dataset(
-        inputs, span, request.scores, outliers=outliers, label=label, outlier_labels=outlier_label
-    )
-    result = calibrate(data, request)
-    findings = Findings(result, _named_from(config_path.parent, output) if _save(result, output) else None)
-    if report:
-        write(report, page(findings))
-    if as_json:
-        click.echo(json.dumps(findings.document()))
-        for warning in findings.warnings():
-            click.echo(printable(warning), err=True)
-    else:
-        show(findings)
-    if result.flipped:
-        raise Failure(FLIPPED)
+    run(inputs, span, request, output=output, report=report, as_json=as_json)
 
 
 def _check_sources(
@@ -129,29 +104,3 @@ def _goal(beta: float | None, accuracy: bool, precision: float | None, recall: f
     if len(given := [goal for goal in goals if goal.value]) > 1:
         raise BadUsage("give only one of --beta, --accuracy, --precision and --recall")
     return given[0] if given else None
-
-
-def _score(kind: str | None, top_n: int | None, monitor: MonitorConfig | None) -> LogitScore | None:
-    if top_n and kind not in (None, "logit_gap"):
-        raise BadUsage(f"--top-n is for logit_gap, and --score is {kind}")
-    if top_n or kind in KINDS:
-        return LogitScore.model_validate({"kind": kind or "logit_gap", "top_n": top_n})
-    return monitor.score if not kind and monitor and isinstance(monitor.score, LogitScore) else None
-
-
-def _save(result: Calibration, path: Path) -> bool:
-    if result.flipped or not (references := result.references()):
-        return False
-    segments = "" if "" in references else f" in {counted(len(references), 'segment')}"
-    events = sum(reference.count for reference in references.values())
-    file = ReferenceFile.of(
-        references, score=result.score, values=result.data.monitor.values, source=result.data.source
-    )
-    write(path, file.text(), f": {events:,} normal events{segments}")
-    return True
-
-
-def _named_from(folder: Path, path: Path) -> str:
-    """A config names files from its own folder."""
-    folder, path = folder.absolute(), path.absolute()
-    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)

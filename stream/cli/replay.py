@@ -1,22 +1,24 @@
 """`driftwire replay`."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 import click
-from pydantic import ValidationError
 
 from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
-from stream.cli.source_options import Between, from_option, monitor_option, report_option, to_option
-from stream.config.deployment import Config
-from stream.pipeline.references import ReferenceFile
+from stream.cli.source_options import (
+    Between,
+    from_option,
+    inputs_of,
+    monitor_option,
+    report_option,
+    to_option,
+)
 from stream.replay.backtest import Backtest
-from stream.replay.baseline import names_reference_file
-from stream.replay.targets import check_report
-from stream.sources.inputs import Inputs
+from stream.replay.references import fitted_to
 from stream.sources.span import Span
+from stream.sources.targets import check_report
 
 SHARE = 0.2
 
@@ -53,11 +55,10 @@ def command(
     present end; no offset is committed.
     """
     drill, span = _drill(inject, at, share), Span.parse(start, end)
-    inputs = Inputs.of(source, config_path, monitor, connects=reference == "live")
-    if drill or names_reference_file(reference):
+    whole = inputs_of(source, config_path, monitor, connects=reference == "live" or publish is not None)
+    inputs = fitted_to(reference, whole.narrowed(monitor))
+    if drill:
         inputs.only_monitor()
-    if reference and names_reference_file(reference) and not inputs.config:
-        inputs = replace(inputs, score=ReferenceFile.read(Path(reference)).score)
     if report:
         check_report(report)
     with ExitStack() as stack:
@@ -65,17 +66,11 @@ def command(
         if publish is not None:
             from stream.replay.publisher import publisher  # loads the Kafka client
 
-            whole = Inputs.of(source, config_path, None, connects=True).needed_config("--publish")
-            send = stack.enter_context(publisher(_alerting_to(publish, whole)))
+            send = stack.enter_context(publisher(publish, whole.needed_config("--publish")))
         Backtest(
-            inputs=inputs,
-            span=span,
-            reference=reference,
-            inject=drill,
-            as_json=as_json,
-            report_path=report,
+            inputs=inputs, span=span, reference=reference, inject=drill, as_json=as_json, report_path=report,
             publish=send,
-        ).run()
+        ).run()  # fmt: skip
 
 
 def _drill(file: str | None, at: str | None, share: float | None) -> tuple[str, str, float] | None:
@@ -84,17 +79,3 @@ def _drill(file: str | None, at: str | None, share: float | None) -> tuple[str, 
     if file is None or at is None:
         raise BadUsage("a drill needs both --inject FILE and --at, where its outliers start")
     return file, at, share or SHARE
-
-
-def _alerting_to(topic: str, config: Config) -> Config:
-    """The config's own checks keep alerts out of the topics that it has another use for."""
-    internal = [name for source in config.sources for name in (source.scores_topic, source.checkpoint_topic)]
-    try:
-        if topic not in internal:
-            alerts = {"topic": topic, "retention": f"{config.alerts.retention}ms"}
-            return Config.model_validate(dict(config) | {"alerts": alerts})
-    except ValidationError:
-        pass
-    raise BadUsage(
-        f"cannot publish to {topic!r}: it is no topic name, or the deployment uses it for other records"
-    )

@@ -7,21 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
 from rich.console import Console
 
 from monitors.alert import Alert
 from monitors.monitor import Monitor
+from stream.cluster.bounds import parse_bound
 from stream.config.monitor import MonitorConfig
-from stream.replay.baseline import baseline, sample_of
 from stream.replay.drill import Drill, Injection
-from stream.replay.engine import replay_feed
+from stream.replay.engine import replaying
+from stream.replay.references import given_references, sample_of
+from stream.replay.scores import emit
 from stream.replay.summary import Summary
-from stream.replay.targets import write
-from stream.replay.terminal import Bar, print_facts
-from stream.sources.feed import Feed
 from stream.sources.inputs import Inputs
-from stream.sources.span import Span, bound_of
+from stream.sources.source import EventSource
+from stream.sources.span import Span
+from stream.sources.targets import write
+from stream.views.console import ProgressBar, print_facts
 from stream.views.text import line
 
 if TYPE_CHECKING:
@@ -41,11 +42,11 @@ class Backtest:
     publish: Callable[[list[Alert]], None] | None
 
     def run(self) -> None:
-        feeds = self.inputs.feeds(self.span, in_order=True)
-        summaries = {m.name: self._prepare(feed, m) for feed in feeds for m in feed.monitors}
-        report = _report(feeds) if self.report_path else None
-        for feed in feeds:
-            self._replay(feed, summaries, report)
+        sources = self.inputs.sources(self.span, by_time=True)
+        summaries = {m.name: self._prepare(source, m) for source in sources for m in source.monitors}
+        report = _report(sources) if self.report_path else None
+        for source in sources:
+            self._replay(source, summaries, report)
         notes = self._sum_up(summaries)
         if report and self.report_path:
             write(self.report_path, report.html(notes=notes))
@@ -53,22 +54,26 @@ class Backtest:
             if failure := summary.failure():
                 raise failure
 
-    def _prepare(self, feed: Feed, settings: MonitorConfig) -> Summary:
-        normal = baseline(self.reference, settings, self.inputs.narrowed(settings.name))
+    def _prepare(self, source: EventSource, settings: MonitorConfig) -> Summary:
+        normal = given_references(self.reference, settings, self.inputs.narrowed(settings.name))
         kind: Callable[..., Monitor] = Monitor
         if self.inject:
             file, at, share = self.inject
-            injection = Injection(file, sample_of(self.inputs.file_feed(file), settings), bound_of(at), share)
+            injection = Injection(
+                file, sample_of(self.inputs.open_file(file), settings), parse_bound(at), share
+            )
             kind = partial(Drill, injection=injection)
         windows = bool(self.report_path)  # a month of them costs more than all the rest
         monitor = kind(
             settings, deployment=self.inputs.deployment, references=normal.references, windows=windows
         )
-        return Summary(feed, monitor, normal.references, normal.origin)
+        return Summary(source, monitor, normal.references, normal.origin)
 
-    def _replay(self, feed: Feed, summaries: dict[str, Summary], report: "ReplayReport | None") -> None:
-        monitors, bar = {m.name: summaries[m.name].monitor for m in feed.monitors}, Bar(feed)
-        with bar.following(replay_feed(feed, monitors)) as steps:
+    def _replay(
+        self, source: EventSource, summaries: dict[str, Summary], report: "ReplayReport | None"
+    ) -> None:
+        monitors, bar = {m.name: summaries[m.name].monitor for m in source.monitors}, ProgressBar(source)
+        with replaying(source, monitors, bar) as steps:
             for verdicts in steps:
                 for name, verdict in verdicts.items():
                     summaries[name].add(verdict)
@@ -88,7 +93,7 @@ class Backtest:
         if self.publish:
             self.publish(alerts)
         if self.as_json:
-            click.echo("\n".join(alert.model_dump_json() for alert in alerts).encode())
+            emit("".join(f"{alert.model_dump_json()}\n" for alert in alerts).encode())
         else:
             Console(soft_wrap=True).print(*map(line, alerts), sep="\n")
 
@@ -96,7 +101,7 @@ class Backtest:
         """Print each monitor's facts, and return those that a report does not show by itself."""
         console, notes = Console(stderr=self.as_json), []
         for name, summary in summaries.items():
-            facts, source = summary.facts(), summary.feed.name
+            facts, source = summary.facts(), summary.source.name
             console.print()
             print_facts(console, f"{name} on {source}" if self.inputs.config else source, facts)
             whose = f" ({name})" if len(summaries) > 1 else ""
@@ -104,11 +109,11 @@ class Backtest:
         return notes
 
 
-def _report(feeds: list[Feed]) -> "ReplayReport":
+def _report(sources: list[EventSource]) -> "ReplayReport":
     from stream.views.replay_report import ReplayReport  # loads jinja2
 
-    monitors = [monitor for feed in feeds for monitor in feed.monitors]
-    return ReplayReport(monitors, source=", ".join(feed.name for feed in feeds), unit=feeds[0].unit)
+    monitors = [monitor for source in sources for monitor in source.monitors]
+    return ReplayReport(monitors, source=", ".join(source.name for source in sources), unit=sources[0].unit)
 
 
 def _when(alert: Alert) -> float:

@@ -5,10 +5,8 @@ time and segment. A second monitor sees the history untouched, so that a real in
 a catch.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +14,12 @@ from monitors.alert import Alert
 from monitors.events import NO_TIME, Categorical, Events
 from monitors.monitor import Monitor, Verdict
 from monitors.settings import Rules
+from monitors.words import counted, duration
 from stream.basics.errors import BadUsage
+from stream.cluster.bounds import Bound
 from stream.pipeline.references import classes_of
 from stream.sources.span import rows_before
-from stream.views.words import counted, duration, moment
-
-if TYPE_CHECKING:
-    from stream.cluster.history import Bound
+from stream.views.words import moment
 
 CATCHING = ("drift", "flag_rate", "stuck")
 

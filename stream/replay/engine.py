@@ -1,35 +1,65 @@
-"""Blocks through a judge, to their end."""
+"""A source through the same judge as a worker's, to its end."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
-from monitors.events import OTHER_WIDTH
+from monitors.events import OTHER_WIDTH, Events
 from monitors.monitor import Monitor, Verdict
 from stream.basics.errors import BadUsage
 from stream.pipeline.block import Block
 from stream.pipeline.judge import Judge
-from stream.sources.feed import Feed
+from stream.sources.source import EventSource, Portion
+from stream.views.console import ProgressBar
+
+SORTED_BLOCK = 2**16  # events
+Verdicts = dict[str, Verdict]  # by monitor
 
 
-def replay(judge: Judge, blocks: Iterable[Block]) -> Iterator[dict[str, Verdict]]:
-    """The verdicts, by monitor, that each block allows; and at the end, those of all that still waited."""
+@contextmanager
+def replaying(
+    source: EventSource, monitors: dict[str, Monitor], bar: ProgressBar
+) -> Iterator[Iterator[Verdicts]]:
+    """The verdicts that each block allows; and at the end, those of all that still waited."""
+    judge = Judge(monitors, source.partitions)
+    with bar.following(source.read(judge.wanted)) as portions:
+        yield _judged(judge, source, _of_the_given_width(_in_order(source, portions), monitors))
+
+
+def _judged(judge: Judge, source: EventSource, blocks: Iterable[Block]) -> Iterator[Verdicts]:
     for block in blocks:
         judge.add(block)
-        yield judge.advance()
-    for lane in judge.merge.partitions:
-        judge.finish(lane)
-    yield judge.advance()
+        if source.has_ended(block.partition):
+            judge.finish(block.partition)
+        yield _advance(judge, source)
+    for partition in source.partitions:
+        judge.finish(partition)
+    yield _advance(judge, source)
 
 
-def replay_feed(feed: Feed, monitors: dict[str, Monitor]) -> Iterator[dict[str, Verdict]]:
-    """`replay`, which also counts events of a changed K among the feed's bad rows."""
-    judge = Judge(monitors, feed.partitions)
-    for verdicts in replay(judge, _of_the_given_width(feed.blocks(judge), monitors)):
-        for name, verdict in verdicts.items():
-            if (reason := verdict.events.reason) and OTHER_WIDTH in reason.names:
-                feed.count_other_widths(name, verdict.events[reason.codes == reason.names.index(OTHER_WIDTH)])
-        yield verdicts
+def _advance(judge: Judge, source: EventSource) -> Verdicts:
+    """Only a monitor knows its usual K, so events of another are counted among the bad rows here."""
+    verdicts = judge.advance()
+    for name, verdict in verdicts.items():
+        if (reason := verdict.events.reason) and OTHER_WIDTH in reason.names:
+            source.count_other_widths(name, verdict.events[reason.codes == reason.names.index(OTHER_WIDTH)])
+    return verdicts
+
+
+def _in_order(source: EventSource, portions: Iterable[Portion]) -> Iterator[Block]:
+    held: list[Events] = []
+    for portion in portions:
+        if source.unsorted:
+            held += portion.block.events.values()
+        else:
+            yield portion.block
+    if held:
+        events = Events.join(held)
+        order = np.argsort(events.time, kind="stable")
+        for start in range(0, len(order), SORTED_BLOCK):
+            run = events[order[start : start + SORTED_BLOCK]]
+            yield Block(0, 0, 0, int(run.time[-1]), {source.monitors[0].name: run})
 
 
 def _of_the_given_width(blocks: Iterable[Block], monitors: Mapping[str, Monitor]) -> Iterator[Block]:

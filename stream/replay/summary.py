@@ -9,10 +9,11 @@ from monitors.alert import Alert
 from monitors.events import NO_TIME
 from monitors.monitor import Monitor, Verdict
 from monitors.reference import Reference
+from monitors.words import counted, duration
 from stream.basics.errors import Failure
 from stream.replay.drill import Drill
-from stream.sources.feed import Feed
-from stream.views.words import counted, duration, moment, percent
+from stream.sources.source import EventSource
+from stream.views.words import moment, percent
 
 
 def period(start_ms: int | None, end_ms: int | None) -> str:
@@ -29,8 +30,10 @@ def period(start_ms: int | None, end_ms: int | None) -> str:
 class Summary:
     """One monitor's totals."""
 
-    def __init__(self, feed: Feed, monitor: Monitor, given: Mapping[str, Reference], origin: str) -> None:
-        self.feed, self.monitor, self._given, self._origin = feed, monitor, given, origin
+    def __init__(
+        self, source: EventSource, monitor: Monitor, given: Mapping[str, Reference], origin: str
+    ) -> None:
+        self.source, self.monitor, self._given, self._origin = source, monitor, given, origin
         self._valid = self._thresholded = self._flags = 0
         self._first_ms = NO_TIME
         self._incidents: dict[str, Alert] = {}  # the last alert of each
@@ -60,7 +63,7 @@ class Summary:
         """A replay that judged nothing must not pass for a quiet one."""
         rules = self.monitor.rules
         if not self._valid:
-            return self.feed.nothing_scored()
+            return self.source.nothing_scored()
         if self.monitor.progress().judged:
             return None
         return Failure(

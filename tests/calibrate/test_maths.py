@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from monitors import alignment_likelihood
-from monitors.calibration.boundary import Gap, Goal, held_out
+from monitors.calibration.boundary import CutRange, Goal, held_out
 from monitors.calibration.candidates import GAP, candidates, compare, recommend, score_all, top_n_by_rule
 from monitors.calibration.curve import Curve
 from monitors.calibration.likelihood import fit_likelihood
@@ -97,7 +97,7 @@ def test_no_cut_meets_the_goal_better_than_the_chosen_one(goal, share):
             "recall": precision * (recall >= goal.value),
         }[goal.kind]
 
-    chosen = Gap.best(Curve.of(normal, outliers, share), goal).middle
+    chosen = CutRange.best(Curve.of(normal, outliers, share), goal).middle
     assert merit(chosen) == pytest.approx(max(map(merit, np.unique(scores) + 0.05)))
 
 
@@ -114,7 +114,7 @@ def test_held_out_figures_do_not_flatter_a_score_that_is_noise():
 
 def fitted(normal, outliers, goal=None, share=None):
     curve = Curve.of(normal, outliers, share)
-    gap = Gap.best(curve, goal or Goal())
+    gap = CutRange.best(curve, goal or Goal())
     return fit_likelihood(curve, gap), gap
 
 

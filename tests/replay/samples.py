@@ -24,6 +24,14 @@ def run(*arguments, code=0, **options):
     return result
 
 
+def said(*arguments, **options):
+    return run(*arguments, **options).output
+
+
+def encoded(documents):
+    return [json.dumps(document).encode() for document in documents]
+
+
 def printed(*arguments, **options):
     return [json.loads(line) for line in run(*arguments, **options).stdout.splitlines()]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from monitors import detect, logit_gap
-from stream.replay import baseline
+from stream.replay import references
 from tests.replay.samples import BLURRED, INCIDENT, MATCHED, NORMAL, configure, jsonl, npy, printed, run
 
 
@@ -30,8 +30,8 @@ def test_the_summary_says_what_the_reference_spanned_and_what_was_judged():
     summary = facts(jsonl("day", INCIDENT))
     assert summary.pop("judged").startswith("8,000 events, 1")
     assert summary == {
-        "events": "13,000, 2026-01-01 00:00:00 to 03:36:39 UTC (3 h 36 min)",
-        "reference": "the first 5,000, 2026-01-01 00:00:00 to 01:23:19 UTC (1 h 23 min)",
+        "events": "13,000, 2026-01-01 00:00:00 to 03:36:39 UTC (3.6h)",
+        "reference": "the first 5,000, 2026-01-01 00:00:00 to 01:23:19 UTC (83m)",
         "incidents": "1 drift (1 critical, none still open)",
     }
 
@@ -56,7 +56,7 @@ def test_a_history_that_all_goes_into_the_reference_fails_with_the_way_out(event
 )
 def test_from_is_inclusive_and_to_is_exclusive(span):
     summary = facts(jsonl("day", INCIDENT), "--from", span[0], "--to", span[1])
-    assert summary["events"] == "10,200, 2026-01-01 00:10:00 to 02:59:59 UTC (2 h 49 min)"
+    assert summary["events"] == "10,200, 2026-01-01 00:10:00 to 02:59:59 UTC (2.8h)"
 
 
 def rearranged(lines, how):
@@ -85,7 +85,7 @@ def test_a_file_that_is_far_from_time_order_gives_what_a_sorted_one_does(how):
     assert printed("calibrate", "mixed.jsonl", *span, "--json")[0]["normal"] == 10_200
 
 
-def test_disorder_that_starts_late_in_a_file_is_judged_by_stamp_and_reported():
+def test_disorder_that_starts_late_in_a_file_is_judged_at_the_watermark_and_reported():
     day = Path(jsonl("day", INCIDENT))
     day.write_text("\n".join([day.read_text()] * 2))
     result = run("replay", day)
@@ -151,7 +151,7 @@ def test_an_incident_at_the_start_is_not_learned_as_normal_given_a_reference(ref
 
 
 def test_a_long_span_is_sampled_evenly(monkeypatch):
-    monkeypatch.setattr(baseline, "MOST_EVENTS", 2000)
+    monkeypatch.setattr(references, "MOST_EVENTS", 2000)
     file = npy("day", NORMAL[np.argsort(logit_gap(NORMAL))])
     summary = facts(file, "--reference", file)
     assert 1000 < int(summary["reference"].split()[0].replace(",", "")) <= 2000

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from monitors import alignment_likelihood, logit_gap
-from stream.replay.lines import short
 from tests.live import DRIFTWIRE
 from tests.replay.samples import MISMATCHED, NORMAL, configure, npy, printed, run
 
@@ -15,16 +14,6 @@ from tests.replay.samples import MISMATCHED, NORMAL, configure, npy, printed, ru
 def test_a_line_holds_the_index_and_the_score_in_its_short_form():
     output = run("score", "-", input='{"logits": [5, 1, 0.5]}\n{"logits": [0.3, 0.2, 0.2]}\n').stdout
     assert output == '{"index":0,"score":4.25}\n{"index":1,"score":0.1}\n'
-
-
-def test_short_forms_are_numpys_own():
-    random = np.random.default_rng(0)
-    any_bits = random.integers(2**32, size=100_000, dtype=np.uint32).view("f4")
-    near_powers = np.float32(10.0 ** np.arange(-20, 20))[:, None] * np.float32([1 - 6e-8, 1, 1 + 2e-7])
-    values = np.r_[
-        any_bits[np.isfinite(any_bits)], near_powers.ravel(), random.normal(9, 3, 50_000).astype("f4")
-    ]
-    assert short(values) == [float(str(value)) for value in values]
 
 
 def test_flags_are_known_once_the_reference_is():

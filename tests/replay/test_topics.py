@@ -8,7 +8,7 @@ import pytest
 from kafka import TopicPartition
 
 from stream.cluster import clients, columns
-from stream.cluster.history import History
+from stream.cluster.reader import TopicReader
 from stream.config.kafka import KafkaConfig
 from stream.pipeline import merge
 from stream.replay import engine
@@ -54,7 +54,7 @@ def test_a_topic_gives_the_alerts_of_its_file_and_the_cluster_is_left_untouched(
     assert story(alerts) == story(printed("replay", jsonl("day", INCIDENT), "--json")) != []
 
 
-def test_a_lane_whose_buffer_is_full_is_not_read(deploy, monkeypatch):
+def test_a_partition_whose_buffer_is_full_is_not_read(deploy, monkeypatch):
     whole, add, overfed = printed("replay", "--json"), engine.Judge.add, []
 
     def watched(judge, block):
@@ -73,14 +73,14 @@ def test_offsets_that_are_deleted_during_a_replay_are_reported(broker, name, mon
     create_topic(broker, name, retention_ms=-1)
     produce(broker, name, [value.encode() for value in messages(INCIDENT)])
     configure({"topic": name}, kafka={"bootstrap_servers": broker})
-    read = History.read
+    read = TopicReader.read
 
-    def too_late(history, partitions):
+    def too_late(reader, partitions):
         with clients.admin(KafkaConfig(bootstrap_servers=broker)) as admin:
             admin.delete_records({TopicPartition(name, 0): 1200})
-        return read(history, partitions)
+        return read(reader, partitions)
 
-    monkeypatch.setattr(History, "read", too_late)
+    monkeypatch.setattr(TopicReader, "read", too_late)
     assert f"topic {name}: 1,200 offsets were deleted before they could be read" in run("replay").stderr
 
 

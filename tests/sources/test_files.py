@@ -13,7 +13,8 @@ from monitors import logit_gap
 from stream.basics.errors import Failure
 from stream.sources.files import delimited
 from stream.sources.files.grid import Grid
-from stream.sources.files.source import open_file
+from stream.sources.files.source import FileSource
+from stream.sources.guessing.guess import Hints
 from tests.decoding.cases import SAMPLES
 from tests.decoding.reading import START, column, monitor, rows
 
@@ -65,13 +66,21 @@ FILES = {
 def opened(tmp_path):
     def opened(content, config=None, *, suffix="", **options):
         (tmp_path / "outputs.npz").write_bytes(content.encode() if isinstance(content, str) else content)
-        return open_file(f"{tmp_path}/outputs.npz{suffix}", config, **options)
+        return FileSource(f"{tmp_path}/outputs.npz{suffix}", config, **options)
 
     return opened
 
 
-def read(file, name="score", **options):
-    return [value for scored in file.scored(**options) for value in column(scored, name, file.monitor.name)]
+def read(file, name="score"):
+    portions = list(file.read())
+    if not any(np.isfinite(column(portion, "score", file.monitor.name)).any() for portion in portions):
+        raise file.nothing_scored()
+    return [value for portion in portions for value in column(portion, name, file.monitor.name)]
+
+
+def rejected(file):
+    events = [event for portion in file.read() for event in rows(portion, file.monitor.name)]
+    return {event["offset"]: event["reason"] for event in events if "reason" in event}
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -79,7 +88,7 @@ def test_every_kind_gives_the_same_scores_with_no_config(name, opened, monkeypat
     assert read(opened(FILES[name])) == GAPS
     piped = FILES[name].encode() if isinstance(FILES[name], str) else FILES[name]
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
-    assert read(open_file("-")) == GAPS
+    assert read(FileSource("-")) == GAPS
 
 
 @pytest.mark.parametrize("name", ["json lines", "csv", "no header", "npy", "npz", "parquet list"])
@@ -106,15 +115,12 @@ def test_a_topics_monitor_reads_a_file(name, opened):
     ],
 )
 def test_bad_rows_are_reported_with_their_line(content, bad, opened):
-    assert {
-        reject.offset: reject.reason for scored in opened(content).scored() for reject in scored.rejects
-    } == bad
+    assert rejected(opened(content)) == bad
 
 
 def test_line_numbers_hold_across_chunks_and_an_oversized_line(opened):
     file = opened(LINES * 20_000 + '{"logits":[' + "1," * 2**24 + "1]}\n" + LINES + "{")
-    rejects = [(reject.offset, reject.reason) for scored in file.scored() for reject in scored.rejects]
-    assert (rejects, file.progress) == ([(80_001, "too_large"), (80_006, "undecodable")], 1)
+    assert (rejected(file), file.progress) == ({80_001: "too_large", 80_006: "undecodable"}, 1)
 
 
 @pytest.mark.parametrize(
@@ -178,8 +184,8 @@ def test_one_array_of_an_archive_can_be_named(opened):
 
 
 def test_a_dump_keeps_its_timestamps_keys_and_headers():
-    file = open_file(str(SAMPLES / "dump-kcat.jsonl"), monitor(segment_by=["$key", "$header.model"]))
-    [scored] = file.scored()
+    file = FileSource(str(SAMPLES / "dump-kcat.jsonl"), monitor(segment_by=["$key", "$header.model"]))
+    [scored] = file.read()
     assert column(scored, "segment") + column(scored, "time") == [
         '{"$header.model":"triage","$key":"req-7"}',
         START,
@@ -206,17 +212,8 @@ def test_a_file_past_a_limit_is_refused_by_that_limit(start, repeated, end, caus
         opened(start + repeated * 10**6 + end)
 
 
-def test_raw_rows_come_in_runs_of_one_k_with_their_labels(opened):
-    rows = [([1, 2], "a"), ([[3, 4], [5, 6]], "b"), ("x", "c"), ([1, 2, 3], "d"), ([7, 8], "e")]
-    file = opened("\n".join(json.dumps({"logits": z, "kind": kind}) for z, kind in rows), label="kind")
-    runs = [
-        (raw.logits.tolist(), [raw.label.names[code] for code in raw.label.codes]) for raw in file.raw_rows()
-    ]
-    assert runs == [([[1, 2], [3, 4], [5, 6]], ["a", "b", "b"]), ([[1, 2, 3]], ["d"]), ([[7, 8]], ["e"])]
-
-
 def test_a_label_column_is_no_class(opened):
-    assert read(opened("a,b,c,Odd\n" + PLAIN.replace("\n", ",0.5\n"), label="odd")) == GAPS
+    assert read(opened("a,b,c,Odd\n" + PLAIN.replace("\n", ",0.5\n"), hints=Hints(ignored="odd"))) == GAPS
 
 
 @pytest.mark.parametrize(
@@ -255,7 +252,7 @@ def test_plain_lines_give_what_the_csv_parser_gives(delimiter, point, end, opene
 
     def events(of):
         monkeypatch.setattr(Grid, "of", of)
-        return [row for scored in opened(end.join(lines), config).scored() for row in rows(scored)]
+        return [row for scored in opened(end.join(lines), config).read() for row in rows(scored)]
 
     assert events(lambda *given: grids.append(make(*given)) or grids[-1]) == events(lambda *_: None)
     assert 50 < sum(grid is not None for grid in grids) < len(grids)

@@ -5,14 +5,14 @@ import gzip
 import io
 import os
 import re
-import select
 import stat
 import sys
-import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import IO, Any, Literal
+from functools import partial
+from itertools import chain
+from typing import IO, Literal
 
 import numpy as np
 
@@ -25,22 +25,22 @@ from stream.sources.files.json_files import (
     BOM,
     document_messages,
     dump_messages,
+    file_messages,
     is_dump,
     is_json_lines,
     line_messages,
 )
 from stream.sources.files.parquet import parquet_tables
-from stream.sources.files.table import Table, file_messages
+from stream.sources.files.pipes import PIECE_BYTES, arrivals, joined
+from stream.sources.files.table import Table
 
 Chunk = Messages | Table
-Kind = Literal["JSON Lines", "kcat dump", "JSON", "CSV", "Parquet", "npy", "npz", "binary"]
-_HEAD_BYTES = 2**20
-_PATIENCE_S = 0.2  # with a pipe that has sent something
+FileKind = Literal["JSON Lines", "kcat dump", "JSON", "CSV", "Parquet", "npy", "npz", "binary"]
 _WHOLE_LINES = re.compile(rb'^\{ ?".*\}\r?\n|\]\r?\n\[', re.MULTILINE)  # of JSON
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[-\d\[\]{"NI])')
 _JSON_LINE = re.compile(rb'^[ \t]*\{ ?".*\}\s*$', re.MULTILINE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
-_LINE_READERS: dict[Kind, Callable[[IO[bytes]], Iterator[Chunk]]] = {
+_LINE_READERS: dict[FileKind, Callable[[IO[bytes]], Iterator[Chunk]]] = {
     "JSON Lines": line_messages,
     "kcat dump": dump_messages,
     "CSV": delimited_tables,
@@ -50,7 +50,7 @@ _LINE_READERS: dict[Kind, Callable[[IO[bytes]], Iterator[Chunk]]] = {
 class Chunks:
     """Iterate once. `progress` runs from 0 to 1, or is None for a pipe."""
 
-    kind: Kind
+    kind: FileKind
 
     def __init__(self, source: str, *, named: list[str]) -> None:
         """`named` are the arrays to prefer in an archive; `FILE.npz:NAME` picks one outright."""
@@ -76,10 +76,11 @@ class Chunks:
                 raise Failure(f"cannot read {self.name}: {error}") from None
 
     def _read(self, raw: IO[bytes]) -> Iterator[tuple[Chunk, float | None]]:
-        size = _size(raw)
-        head, file = _peeked(raw)
+        status = _status(raw)
+        size = status.st_size if status and stat.S_ISREG(status.st_mode) else None
+        head, file = _peeked(arrivals(raw.fileno()) if status and size is None else _pieces(raw))
         if zipped := head.startswith(b"\x1f\x8b"):
-            head, file = _peeked(gzip.GzipFile(fileobj=file))  # type: ignore[arg-type]
+            head, file = _peeked(_pieces(gzip.GzipFile(fileobj=file)))  # type: ignore[arg-type]
         self.kind = kind = _kind(head)
         if kind in ("npy", "npz", "Parquet"):
             direct = size is not None and not zipped and self._path != "-"
@@ -105,8 +106,8 @@ class Chunks:
         return archive_tables(arrays, member=self._member, named=self._named, file=self._path)
 
 
-def _kind(head: bytes) -> Kind:
-    signatures: dict[bytes, Kind] = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PAR1": "Parquet"}
+def _kind(head: bytes) -> FileKind:
+    signatures: dict[bytes, FileKind] = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PAR1": "Parquet"}
     for signature, kind in signatures.items():
         if head.startswith(signature):
             return kind
@@ -121,44 +122,23 @@ def _kind(head: bytes) -> Kind:
     return "binary" if 50 * controls > len(text[:1024]) or 0x80 <= text[0] < 0xC0 else "CSV"
 
 
-def _size(file: IO[bytes]) -> int | None:
+def _status(file: IO[bytes]) -> os.stat_result | None:
     try:
-        status = os.fstat(file.fileno())
+        return os.fstat(file.fileno())
     except OSError:
         return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
-def _peeked(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
-    """A file's first lines, and the file from its start. A pipe cannot go back."""
-    head = more = _arrived(file, _HEAD_BYTES)
-    while more and len(head) < _HEAD_BYTES and not _WHOLE_LINES.search(head):
-        head += (more := _arrived(file, _HEAD_BYTES - len(head)))
-    if len(head) == _HEAD_BYTES:
-        head += file.readline(MAX_MESSAGE_BYTES) + file.read(64)
-    return head, io.BufferedReader(_Rejoined(io.BytesIO(head), file), _HEAD_BYTES)
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, PIECE_BYTES), b"")
 
 
-def _arrived(file: Any, size: int) -> bytes:
-    """Up to `size` bytes. From a pipe, only those that come soon after the first."""
-    try:
-        file.fileno()
-    except OSError:
-        return bytes(file.read(size))
-    parts, deadline = [file.read1(size)], time.monotonic() + _PATIENCE_S
-    while parts[-1] and (size := size - len(parts[-1])):
-        if not select.select([file], [], [], max(deadline - time.monotonic(), 0))[0]:
+def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, IO[bytes]]:
+    """A file's first lines, and the file from its start."""
+    head = b""
+    for piece in pieces:
+        head += piece
+        has_a_line = len(head) >= PIECE_BYTES and b"\n" in head[:-64]
+        if has_a_line or len(head) > MAX_MESSAGE_BYTES or _WHOLE_LINES.search(head):
             break
-        parts.append(file.read1(size))
-    return b"".join(parts)
-
-
-class _Rejoined(io.RawIOBase):
-    def __init__(self, head: io.BytesIO, rest: IO[bytes]) -> None:
-        self._head, self._rest = head, rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or io.BytesIO(_arrived(self._rest, len(buffer))).readinto(buffer)
+    return head, joined(chain([head], pieces))

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.basics.faults import MAX_MESSAGE_BYTES, Fault, Faults
+from stream.sources.files.dialect import Dialect, Row, dialect_of
 from stream.sources.files.grid import Grid
-from stream.sources.files.layout import Layout, Row, layout_of
 from stream.sources.files.table import Column, Table
 
 _SAMPLE_BYTES = 2**20
@@ -24,16 +24,16 @@ def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
     csv.field_size_limit(MAX_MESSAGE_BYTES)
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
     head = text.readlines(_SAMPLE_BYTES) + list(islice(text, 8))
-    layout, rest = layout_of(head[:_SAMPLE_LINES]), chain(head, text)
-    done = max((line for line, _ in islice(_numbered(rest, layout), layout.skipped)), default=0)
+    dialect, rest = dialect_of(head[:_SAMPLE_LINES]), chain(head, text)
+    done = max((line for line, _ in islice(_numbered(rest, dialect), dialect.skipped)), default=0)
     step = max(_CHUNK_CHARS * len(head) // sum(map(len, head)), 16)
     while lines := list(islice(rest, step)):
-        if not _is_summary(lines[-1].partition(layout.delimiter)[0]) and (grid := Grid.of(lines, layout)):
+        if not _is_summary(lines[-1].partition(dialect.delimiter)[0]) and (grid := Grid.of(lines, dialect)):
             yield _table(np.arange(len(lines)) + done + 1, grid, {})
             done += len(lines)
             continue
         numbered = []
-        for line, row in _numbered(chain(lines, rest), layout):  # a quoted cell may go on past these lines
+        for line, row in _numbered(chain(lines, rest), dialect):  # a quoted cell may go on past these lines
             if any(row) and (len(row) > 1 or row[0].strip()):
                 numbered.append((done + line, row))
             if line >= len(lines):
@@ -41,12 +41,12 @@ def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
         done += line
         if numbered:
             numbers, rows = zip(*numbered, strict=True)
-            yield _table_of_rows(np.array(numbers), list(rows), layout)
+            yield _table_of_rows(np.array(numbers), list(rows), dialect)
 
 
-def _numbered(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, Row]]:
+def _numbered(lines: Iterator[str], dialect: Dialect) -> Iterator[tuple[int, Row]]:
     """Each row, after the count of lines up to its end."""
-    reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
     return ((reader.line_num, row) for row in reader)
 
 
@@ -54,18 +54,18 @@ def _is_summary(cell: str) -> bool:
     return cell.strip(" :\r\n").lower() in _SUMMARIES
 
 
-def _table_of_rows(lines: NDArray[np.int64], rows: list[Row], layout: Layout) -> Table:
-    width, faults = len(layout.names), {}
+def _table_of_rows(lines: NDArray[np.int64], rows: list[Row], dialect: Dialect) -> Table:
+    width, faults = len(dialect.names), {}
     if (last := rows[-1][-1]).endswith("\n"):
         raise ValueError(f"a quote on line {lines[-1] - len(last.splitlines()) + 1} is never closed")
     if _is_summary(rows[-1][0]):
         faults[len(rows) - 1] = Fault("bad_shape", "a summary of the rows above is no event")
     for at in np.flatnonzero(np.fromiter(map(len, rows), np.intp) != width).tolist():
         row, rows[at] = rows[at], (rows[at] + [""] * width)[:width]
-        if any(row[width:]) or any(layout.names[len(row) :]):
+        if any(row[width:]) or any(dialect.names[len(row) :]):
             faults[at] = Fault("bad_shape", f"the table has {width} columns, and the row has {len(row)}")
-    columns = zip(layout.names, zip(*rows, strict=True), strict=True)
-    return _table(lines, {name: layout.spelled(cells) for name, cells in columns if name}, faults)
+    columns = zip(dialect.names, zip(*rows, strict=True), strict=True)
+    return _table(lines, {name: dialect.spelled(cells) for name, cells in columns if name}, faults)
 
 
 def _table(lines: NDArray[np.int64], columns: Mapping[str, Column], faults: Faults) -> Table:

@@ -10,7 +10,7 @@ from stream.basics.faults import brief
 from stream.basics.paths import PREDICTED, in_payload, is_plural, parse_path, spell
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
-from stream.sources.files.chunks import Chunk, Kind
+from stream.sources.files.chunks import Chunk, FileKind
 from stream.sources.files.table import Table
 from stream.sources.guessing.guess import Hints, guess, valid
 from stream.sources.guessing.sample import SAMPLE_SIZE, Sample, sample_of
@@ -19,7 +19,7 @@ from stream.sources.guessing.sample import SAMPLE_SIZE, Sample, sample_of
 @dataclass
 class Head:
     name: str
-    kind: Kind
+    kind: FileKind
     chunk: Chunk
     registry: RegistryConfig | None
     hints: Hints

@@ -2,22 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO, Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
 from stream.basics.faults import MAX_MESSAGE_BYTES, each
 from stream.basics.headers import Headers
 from stream.basics.messages import Messages
-from stream.basics.paths import embedded_json
 from stream.basics.spans import Spans
+from stream.decoding.following import embedded_json
 from stream.decoding.json_text import STRICT_REFUSALS
 from stream.decoding.shapes import entry_keys
-from stream.sources.files.table import file_messages
 
 CHUNK_BYTES = 2**22
 BOM = b"\xef\xbb\xbf"
@@ -46,6 +46,12 @@ def is_json_lines(head: bytes) -> bool:
 
 def is_dump(head: bytes) -> bool:
     return any(each(_read_dumped, head.split(b"\n", 3)[:3], STRICT_REFUSALS, None)[0])
+
+
+def file_messages(offsets: NDArray[np.int64], values: Sequence[bytes | None]) -> Messages:
+    size = len(values)
+    first, last = int(offsets[0]), int(offsets[-1])
+    return Messages(0, first, last + 1, offsets, np.full(size, NO_TIME), values, [None] * size, [[]] * size)
 
 
 def line_messages(file: IO[bytes]) -> Iterator[Messages]:

@@ -14,18 +14,18 @@ class Order:
     def __init__(self) -> None:
         self.behind = 0  # rows that are out of order
         self._timed = self._falls = self._rises = 0
-        self._stamp = self._last = NO_TIME
+        self._latest = self._last = NO_TIME
 
     def add(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
         """Count them, and return them with each missing one filled in from the row above."""
         known = times[times != NO_TIME]
-        stamps, steps = np.maximum(np.maximum.accumulate(known), self._stamp), np.diff(known)
-        self.behind += int(np.count_nonzero(known < stamps - JITTER_MS))
+        latest, steps = np.maximum(np.maximum.accumulate(known), self._latest), np.diff(known)
+        self.behind += int(np.count_nonzero(known < latest - JITTER_MS))
         self._timed += len(known)
         self._falls += int(np.count_nonzero(steps < 0))
         self._rises += int(np.count_nonzero(steps > 0))
         filled: NDArray[np.int64] = np.append(self._last, known)[np.cumsum(times != NO_TIME)]
-        self._stamp, self._last = int(stamps.max(initial=self._stamp)), int(filled[-1])
+        self._latest, self._last = int(latest.max(initial=self._latest)), int(filled[-1])
         return filled
 
     @property

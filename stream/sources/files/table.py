@@ -1,7 +1,7 @@
 """Rows of a file that holds columns. They reach the scorer as columns, not as messages."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.events import NO_TIME
 from stream.basics.faults import Fault, Faults, brief, each
-from stream.basics.messages import Messages
-from stream.basics.paths import Path, Step, follow, is_plural
+from stream.basics.paths import Path, Step, is_plural
 from stream.decoding.decoded import Decoded, Stack, Wanted
+from stream.decoding.following import follow
 from stream.decoding.json_arrays import flattened
 from stream.decoding.shapes import as_floats, squeezed
 from stream.sources.files.grid import Grid
 
 Column = NDArray[Any] | list[Any] | tuple[str, ...]  # the last for cells as they were typed
-Classes = dict[str, str]  # each class's column, by the class's name
+ClassColumns = dict[str, str]  # each class's column, by the class's name
 CHUNK_NUMBERS = 2**18
 
 
@@ -30,10 +29,6 @@ class Table:
     columns: Mapping[str, Column]
     faults: Faults = field(default_factory=dict)
     bare: str | None = None  # the name given to an array that is known to be the outputs
-
-    def messages(self) -> Messages:
-        """Stand-ins for records, which carry only the offsets."""
-        return file_messages(self.offsets, [b""] * len(self.offsets))
 
     def documents(self, count: int) -> list[dict[str, Any]]:
         """The first rows as objects."""
@@ -59,11 +54,13 @@ class Table:
                 _add_column(decoded, path, self._column(path), sound)
         return decoded
 
-    def _add_classes(self, decoded: Decoded, path: Path, classes: Classes, sound: NDArray[np.intp]) -> None:
+    def _add_classes(
+        self, decoded: Decoded, path: Path, classes: ClassColumns, sound: NDArray[np.intp]
+    ) -> None:
         numbers = self.columns.numbers(list(classes.values())) if isinstance(self.columns, Grid) else None
         if numbers is None:
             numbers, misfits = _class_numbers({name: self.columns[key] for name, key in classes.items()})
-            decoded.misfits[path] |= misfits
+            decoded.path_faults[path] |= misfits
             sound = np.setdiff1d(sound, list(misfits), assume_unique=True)
         if len(sound):
             decoded.stacks[path].append(
@@ -89,7 +86,7 @@ class Table:
         column, rest = self._locate(path) or ([None] * len(self.offsets), ())
         return [follow(cell, rest) for cell in _listed(column)] if rest else column
 
-    def _classes(self, step: Step) -> Classes:
+    def _classes(self, step: Step) -> ClassColumns:
         if isinstance(step, tuple):
             found = {name: key for name in step if (key := self._key(name)) is not None}
             return found if len(found) == len(step) else {}
@@ -97,14 +94,8 @@ class Table:
 
 
 @lru_cache(4)
-def _starting_with(stem: str, names: tuple[str, ...]) -> Classes:
+def _starting_with(stem: str, names: tuple[str, ...]) -> ClassColumns:
     return {name[len(stem) :]: name for name in names if name.casefold().startswith(stem)}
-
-
-def file_messages(offsets: NDArray[np.int64], values: Sequence[bytes | None]) -> Messages:
-    size = len(values)
-    first, last = int(offsets[0]), int(offsets[-1])
-    return Messages(0, first, last + 1, offsets, np.full(size, NO_TIME), values, [None] * size, [[]] * size)
 
 
 def _listed(column: Column) -> list[Any]:

@@ -1,1 +1,1 @@
-"""`init` and `check`: the only place that guesses, once, and writes its guess down."""
+"""How to read a file or a topic, worked out from a sample. Nothing else in the project guesses."""

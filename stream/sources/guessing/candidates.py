@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from stream.basics.paths import Path, follow
+from stream.basics.paths import Path
+from stream.decoding.following import follow
 from stream.decoding.shapes import entry_keys, is_shaped, spelled_out
 
 Role = Literal["logits", "alignment", "embedding"]

@@ -13,11 +13,12 @@ from pydantic import BaseModel, ValidationError
 
 from stream.basics.errors import BadUsage, Failure
 from stream.basics.faults import Unreadable, brief
-from stream.basics.paths import HEADER, Path, follow, is_plural, parse_path, spell
+from stream.basics.paths import HEADER, Path, is_plural, parse_path, spell
 from stream.basics.texts import text_of
 from stream.basics.times import DayOrMonthFirst, parse_time
 from stream.config.mistakes import explain
 from stream.config.monitor import Format, ValueKind
+from stream.decoding.following import follow
 from stream.decoding.shapes import Tensor, tensor_of, unpack
 from stream.sources.guessing.candidates import Candidate, candidates, candidates_in_object, plain_name
 from stream.sources.guessing.sample import Sample
@@ -39,6 +40,9 @@ class Hints:
     field: str | None = None
     binary: bool | None = None
     ignored: str | None = None  # a field that is no output, such as a label
+
+
+NO_HINTS = Hints()
 
 
 def guess(sample: Sample, hints: Hints) -> dict[str, Any]:

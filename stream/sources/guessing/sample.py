@@ -11,15 +11,16 @@ from stream.basics.errors import BadUsage, Failure
 from stream.basics.faults import MAX_MESSAGE_BYTES, Unreadable
 from stream.basics.headers import Headers
 from stream.basics.messages import Messages
-from stream.basics.paths import Path, follow
+from stream.basics.paths import Path
 from stream.config.kafka import KafkaConfig
 from stream.config.monitor import Format
 from stream.config.registry import RegistryConfig
 from stream.decoding.encodings import SCHEMA_HEADER, document_reader
+from stream.decoding.following import follow
 
 SAMPLE_SIZE = 500
 _SAMPLE_BYTES = 32 * 2**20
-Record = tuple[bytes, Headers]
+_Message = tuple[bytes, Headers]
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Sample:
 
 def latest_messages(kafka: KafkaConfig, topic: str) -> list[Messages]:
     """From every partition. No group is joined and nothing is committed."""
-    from stream.cluster.history import History
+    from stream.cluster.reader import TopicReader  # loads the Kafka client
 
-    return list(History(kafka, topic, last=SAMPLE_SIZE))
+    return list(TopicReader(kafka, topic, last=SAMPLE_SIZE))
 
 
 def sample_of(batches: Sequence[Messages], format: Format | None, registry: RegistryConfig | None) -> Sample:
@@ -63,7 +64,7 @@ def sample_of(batches: Sequence[Messages], format: Format | None, registry: Regi
     raise Failure(f"no message can be decoded; the first: {why}{advice}")
 
 
-def _records(batches: Sequence[Messages]) -> list[Record]:
+def _records(batches: Sequence[Messages]) -> list[_Message]:
     records = [
         (value, headers)
         for messages in batches
@@ -73,7 +74,7 @@ def _records(batches: Sequence[Messages]) -> list[Record]:
     return records[:: sum(len(value) for value, _ in records) // _SAMPLE_BYTES + 1]
 
 
-def _plausible_formats(records: list[Record], registry: RegistryConfig | None) -> list[Format]:
+def _plausible_formats(records: list[_Message], registry: RegistryConfig | None) -> list[Format]:
     framed = sum(value[:2] == b"\0\0" or SCHEMA_HEADER in dict(headers) for value, headers in records)
     if 2 * framed > len(records):
         if registry is None:
@@ -86,7 +87,7 @@ def _plausible_formats(records: list[Record], registry: RegistryConfig | None) -
     return ["json", "inference_protobuf"] if 2 * responses > len(records) else ["json", "msgpack"]
 
 
-def _decoded(records: list[Record], format: Format, registry: RegistryConfig | None) -> Sample:
+def _decoded(records: list[_Message], format: Format, registry: RegistryConfig | None) -> Sample:
     read, sample = document_reader(format, registry), Sample(format)
     for value, headers in records:
         with suppress(Unreadable):

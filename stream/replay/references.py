@@ -1,7 +1,7 @@
 """`replay --reference`: normal from a reference file, a file of events, a span or the running deployment."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from stream.basics.errors import BadUsage, Failure
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
 from stream.pipeline.references import (
+    ReferenceFile,
     enough_events,
     file_references,
     is_reference_file,
@@ -19,58 +20,65 @@ from stream.pipeline.references import (
     references_of,
 )
 from stream.replay.summary import period
-from stream.replay.terminal import Bar
-from stream.sources.feed import Feed
 from stream.sources.inputs import Inputs
+from stream.sources.source import EventSource
 from stream.sources.span import Span
+from stream.views.console import ProgressBar
 
 MOST_EVENTS = 1_000_000  # of a long span, an even sample is kept
 
 
 @dataclass(frozen=True)
-class Baseline:
+class GivenReferences:
     references: dict[str, Reference]
     origin: str
 
 
-def names_reference_file(option: str | None) -> bool:
+def _names_reference_file(option: str) -> bool:
     try:
-        return option is not None and Path(option).is_file() and is_reference_file(Path(option))
+        return Path(option).is_file() and is_reference_file(Path(option))
     except OSError as error:
         raise BadUsage(f"cannot read {option}: {error.strerror}") from None
 
 
-def baseline(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> Baseline:
+def fitted_to(option: str | None, inputs: Inputs) -> Inputs:
+    """A reference file is for one monitor. With no config, that monitor takes the file's score."""
+    if option and _names_reference_file(option) and not inputs.only_monitor():
+        return replace(inputs, score=ReferenceFile.read(Path(option)).score)
+    return inputs
+
+
+def given_references(option: str | None, monitor: MonitorConfig, inputs: Inputs) -> GivenReferences:
     """`inputs` has no other monitor. With no option, those of its `reference.file`, if any."""
     if option == "live":
         return _live(monitor, inputs.needed_config("--reference live"))
-    if option is None or names_reference_file(option):
+    if option is None or _names_reference_file(option):
         settings = monitor.reference.model_copy(update={"file": option or monitor.reference.file})
-        return Baseline(
+        return GivenReferences(
             file_references(monitor.model_copy(update={"reference": settings})), settings.file or ""
         )
     start, dots, end = option.partition("..")
     if not dots or "/" in option or Path(option).exists():
-        return _learned(inputs.file_feed(option), monitor, option)
+        return _learned(inputs.open_file(option), monitor, option)
     if inputs.file == "-":
         raise BadUsage(
             "--reference FROM..TO reads the source twice, which a pipe does not allow; save it first"
         )
     span = Span.parse(start or None, end or None)
-    (feed,) = inputs.feeds(span)
-    return _learned(feed, monitor, f"a span of {feed.name}" if span.timed else f"{option} of {feed.name}")
+    (source,) = inputs.sources(span)
+    return _learned(
+        source, monitor, f"a span of {source.name}" if span.timed else f"{option} of {source.name}"
+    )
 
 
-def _live(monitor: MonitorConfig, config: Config) -> Baseline:
+def _live(monitor: MonitorConfig, config: Config) -> GivenReferences:
     # These load the Kafka client.
-    from stream.cluster import clients
-    from stream.cluster.failures import explained
-    from stream.cluster.topics import partition_count
+    from stream.cluster.admin import Admin
     from stream.pipeline.stored import live_monitors
 
     source = config.sources[0]
-    with clients.admin(config.kafka) as admin, explained(admin):
-        if not partition_count(admin, source.checkpoint_topic, needs={"READ"}):
+    with Admin(config.kafka) as admin:
+        if not admin.partition_count(source.checkpoint_topic, needs={"READ"}):
             raise Failure(
                 f"--reference live needs a deployment, and {config.name} has never run on topic "
                 f"{source.topic}; start it with `driftwire run`, or name a file or a span"
@@ -83,34 +91,34 @@ def _live(monitor: MonitorConfig, config: Config) -> Baseline:
     if not (references := live.references()):
         raise Failure(f"monitor {monitor.name} of deployment {config.name} is still warming up")
     progress = live.progress()
-    return Baseline(
+    return GivenReferences(
         references,
         f"deployment {config.name}{period(progress.reference_start_ms, progress.reference_end_ms)}",
     )
 
 
-def _learned(feed: Feed, monitor: MonitorConfig, origin: str) -> Baseline:
-    events = sample_of(feed, monitor)
+def _learned(source: EventSource, monitor: MonitorConfig, origin: str) -> GivenReferences:
+    events = sample_of(source, monitor)
     events = events[newest_version(events)]
     if not (references := references_of(events, monitor)):
         each = " in one segment" if monitor.segment_by else ""
         raise Failure(
             f"{origin} has {len(events):,} events, and a reference needs {enough_events(monitor)}{each}"
         )
-    return Baseline(references, origin + period(int(events.time[0]), int(events.time[-1])))
+    return GivenReferences(references, origin + period(int(events.time[0]), int(events.time[-1])))
 
 
-def sample_of(feed: Feed, monitor: MonitorConfig) -> Events:
-    """The feed's valid events of its commonest K, in order; at most `MOST_EVENTS` of them."""
-    if feed.monitors[0].score.kind != monitor.score.kind:
+def sample_of(source: EventSource, monitor: MonitorConfig) -> Events:
+    """The source's valid events of its commonest K, in order; at most `MOST_EVENTS` of them."""
+    if source.monitors[0].score.kind != monitor.score.kind:
         raise BadUsage(
-            f"{feed.name} gives {feed.monitors[0].score.kind}, and the source {monitor.score.kind}"
+            f"{source.name} gives {source.monitors[0].score.kind}, and the source {monitor.score.kind}"
         )
-    with Bar(feed).following(feed.blocks()) as blocks:
-        runs = (events for block in blocks for events in block.events.values())
+    with ProgressBar(source).following(source.read()) as portions:
+        runs = (events for portion in portions for events in portion.block.events.values())
         kept = _thinned(events[np.isfinite(events.score)] for events in runs)
     if not sum(map(len, kept)):
-        raise feed.nothing_scored()
+        raise source.nothing_scored()
     events = Events.join(kept)
     events = events[np.lexsort((events.offset, events.partition, events.time))]
     return events if events.width is None else events[events.width == np.bincount(events.width).argmax()]

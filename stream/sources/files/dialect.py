@@ -22,7 +22,7 @@ _DECIMAL_POINT = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.I)
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
     names: list[str]  # blank for a column that has none
     skipped: int  # rows above the data
@@ -41,7 +41,7 @@ def _with_decimal_point(cell: str) -> str:
     return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
-def layout_of(lines: list[str]) -> Layout:
+def dialect_of(lines: list[str]) -> Dialect:
     if any('"' not in line and max(map(line.count, _DELIMITERS)) > _MOST_COLUMNS for line in lines):
         raise ValueError(f"it has too many columns; the limit is {MAX_CLASSES:,} classes")
     delimiter = _delimiter(lines)
@@ -63,7 +63,7 @@ def layout_of(lines: list[str]) -> Layout:
         raise ValueError(f"two columns are named {brief(repeated[0])}")
     cells = [cell for at in numeric[:50] for cell in columns[at]]
     commas, points = (len(list(filter(form.fullmatch, cells))) for form in (_DECIMAL_COMMA, _DECIMAL_POINT))
-    return Layout(delimiter, names, first if header is None else header + 1, decimal_comma=commas > points)
+    return Dialect(delimiter, names, first if header is None else header + 1, decimal_comma=commas > points)
 
 
 def _header(rows: list[Row], first: int, numeric: list[int]) -> int | None:
