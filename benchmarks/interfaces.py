@@ -109,10 +109,10 @@ def page(times: int) -> Iterator[Case]:
         with Admin(settings.kafka) as admin:
             for topic in settings.windows_topic, settings.alerts_topic:
                 admin.ensure(Topic(topic, partitions=1))
-        with closing(CheckedProducer(settings.kafka)) as outbox:
+        with closing(CheckedProducer(settings.kafka)) as producer:
             for window in build_monitor(settings.monitors[0], settings.name).judge(events).windows:
-                outbox.send(settings.windows_topic, *window_record(window)[:2], partition=0)
-            outbox.settle()
+                producer.send(settings.windows_topic, *window_record(window)[:2], partition=0)
+            producer.settle()
         with serve(settings, WorkerHealth({}), "127.0.0.1:0") as url:
             for when in "first", "later":
                 yield f"live page, {when} request", 10, count, lambda: urlopen(f"{url}/?monitor=model").read()
