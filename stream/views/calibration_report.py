@@ -34,9 +34,6 @@ class ReportTable:
     chosen: int | None = None  # the row to mark
 
 
-Curve, Table = PrecisionRecall, ReportTable  # until the last caller has moved
-
-
 @dataclass(frozen=True, kw_only=True)
 class CalibrationReport:
     source: str  # where the data came from

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 
 UNKNOWN = "\N{EN DASH}"
-UNITS = (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000))
 
 
 def percent(share: float | None) -> str:
@@ -24,22 +23,6 @@ def number(value: float | None) -> str:
     if value is None:
         return UNKNOWN
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(ms: float) -> str:
-    """
-    >>> duration(90_000), duration(7_201_000), duration(250)
-    ('1 min 30 s', '2 h', '250 ms')
-    """
-    parts, ms = [], round(ms, -3) if ms > 1000 else ms
-    for unit, size in [(unit, size) for unit, size in UNITS if size <= ms][:2]:
-        whole, ms = divmod(ms, size)
-        parts += [f"{whole:.0f} {unit}"] if whole else []
-    return " ".join(parts) or f"{ms:.0f} ms"
 
 
 def moment(time: datetime | int) -> str:
