@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from stream.cluster import clients
-from stream.cluster.history import History
 from stream.cluster.local import LocalBroker, NoBroker
+from stream.cluster.reader import TopicReader
 from stream.config.kafka import KafkaConfig
 
 DRIFTWIRE = [sys.executable, "-m", "stream"]
@@ -55,7 +55,7 @@ def values(broker, topic):
     """The committed values that a topic holds now."""
     return [
         value
-        for messages in History(KafkaConfig(bootstrap_servers=broker), topic)
+        for messages in TopicReader(KafkaConfig(bootstrap_servers=broker), topic)
         for value in messages.values
     ]
 

@@ -51,12 +51,21 @@ def test_the_dashboard_holds_valid_queries(tmp_path):
     promtool("check", "rules", tmp_path / "rules.yml")
 
 
+def test_compose_accepts_its_file():
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    if not shutil.which(compose[0]) or subprocess.run([*compose, "version"], capture_output=True).returncode:
+        pytest.skip("Docker Compose is not installed")
+    subprocess.run([*compose, "-f", DOCKER / "compose.yaml", "config", "--quiet"], check=True)
+
+
 def test_compose_publishes_on_loopback_and_names_what_exists():
-    compose = ["docker-compose"] if shutil.which("docker-compose") else [program("docker"), "compose"]
-    text = subprocess.check_output([*compose, "-f", DOCKER / "compose.yaml", "config", "--format", "json"])
-    services = json.loads(text)["services"]
-    assert {port["host_ip"] for s in services.values() for port in s.get("ports", [])} == {"127.0.0.1"}
-    assert all(Path(volume["source"]).exists() for s in services.values() for volume in s.get("volumes", []))
+    services = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]
+
+    def host_sides(key):
+        return {entry.split(":")[0] for service in services.values() for entry in service.get(key, [])}
+
+    assert host_sides("ports") == {"127.0.0.1"}
+    assert {(DOCKER / source).exists() for source in host_sides("volumes")} == {True}
     assert parses(services["traffic"]["command"])
     assert parses(json.loads(re.search(r"^CMD (.*)", DOCKERFILE, re.MULTILINE)[1]))
     (variable,) = services["worker-1"]["environment"]

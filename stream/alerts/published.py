@@ -7,23 +7,17 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from monitors.alert import Alert
+from stream.cluster.reader import StoredRecord
 
 log = logging.getLogger(__name__)
 
 REPORTED = 10  # records that are no alert; after that, only their count at each power of ten
 
 
-class Record(NamedTuple):
-    partition: int
-    offset: int
-    time_ms: int  # of publishing
-    value: bytes | None
-
-
 class Published(NamedTuple):
     alert: Alert
     value: bytes  # exactly as on the topic, with any fields that this release does not know
-    record: Record
+    record: StoredRecord
 
 
 class AlertParser:
@@ -34,7 +28,7 @@ class AlertParser:
         self._deployment = deployment
         self._unreadable = 0
 
-    def alerts(self, records: Iterable[Record]) -> Iterator[Published]:
+    def alerts(self, records: Iterable[StoredRecord]) -> Iterator[Published]:
         for record in records:
             value = record.value or b""
             try:
@@ -48,7 +42,7 @@ class AlertParser:
             elif self._deployment in (None, alert.deployment):
                 yield Published(alert, value, record)
 
-    def _report(self, record: Record, why: str) -> None:
+    def _report(self, record: StoredRecord, why: str) -> None:
         self._unreadable += 1
         if self._unreadable <= REPORTED:
             place = f"{self._topic}[{record.partition}]@{record.offset}"

@@ -3,14 +3,13 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import chain
 
 from monitors.alert import Alert
-from stream.alerts.published import AlertParser, Published, Record
-from stream.alerts.topic import Tail, ends, held
-from stream.cluster.failures import Unavailable
-from stream.cluster.history import Bound, History, parse_bound
+from stream.alerts.published import AlertParser, Published
+from stream.basics.errors import Unavailable
+from stream.cluster.bounds import Bound, parse_bound
+from stream.cluster.reader import StoredRecord, TopicReader
 from stream.config.kafka import KafkaConfig
 
 log = logging.getLogger(__name__)
@@ -48,8 +47,8 @@ def read(
     only_new: bool = False,
 ) -> Iterator[Published]:
     """A bound in time applies to the alert's own `time`, which is the one that people see."""
-    history = History(kafka, topic, last=0 if only_new else None)
-    records = chain(held(history), _follow(Tail(kafka, topic, ends(history))) if follow else ())
+    with TopicReader(kafka, topic, last=0 if only_new else None) as reader:
+        records = chain(reader.records(), _follow(reader) if follow else ())
     return (
         published
         for published in AlertParser(topic, deployment).alerts(records)
@@ -64,16 +63,16 @@ def _reaches(published: Published, bound: Bound) -> bool:
     return (round(raised.timestamp() * 1000) if raised else published.record.time_ms) >= bound.time_ms
 
 
-def _follow(tail: Tail) -> Iterator[Record]:
+def _follow(reader: TopicReader) -> Iterator[StoredRecord]:
     away = False
-    with closing(tail):
+    with reader:
         while True:
             try:
-                yield from tail.poll()
+                yield from reader.follow()
                 away = False
             except Unavailable as failure:
                 if not away:
                     log.warning("%s; waiting", failure)
                 away = True
-                tail.close()
+                reader.close()
                 time.sleep(1)

@@ -10,7 +10,7 @@ from stream.alerts.subscribe import read
 from stream.basics import logs
 from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
-from stream.cluster.history import parse_bound
+from stream.cluster.bounds import parse_bound
 from stream.config.load import load_config
 from stream.views.text import line
 

@@ -33,14 +33,14 @@ CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
 DECOMPRESS: list[Callable[[bytes], bytes]] = [
     bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
 ]  # fmt: skip
-BUNDLED_BYTES = 256 << 10  # of a share, up to which copying it costs less than a batch of its own
+BUNDLED_BYTES = 256 << 10  # of a part, up to which copying it costs less than a batch of its own
 # The batches of a fetch that lie beyond these, once decompressed, are fetched again.
 # A buffer of that size is just short enough for malloc to keep it for the next.
 MAX_UNPACKED, MAX_RECORDS = 30 << 20, 100_000
 _TOO_OLD = "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
 
 
-class Share:
+class FetchedPartition:
     """One partition's part of a fetch, as far as its batches are whole."""
 
     def __init__(
@@ -64,20 +64,20 @@ class Unpacked(NamedTuple):
     unpacked_bytes: int  # of the same, decompressed
 
 
-def unpack_all(shares: list[Share]) -> Iterator[Unpacked]:
-    """The committed messages of each share from its `first` on: the short ones together, then the long.
+def unpack_all(parts: list[FetchedPartition]) -> Iterator[Unpacked]:
+    """The committed messages of each part from its `first` on: the short ones together, then the long.
 
-    A lane that the limits cut short ends before its share's `next`.
+    A partition that the limits cut short ends before its part's `next`.
     """
-    short = [share for share in shares if len(share.data) <= BUNDLED_BYTES]
+    short = [part for part in parts if len(part.data) <= BUNDLED_BYTES]
     while short:
         yield (unpacked := _unpack(short))
         short = short[len(unpacked.group.partitions) :]
-    yield from (_unpack([share]) for share in shares if len(share.data) > BUNDLED_BYTES)
+    yield from (_unpack([part]) for part in parts if len(part.data) > BUNDLED_BYTES)
 
 
-def _unpack(shares: Sequence[Share]) -> Unpacked:
-    data, starts, ends, owners = _end_to_end(shares)
+def _unpack(parts: Sequence[FetchedPartition]) -> Unpacked:
+    data, starts, ends, owners = _end_to_end(parts)
     headers = _check(data, starts, ends)
     count = int(headers["count"].cumsum().searchsorted(MAX_RECORDS)) + 1
     headers, starts = headers[:count], starts[:count] + HEADER.itemsize
@@ -86,35 +86,35 @@ def _unpack(shares: Sequence[Share]) -> Unpacked:
         data, starts = _decompress(data, codecs, starts, ends[:count])
         fetched_bytes, unpacked_bytes = int(ends[len(starts) - 1]), len(data)
     headers, owners = headers[: len(starts)], owners[: len(starts)]
-    shares = shares[: owners[-1] + 1]
-    wanted = _committed(headers, shares, owners) & (headers["count"] > 0)
+    parts = parts[: owners[-1] + 1]
+    wanted = _committed(headers, parts, owners) & (headers["count"] > 0)
     offsets, times, keys_at = _read_records(data, headers[wanted], starts[wanted])
     owners = owners[wanted].repeat(headers["count"][wanted])
-    new = offsets >= np.array([share.first for share in shares])[owners]  # a fetch starts at a batch's start
+    new = offsets >= np.array([part.first for part in parts])[owners]  # a fetch starts at a batch's start
     if not new.all():
         offsets, times, keys_at, owners = offsets[new], times[new], keys_at[new], owners[new]
     keys, values_at = sized(data, keys_at)
     values, headers_at = sized(data, values_at)
-    reached = max(shares[-1].first, int(headers[-1]["base"]) + int(headers[-1]["last_delta"]) + 1)
+    reached = max(parts[-1].first, int(headers[-1]["base"]) + int(headers[-1]["last_delta"]) + 1)
 
-    def messages(share: Share, rows: slice) -> Messages:
+    def messages(part: FetchedPartition, rows: slice) -> Messages:
         return Messages(
-            share.partition, share.first, reached if share is shares[-1] else share.next,
+            part.partition, part.first, reached if part is parts[-1] else part.next,
             offsets[rows], times[rows], values[rows], keys[rows],
             HeaderTable(rows.stop - rows.start, lambda: record_headers(data, headers_at[rows])),
         )  # fmt: skip
 
-    cuts = starmap(slice, pairwise(owners.searchsorted(np.arange(len(shares) + 1)).tolist()))
-    group = MessageGroup(list(map(messages, shares, cuts)), messages(shares[0], slice(0, len(offsets))))
+    cuts = starmap(slice, pairwise(owners.searchsorted(np.arange(len(parts) + 1)).tolist()))
+    group = MessageGroup(list(map(messages, parts, cuts)), messages(parts[0], slice(0, len(offsets))))
     return Unpacked(group, fetched_bytes, unpacked_bytes)
 
 
-def _end_to_end(shares: Sequence[Share]) -> tuple[memoryview, Positions, Positions, Positions]:
-    """One buffer, where each batch starts and ends in it, and which share it is from."""
-    data = shares[0].data if len(shares) == 1 else memoryview(b"".join([share.data for share in shares]))
-    owners = np.arange(len(shares)).repeat([len(share.bounds) - 1 for share in shares])
-    ends = np.fromiter(chain.from_iterable(share.bounds[1:] for share in shares), np.int64, len(owners))
-    ends += np.array([0, *accumulate(len(share.data) for share in shares)])[owners]
+def _end_to_end(parts: Sequence[FetchedPartition]) -> tuple[memoryview, Positions, Positions, Positions]:
+    """One buffer, where each batch starts and ends in it, and which part it is from."""
+    data = parts[0].data if len(parts) == 1 else memoryview(b"".join([part.data for part in parts]))
+    owners = np.arange(len(parts)).repeat([len(part.bounds) - 1 for part in parts])
+    ends = np.fromiter(chain.from_iterable(part.bounds[1:] for part in parts), np.int64, len(owners))
+    ends += np.array([0, *accumulate(len(part.data) for part in parts)])[owners]
     return data, np.concatenate([[0], ends[:-1]]), ends, owners
 
 
@@ -122,30 +122,18 @@ def _check(data: memoryview, starts: Positions, ends: Positions) -> NDArray[Any]
     if (np.frombuffer(data, np.uint8)[starts + MAGIC_AT] != 2).any():
         raise Failure(_TOO_OLD)
     headers = at_every_byte(data, HEADER.itemsize)[starts].view(HEADER)
-    if not _intact(data, starts, ends, headers["crc"]):
+    checked = zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)
+    if [crc32c(data[start:end]) for start, end in checked] != headers["crc"].tolist():
         raise CorruptRecordError(f"a batch at or after offset {headers['base'][0]} fails its CRC check")
     return headers
 
 
-def _intact(data: memoryview, starts: Positions, ends: Positions, crcs: NDArray[Any]) -> bool:
-    if len(data) > 2048 * len(starts):
-        bounds = zip((starts + CHECKED_FROM).tolist(), ends.tolist(), strict=True)
-        return bool([crc32c(data[a:z]) for a, z in bounds] == crcs.tolist())
-    # Small batches take one call. The unchecked bytes between two become the first one's CRC, which clears
-    # the register if it is right; zeros; and the word that makes a clear register new. An error carries on.
-    joints = np.zeros(len(starts) - 1, [("clear", "<u4"), ("zeros", "V13"), ("renew", "<u4")])
-    joints["clear"], joints["renew"] = ~crcs[:-1], 0x641F6454
-    chain = bytearray(data)
-    at_every_byte(chain, CHECKED_FROM)[starts[1:]] = joints.view((np.void, CHECKED_FROM))
-    return bool(crc32c(memoryview(chain)[CHECKED_FROM : ends[-1]]) == crcs[-1])
-
-
-def _committed(headers: NDArray[Any], shares: Sequence[Share], owners: Positions) -> Any:
+def _committed(headers: NDArray[Any], parts: Sequence[FetchedPartition], owners: Positions) -> Any:
     """Which batches hold records for a reader: neither transaction markers nor part of an aborted one."""
     control = headers["flags"] & CONTROL > 0
     wanted = ~control
-    for index, share in enumerate(shares):
-        for producer, first_offset in share.aborted:
+    for index, part in enumerate(parts):
+        for producer, first_offset in part.aborted:
             own = (owners == index) & (headers["producer"] == producer)
             own &= headers["base"] + headers["last_delta"] >= first_offset
             markers = np.flatnonzero(own & control)

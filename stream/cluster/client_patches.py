@@ -42,7 +42,11 @@ class Client(KafkaNetClient):  # type: ignore[misc]
         def connect(node_id: Any, timeout_ms: float | None = None, **options: Any) -> Any:
             if node_id in self._manager._conns:
                 return get_connection(node_id, timeout_ms, **options)
-            if self.cluster.is_bootstrap(node_id) and not self._manager.bootstrapped and self._hopeless():
+            if (
+                self.cluster.is_bootstrap(node_id)
+                and not self._manager.bootstrapped
+                and self._no_server_usable()
+            ):
                 raise errors.KafkaConnectionError("no bootstrap server can be used")
             connection = get_connection(node_id, timeout_ms and min(timeout_ms, CONNECT_MS), **options)
             node = self.cluster.broker_metadata(node_id)
@@ -56,7 +60,7 @@ class Client(KafkaNetClient):  # type: ignore[misc]
     def _note(self, address: str, error: BaseException) -> None:
         self.failures[address] = [*self.failures.get(address, []), error][-TRIES:]
 
-    def _hopeless(self) -> bool:
+    def _no_server_usable(self) -> bool:
         tried = list(self.failures.values())
         refused = any(isinstance(failures[-1], REFUSALS) for failures in tried)
         return refused or sum(len(failures) == TRIES for failures in tried) == len(

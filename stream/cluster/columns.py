@@ -19,13 +19,16 @@ from kafka.consumer.fetcher import Fetcher
 from stream.basics.messages import MessageGroup, Messages
 from stream.basics.turns import turn
 from stream.cluster import client_patches, clients
-from stream.cluster.batches import MAX_UNPACKED, Share, Unpacked, unpack_all
+from stream.cluster.batches import MAX_UNPACKED, FetchedPartition, Unpacked, unpack_all
 from stream.cluster.frames import leave_records_in_place
 from stream.config.kafka import KafkaConfig
 
 ALL_BYTES = 64 << 20  # of all brokers' fetches together, once unpacked
-FIRST_BYTES, LEAST_BYTES = 4 << 20, 1 << 20  # of a fetch before its kind is known, and of any fetch or lane
-LANE_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one lane and of all
+FIRST_BYTES, LEAST_BYTES = (
+    4 << 20,
+    1 << 20,
+)  # of a fetch before its kind is known, and of any fetch or partition
+PARTITION_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one partition and of all
 QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
 PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon
 
@@ -53,12 +56,12 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
             return []
         self._fetcher.send_fetches()
         with turn():
-            unpacked = list(unpack_all([shares[0] for shares in fetched.values()]))
-        reached = {lane.partition: lane.next for each in unpacked for lane in each.group.partitions}
-        for lane, shares in fetched.items():
-            if reached[lane.partition] < shares[-1].next:
+            unpacked = list(unpack_all([parts[0] for parts in fetched.values()]))
+        reached = {m.partition: m.next for each in unpacked for m in each.group.partitions}
+        for tp, parts in fetched.items():
+            if reached[tp.partition] < parts[-1].next:
                 with suppress(KeyError):  # the group has taken it away meanwhile
-                    self.seek(lane, reached[lane.partition])
+                    self.seek(tp, reached[tp.partition])
         self._resize(unpacked[-1])
         return [each.group for each in unpacked]
 
@@ -74,19 +77,19 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         most = max(unpacked * last.fetched_bytes // max(last.unpacked_bytes, last.fetched_bytes), LEAST_BYTES)
         self._fetcher.config["fetch_max_bytes"] = most
         if self._holders:
-            records = min(LANE_RECORDS, ALL_RECORDS // self._holders)
+            records = min(PARTITION_RECORDS, ALL_RECORDS // self._holders)
             size = records * last.fetched_bytes // max(len(last.group.whole.values), 1)
             self._fetcher.config["max_partition_fetch_bytes"] = min(max(size, LEAST_BYTES), most)
 
-    def _arrived(self, lane: TopicPartition, reached: int) -> None:
+    def _arrived(self, tp: TopicPartition, reached: int) -> None:
         if self._gather_ms:  # `poll` asks for more before it returns
             self._busy_until = time.monotonic() + QUIET_MS / 1000
-            if reached < (self.highwater(lane) or 0):
+            if reached < (self.highwater(tp) or 0):
                 self._behind_until = self._busy_until
             self._pace()
 
     def _pace(self) -> None:
-        """A backlog may be one lane's alone, and is not kept waiting for the others to fill a fetch."""
+        """A backlog may be one partition's alone, and is not kept waiting for the others to fill a fetch."""
         settings, now = self._fetcher.config, time.monotonic()
         if self._gather_ms and now < self._busy_until:
             full = "max_partition_fetch_bytes" if now < self._behind_until else "fetch_max_bytes"
@@ -113,15 +116,15 @@ class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]
         super().__init__(offset, tp, records, **options)
         self._arrived, self._records = arrived, records
 
-    def take(self, n: int | None = None) -> list[Share]:
+    def take(self, n: int | None = None) -> list[FetchedPartition]:
         self.bytes_read = self._records.size_in_bytes()  # sends the partition to the back of the queue
         self.drain()
         if not self._records.has_next():
             return []
         aborted = [(txn.producer_id, txn.first_offset) for txn in self.aborted_transactions]
-        share = Share(
+        part = FetchedPartition(
             memoryview(self._records._buffer), self.topic_partition.partition, self.fetch_offset, aborted
         )
-        self.next_fetch_offset, self.leader_epoch = share.next, share.leader_epoch
-        self._arrived(self.topic_partition, share.next)
-        return [share]
+        self.next_fetch_offset, self.leader_epoch = part.next, part.leader_epoch
+        self._arrived(self.topic_partition, part.next)
+        return [part]

@@ -16,6 +16,12 @@ class Election(Closing):
     def close(self) -> None:
         self.member.close()
 
+    @property
+    def term(self) -> object | None:
+        """Changes with each rebalance, and when the topic grows or is made anew. None during a rebalance."""
+        generation = self.member.generation()
+        return None if generation is None else (generation, self.member.incarnation())
+
     def poll(self) -> Role:
         """Keep up the membership. A leader stays one through a rebalance, until its partition is taken."""
         self.member.fetch(timeout_ms=200 if self.member.generation() is None else 0)

@@ -22,7 +22,7 @@ POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0"><modelVersion>4.0.0
 <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
 </dependencies></project>"""
 # Runs its arguments, and kills them when standard input closes: that is, however the parent ends.
-TETHER = ["sh", "-c", 'exec 3<&0; (read _ <&3; kill -9 $$) & exec "$@"', "sh"]
+DIES_WITH_PARENT = ["sh", "-c", 'exec 3<&0; (read _ <&3; kill -9 $$) & exec "$@"', "sh"]
 
 
 class NoBroker(Failure):
@@ -74,7 +74,12 @@ class LocalBroker:
 
     def start(self, node: int = 0) -> None:
         with (self._folder / f"{node}.log").open("ab") as log:
-            command = [*TETHER, *self._java, "kafka.Kafka", str(self._folder / f"{node}.properties")]
+            command = [
+                *DIES_WITH_PARENT,
+                *self._java,
+                "kafka.Kafka",
+                str(self._folder / f"{node}.properties"),
+            ]
             self.processes[node] = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
             )
@@ -89,7 +94,7 @@ class LocalBroker:
             while not _answers(self.addresses[node]["PLAINTEXT"]):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise NoBroker(
-                        f"Kafka did not start: {_gist((self._folder / f'{node}.log').read_text())}"
+                        f"Kafka did not start: {_main_error((self._folder / f'{node}.log').read_text())}"
                     )
                 time.sleep(0.1)
 
@@ -160,9 +165,9 @@ def _jars() -> Path:
 def _run(command: Sequence[str], failure: str) -> None:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        raise NoBroker(f"{failure}: {_gist(done.stdout + done.stderr)}")
+        raise NoBroker(f"{failure}: {_main_error(done.stdout + done.stderr)}")
 
 
-def _gist(output: str) -> str:
+def _main_error(output: str) -> str:
     lines = output.strip().splitlines() or ["it printed nothing"]
     return next((line for line in lines if "Exception" in line or "error" in line.lower()), lines[-1])[:300]

@@ -98,7 +98,7 @@ class TopicReader(clients.Closing):
         """All that is unread, for topics of few records: each partition in order, and merged by time."""
         partitions: dict[int, list[StoredRecord]] = {partition: [] for partition in self.unread}
         while self.unread:
-            for record in _records(self.read(self.unread)):
+            for record in records_of(self.read(self.unread)):
                 partitions[record.partition].append(record)
         return heapq.merge(*partitions.values(), key=lambda record: record.time_ms)
 
@@ -115,7 +115,7 @@ class TopicReader(clients.Closing):
             self._following = True
         fetched = self._consumer.fetch(timeout_ms=FOLLOW_MS, idle_ms=FOLLOW_MS)
         self.offsets |= {messages.partition: messages.next for messages in fetched}
-        return list(_records(fetched))
+        return list(records_of(fetched))
 
     def probe(self, *, now: bool = False) -> None:
         """Every few seconds, bring `ends` up to date. Raises if Kafka is away, which no fetch does."""
@@ -170,7 +170,7 @@ class TopicReader(clients.Closing):
         return {p: range(starts[p], stops[p]) for p in partitions}
 
 
-def _records(fetched: Iterable[Messages]) -> Iterator[StoredRecord]:
+def records_of(fetched: Iterable[Messages]) -> Iterator[StoredRecord]:
     for messages in fetched:
         columns = messages.offsets.tolist(), messages.times.tolist(), messages.keys, messages.values
         yield from (StoredRecord(messages.partition, *row) for row in zip(*columns, strict=True))

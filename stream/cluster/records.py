@@ -13,7 +13,7 @@ from kafka.record.util import decode_varint
 from stream.basics.headers import Columns
 from stream.basics.spans import Positions, Spans, at_every_byte
 
-ABREAST = 64  # batches, from which walking them side by side is quicker
+SIDE_BY_SIDE = 64  # batches, from which walking them side by side is quicker
 
 # The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
 _low, _high = np.ogrid[:256, :256]
@@ -22,7 +22,7 @@ STEPS = np.where(_low < 128, 1 + (_low >> 1), np.where(_high < 128, 2 + ((_low &
 
 def record_starts(data: memoryview, starts: Positions, counts: Positions) -> Positions:
     """Each record gives the place of the next, so NumPy helps only by walking many batches side by side."""
-    if counts.sum() > ABREAST * counts.max(initial=0):
+    if counts.sum() > SIDE_BY_SIDE * counts.max(initial=0):
         heads, places = at_every_byte(data, ">u2"), np.empty((counts.max(), len(starts)), np.int64)
         places[0] = starts
         for index in range(1, len(places)):

@@ -20,6 +20,7 @@ from monitors.alert import Alert
 from stream.alerts.published import Published
 from stream.config.forward import ReceiverConfig
 from stream.forward.endpoint import Endpoint, Outcome
+from stream.service.supervised import SupervisedThread
 from stream.views.text import details
 
 RESEND_S = 60.0
@@ -50,10 +51,11 @@ class Alertmanager:
         with self._turn:
             return self._post(alerts)
 
-    def keep_open(self, open_incidents: Callable[[], list[Alert]], stop: threading.Event) -> None:
+    def keep_open(self, open_incidents: Callable[[], list[Alert]], thread: SupervisedThread) -> None:
         """Re-send until stopped. With nothing open, an empty list shows who still answers."""
         due_s, sent_any = 0.0, False
-        while not stop.wait(0.25):
+        thread.working()
+        while not thread.stop.wait(0.25) and thread.going():
             with self._turn:
                 alerts = open_incidents()
                 if time.monotonic() < due_s and (sent_any or not alerts):

@@ -52,13 +52,13 @@ class Endpoint:
             return "later"
         try:
             with self._client.stream("POST", self._url, content=body, headers=headers) as reply:
-                return self._heed(reply)
+                return self._outcome_of(reply)
         except httpx.ConnectError as error:  # the system's own words, such as "Connection refused"
             return self._back_off(f"cannot connect: {error}")
         except httpx.HTTPError as error:
             return self._back_off(f"no reply: {type(error).__name__}")
 
-    def _heed(self, reply: httpx.Response) -> Outcome:
+    def _outcome_of(self, reply: httpx.Response) -> Outcome:
         status = f"HTTP {reply.status_code} {httpx.codes.get_reason_phrase(reply.status_code)}"
         if not reply.is_success and reply.status_code not in REFUSALS:
             return self._back_off(status, retry_after_s(reply.headers.get("Retry-After", ""), time.time()))

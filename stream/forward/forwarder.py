@@ -1,48 +1,45 @@
-"""`driftwire forward`: a courier for each receiver, and one HTTP port for their health."""
+"""`driftwire forward`: a thread for each receiver, and one HTTP port for their health."""
 
 import logging
 import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from stream.basics.errors import BadUsage, Failure
-from stream.cluster import clients
-from stream.cluster.failures import explained
-from stream.cluster.topics import partition_count
+from stream.basics.errors import BadUsage
+from stream.cluster.admin import Admin
 from stream.config.deployment import Config
 from stream.forward.alertmanager import Alertmanager
 from stream.forward.loop import ReceiverLoop
 from stream.service.http import Route, health_reply, listen, metrics
+from stream.service.supervised import Supervisor, ThreadHealth
 
 log = logging.getLogger(__name__)
 
 DEFAULT_PORT = 7469
-STUCK_S = 300  # well past every timeout that the clients are given
-STOPPING_S = 15  # for a request in flight and its commit
 
 
 def forward(config: Config, http: str | None, stop: threading.Event) -> None:
     """Deliver until stopped. Trouble with Kafka is a failure at the start, and is waited out later."""
-    couriers = _couriers(config, stop)
-    with listen(_routes(config.name, couriers), http, default_port=DEFAULT_PORT) as url:
-        with clients.admin(config.kafka) as admin, explained(admin):
-            partition_count(admin, config.alerts_topic, needs={"READ"})
-        log.info("forwarding %s; metrics at %s/metrics", config.alerts_topic, url)
-        threads = [thread for courier in couriers for thread in _threads(courier, stop)]
-        for thread in threads:
-            thread.start()
-        while not stop.wait(1):
-            _watch(couriers)
-        deadline = time.monotonic() + STOPPING_S
-        for thread in threads:
-            thread.join(deadline - time.monotonic())
+    loops, health = _loops(config), ThreadHealth()
+    supervisor = Supervisor(health, stop)
+    for loop in loops:  # no trouble of one receiver may end delivery to the others
+        supervisor.add(_thread_name(loop), loop.work, waits_out=Exception)
+        if isinstance(loop.receiver, Alertmanager):
+            resend = partial(loop.receiver.keep_open, loop.open_incidents)
+            supervisor.add(f"re-sending to {loop.name}", resend, waits_out=Exception)
+    with listen(ForwarderHealth(config.name, loops, health).routes(), http, default_port=DEFAULT_PORT) as url:
+        with Admin(config.kafka) as admin:
+            admin.partition_count(config.alerts_topic, needs={"READ"})
+        log.info("metrics at %s/metrics", url)
+        supervisor.run(ready=f"forwarding {config.alerts_topic}")
 
 
-def _couriers(config: Config, stop: threading.Event) -> list[ReceiverLoop]:
+def _loops(config: Config) -> list[ReceiverLoop]:
     if config.forward is None:
         raise BadUsage(
             "the config has no `forward` section. Add one, such as:\n"
@@ -56,46 +53,39 @@ def _couriers(config: Config, stop: threading.Event) -> list[ReceiverLoop]:
                 f"but the config's monitors are {', '.join(monitors)}"
             )
     groups = config.forward.groups(config.name)
-    return [
-        ReceiverLoop(config, receiver, groups[receiver.name], stop) for receiver in config.forward.receivers
-    ]
+    return [ReceiverLoop(config, receiver, groups[receiver.name]) for receiver in config.forward.receivers]
 
 
-def _watch(couriers: Sequence[ReceiverLoop]) -> None:
-    for courier in couriers:
-        courier.silent_s += 1
-        if courier.silent_s > STUCK_S:
-            raise Failure(f"delivery to {courier.name} has hung for {STUCK_S} s; exiting to be restarted")
+def _thread_name(loop: ReceiverLoop) -> str:
+    return f"delivery to {loop.name}"
 
 
-def _threads(courier: ReceiverLoop, stop: threading.Event) -> Iterator[threading.Thread]:
-    yield threading.Thread(target=courier.run, daemon=True)
-    if isinstance(courier.receiver, Alertmanager):
-        yield threading.Thread(
-            target=courier.receiver.keep_open, args=(courier.open_incidents, stop), daemon=True
-        )
+class ForwarderHealth(Collector):
+    """Ready while Kafka answers, and healthy while the receivers do too."""
 
+    def __init__(self, deployment: str, loops: Sequence[ReceiverLoop], threads: ThreadHealth) -> None:
+        self._deployment, self._loops, self._threads = deployment, loops, threads
 
-def _routes(deployment: str, couriers: Sequence[ReceiverLoop]) -> dict[str, Route]:
-    return {
-        "/metrics": metrics(ReceiverCollector(deployment, couriers)),
-        "/livez": lambda _: health_reply({}),
-        "/readyz": lambda _: health_reply({c.name: problem for c in couriers if (problem := c.problem)}),
-        "/healthz": lambda _: health_reply({k: v for c in couriers for k, v in _problems(c).items()}),
-    }
+    def routes(self) -> dict[str, Route]:
+        def probe(problems: Callable[[ReceiverLoop], dict[str, str]]) -> Route:
+            return lambda _: health_reply(ChainMap(*map(problems, self._loops)))
 
+        return {
+            "/metrics": metrics(self),
+            "/livez": lambda _: health_reply({}),
+            "/readyz": probe(self._unready),
+            "/healthz": probe(self._problems),
+        }
 
-def _problems(courier: ReceiverLoop) -> dict[str, str]:
-    problems = {
-        endpoint.name: endpoint.problem for endpoint in courier.receiver.endpoints if endpoint.problem
-    }
-    return problems | ({courier.name: courier.problem} if courier.problem else {})
+    def _unready(self, loop: ReceiverLoop) -> dict[str, str]:
+        problem = self._threads.unready().get(_thread_name(loop))
+        return {loop.name: problem} if problem else {}
 
-
-class ReceiverCollector(Collector):
-    def __init__(self, deployment: str, couriers: Sequence[ReceiverLoop]) -> None:
-        self._deployment = deployment
-        self._couriers = couriers
+    def _problems(self, loop: ReceiverLoop) -> dict[str, str]:
+        failing = {
+            endpoint.name: endpoint.problem for endpoint in loop.receiver.endpoints if endpoint.problem
+        }
+        return failing | self._unready(loop)
 
     def collect(self) -> list[Metric]:
         name, labels = "driftwire_forward_{}".format, ["deployment", "receiver"]
@@ -103,12 +93,12 @@ class ReceiverCollector(Collector):
         lag = GaugeMetricFamily(name("lag"), "Offsets of the alert topic that wait.", labels=labels)
         failures = CounterMetricFamily(name("failures"), "Requests that must be tried again.", labels=labels)
         alerts = CounterMetricFamily(name("alerts"), "Alerts dealt with.", labels=[*labels, "outcome"])
-        for courier in self._couriers:
-            who = [self._deployment, courier.name]
-            healthy.add_metric(who, not _problems(courier))
-            failures.add_metric(who, sum(endpoint.failures for endpoint in courier.receiver.endpoints))
-            for outcome, count in courier.outcomes.items():
+        for loop in self._loops:
+            who = [self._deployment, loop.name]
+            healthy.add_metric(who, not self._problems(loop))
+            failures.add_metric(who, sum(endpoint.failures for endpoint in loop.receiver.endpoints))
+            for outcome, count in loop.outcomes.items():
                 alerts.add_metric([*who, outcome], count)
-            if (waiting := courier.lag) is not None:
+            if (waiting := loop.lag) is not None:
                 lag.add_metric(who, waiting)
         return [healthy, lag, failures, alerts]

@@ -8,7 +8,7 @@ from monitors.alert import Alert
 from stream.alerts.published import Published
 from stream.config.forward import ReceiverConfig
 from stream.forward.endpoint import Endpoint, Outcome
-from stream.views.text import details, printable, subject
+from stream.views.text import details, printable, title
 
 SIGNS = {"critical": "🔴", "warning": "🟡", "resolved": "🟢"}
 
@@ -35,7 +35,7 @@ def _slack_text(alert: Alert) -> str:
     sign = SIGNS["resolved" if alert.state == "resolved" else alert.severity]
     facts = {"deployment": alert.deployment, **details(alert), "incident": alert.incident}
     lines = [
-        f"{sign} {alert.state.capitalize()} ({alert.severity}): {subject(alert)}",
+        f"{sign} {alert.state.capitalize()} ({alert.severity}): {title(alert)}",
         alert.summary,
         " · ".join(f"{name.replace('_', ' ')}: {value}" for name, value in facts.items()),
         " · ".join(f"{name}: {value}" for name, value in alert.labels.items()),

@@ -30,6 +30,10 @@ class ThreadHealth:
     starting: set[str] = field(default_factory=set)  # the threads that have not worked yet
     problems: dict[str, str] = field(default_factory=dict)  # by thread, in one line; empty when healthy
 
+    def unready(self) -> dict[str, str]:
+        """Why each thread that is not working is not."""
+        return dict.fromkeys(self.starting, "starting") | self.problems
+
 
 class BeginAgain(Exception):
     """Nothing is wrong, but what the work began with has changed."""

@@ -18,7 +18,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def subject(alert: Alert) -> str:
+def title(alert: Alert) -> str:
     """What the alert is about, such as `captions{locale=de} drift low`."""
     segment = ", ".join(f"{field}={value}" for field, value in alert.segment.items())
     where = f"{alert.monitor}{{{segment}}}" if segment else alert.monitor
@@ -29,13 +29,12 @@ def line(alert: Alert) -> Text:
     """One alert for a terminal. Print it with `soft_wrap=True`, so that it stays one line in a pipe."""
     when = _utc(alert.time) if alert.time else f"event {alert.events_seen:,}"
     style = STYLES["resolved" if alert.state == "resolved" else alert.severity]
-    where, colon, what = printable(alert.summary).partition(": ")  # it opens with the monitor and segment
     return Text.assemble(
         (f"{when:<20}  ", "dim"),
         (f"{alert.state:<9} {alert.severity:<8}", style),
         f"  {_kind(alert):<12}  ",
-        (where, "bold"),
-        colon + what,
+        (printable(alert.subject), "bold"),
+        f": {printable(alert.detail)}",
     )
 
 

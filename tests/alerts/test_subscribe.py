@@ -11,10 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 from stream import subscribe
-from stream.alerts.published import AlertParser, Record
+from stream.alerts.published import AlertParser
 from stream.basics.errors import Failure
 from stream.cli.main import main
 from stream.cluster import clients
+from stream.cluster.reader import StoredRecord
 from stream.views.text import line
 from tests.forward.samples import NOON, alert, lifetime
 from tests.live import DRIFTWIRE, create_topic, produce, write_config
@@ -26,22 +27,24 @@ def test_importing_the_package_loads_nothing_heavy():
 
 
 def test_a_line_holds_no_control_codes_and_no_markup():
-    odd = alert(summary="m ([red]\x1b[2J): two\nlines\u202e.")
+    odd = alert(monitor="m", summary="m: ([red]\x1b[2J): two\nlines\u202e.")
     assert line(odd).plain == (
-        r"2026-03-01T12:00:00Z  firing    warning   drift low     m ([red]\x1b[2J): two\nlines\u202e."
+        r"2026-03-01T12:00:00Z  firing    warning   drift low     m: ([red]\x1b[2J): two\nlines\u202e."
     )
+    colon = alert(segment={"url": "a: b"}, summary="classifier (url=a: b): scores fell.")
+    assert line(colon).markup.endswith("[bold]classifier (url=a: b)[/bold]: scores fell.")
     assert line(alert(time=None)).plain.startswith("event 6,000  ")
 
 
 def test_a_topic_full_of_other_records_floods_no_log(caplog):
-    assert list(AlertParser("t", None).alerts(Record(0, n, 0, b"{}") for n in range(1500))) == []
+    assert list(AlertParser("t", None).alerts(StoredRecord(0, n, 0, None, b"{}") for n in range(1500))) == []
     assert len(caplog.messages) == 12
     assert caplog.messages[0] == "passed over t[0]@0, which is not an alert (incident: Field required)"
     assert caplog.messages[-1] == "passed over 1000 records of t that are not alerts"
 
 
 def test_subscribe_gives_committed_alerts_from_the_call_on_or_from_a_start(topic, kafka):
-    (old,) = topic.publish(alert("old"))
+    (old,) = topic.publish(alert("old", kind="of_a_later_release"))
     only_new, since = subscribe(topic.broker, topic.name), subscribe(kafka, topic.name, start="0")
     judge = clients.producer(kafka, transactional_id=topic.name)
     judge.init_transactions()
@@ -90,7 +93,8 @@ def test_from_and_to_select_by_the_time_shown(topic, tmp_path, monkeypatch):
 
 def test_json_is_the_exact_bytes_and_other_records_are_passed_over(topic, tmp_path):
     newer = (
-        alert(deployment=topic.deployment, summary="é").model_dump_json()[:-1].encode() + b', "later": 1.50}'
+        alert(deployment=topic.deployment, kind="later", summary="é").model_dump_json()[:-1].encode()
+        + b', "later": 1.50}'
     )
     others = [b"\xff", None, b'{"order": 1}', alert().model_dump_json().encode()]
     produce(topic.broker, topic.name, [{"key": b"k", "value": v, "partition": 0} for v in (*others, newer)])

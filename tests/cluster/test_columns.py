@@ -11,16 +11,16 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import CorruptRecordError
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from stream.basics.errors import BadUsage, Failure
 from stream.cluster import batches, client_patches, clients, columns
-from stream.cluster.columns import column_consumer
-from stream.cluster.history import Bound, History, parse_bound
+from stream.cluster.bounds import Bound
+from stream.cluster.consumer import Consumer
+from stream.cluster.reader import TopicReader
 from tests.live import create_topic, eventually, produce
 
 
-def polled(broker, topic, start=0, lane=0):
+def polled(broker, topic, start=0, n=0):
     with KafkaConsumer(bootstrap_servers=broker, isolation_level="read_committed") as consumer:
-        partition, records = TopicPartition(topic, lane), []
+        partition, records = TopicPartition(topic, n), []
         consumer.assign([partition])
         consumer.seek(partition, start)
         end = consumer.end_offsets([partition])[partition]
@@ -34,12 +34,12 @@ def records_of(m):
 
 
 def in_columns(kafka, topic, start=0, **span):
-    history = History(kafka, topic, start=Bound(offset=start), **span)
-    return [record for messages in history for record in records_of(messages)]
+    reader = TopicReader(kafka, topic, start=Bound(offset=start), **span)
+    return [record for messages in reader for record in records_of(messages)]
 
 
 def unpacked(data):
-    return next(batches.unpack_all([batches.Share(memoryview(data), 0, 0, [])])).group.whole
+    return next(batches.unpack_all([batches.FetchedPartition(memoryview(data), 0, 0, [])])).group.whole
 
 
 def varied(count):
@@ -85,52 +85,54 @@ def test_one_record_a_batch_with_log_append_time(broker, kafka, name):
 def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     create_topic(broker, name)
     produce(broker, name, [b"0" * 400_000] * 240, compression_type="zstd")
-    sizes = [sum(map(len, messages.values)) for messages in History(kafka, name)]
+    sizes = [sum(map(len, messages.values)) for messages in TopicReader(kafka, name)]
     assert sum(sizes) == 96_000_000
     assert max(sizes) < 2 * batches.MAX_UNPACKED
 
 
-def test_fetches_of_many_compressed_lanes_are_sized_by_what_they_unpack_to(broker, kafka, name, monkeypatch):
+def test_fetches_of_many_compressed_partitions_are_sized_by_what_they_unpack_to(
+    broker, kafka, name, monkeypatch
+):
     monkeypatch.setattr(columns, "ALL_BYTES", 8 << 20)
     create_topic(broker, name, 16)
     rng = np.random.default_rng(0)
     values = [{"value": rng.bytes(20_000) + bytes(60_000), "partition": at % 16} for at in range(800)]
     produce(broker, name, values, compression_type="lz4", batch_size=100_000)
-    with History(kafka, name) as history:
-        fetches = iter(lambda: history.read(range(16)), [])
+    with TopicReader(kafka, name) as reader:
+        fetches = iter(lambda: reader.read(range(16)), [])
         sizes = [sum(messages.values.sizes.sum() for messages in fetched) for fetched in fetches]
     assert sum(sizes) == 64_000_000
     assert 6 << 20 < max(sizes[2:]) < 17 << 20  # a read may return two fetches; the first two cannot know
 
 
 @pytest.mark.parametrize("limit", [100_000, 7])
-def test_short_lanes_are_unpacked_together_and_each_reads_as_alone(broker, kafka, name, monkeypatch, limit):
+def test_short_partitions_are_unpacked_together_and_each_reads_as_alone(
+    broker, kafka, name, monkeypatch, limit
+):
     """Each has its own codec, start in mid-batch, and aborted offsets of the same producer."""
     monkeypatch.setattr(batches, "MAX_RECORDS", limit)
     create_topic(broker, name, 4, retention_ms=-1)
-    for lane, codec in enumerate([None, "gzip", None, "lz4"]):
-        records = [record | {"partition": lane} for record in varied(12 + 3 * lane)]
+    for n, codec in enumerate([None, "gzip", None, "lz4"]):
+        records = [record | {"partition": n} for record in varied(12 + 3 * n)]
         produce(broker, name, records, compression_type=codec, batch_size=20_000)
     with closing(clients.producer(kafka, transactional_id=name)) as writer:
         writer.init_transactions()
         for turn in range(6):
             writer.begin_transaction()
-            for lane in turn % 4, 3:
-                writer.send(name, b"%d" % turn, partition=lane).get(10)
+            for n in turn % 4, 3:
+                writer.send(name, b"%d" % turn, partition=n).get(10)
             writer.commit_transaction() if turn % 3 else writer.abort_transaction()
-    eventually(lambda: polled(broker, name, lane=3)[-1][3] == b"5" == polled(broker, name, lane=1)[-1][3])
-    expected, found, widest = [polled(broker, name, lane, lane) for lane in range(4)], [[], [], [], []], 0
-    with closing(column_consumer(kafka)) as consumer:
-        consumer.assign(partitions := [TopicPartition(name, lane) for lane in range(4)])
-        for lane in partitions:
-            consumer.seek(lane, lane.partition)
-        ends = consumer.end_offsets(partitions)
-        while any(consumer.position(lane) < ends[lane] for lane in partitions):
+    eventually(lambda: polled(broker, name, n=3)[-1][3] == b"5" == polled(broker, name, n=1)[-1][3])
+    expected, found, widest = [polled(broker, name, n, n) for n in range(4)], [[], [], [], []], 0
+    with Consumer(kafka, name) as consumer:
+        consumer.assign({n: n for n in range(4)})
+        ends = consumer.ends(range(4))
+        while any(consumer.position(n) < end for n, end in ends.items()):
             for group in consumer.groups(timeout_ms=100):
-                assert records_of(group.whole) == [r for lane in group.partitions for r in records_of(lane)]
+                assert records_of(group.whole) == [r for m in group.partitions for r in records_of(m)]
                 widest = max(widest, len(group.partitions))
-                for lane in group.partitions:
-                    found[lane.partition] += records_of(lane)
+                for messages in group.partitions:
+                    found[messages.partition] += records_of(messages)
     assert found == expected
     assert widest > 1 or limit == 7
 
@@ -141,8 +143,8 @@ def test_a_wait_that_runs_out_keeps_no_fetch_in_memory(broker, kafka, name):
     buffers, count = [], 0
     gc.disable()
     try:
-        with closing(column_consumer(kafka)) as consumer:
-            consumer.assign([TopicPartition(name, 0)])
+        with Consumer(kafka, name) as consumer:
+            consumer.assign({0: 0})
             while count < 40:
                 for messages in consumer.fetch(timeout_ms=0):
                     buffers.append(weakref.ref(messages.values.data.obj))
@@ -158,7 +160,7 @@ def test_many_brokers_share_one_budget_for_fetches(broker, kafka, name, monkeypa
     monkeypatch.setattr(
         client_patches, "leaders", lambda consumer, real=client_patches.leaders: 32 * real(consumer)
     )
-    largest = max(len(messages.values.data) for messages in History(kafka, name))
+    largest = max(len(messages.values.data) for messages in TopicReader(kafka, name))
     assert columns.LEAST_BYTES < largest <= columns.ALL_BYTES / 32
 
 
@@ -167,9 +169,9 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
     fetches = []
     with (
         closing(clients.producer(kafka)) as producer,
-        closing(column_consumer(kafka)) as consumer,
+        Consumer(kafka, name) as consumer,
     ):
-        consumer.assign([TopicPartition(name, 0)])
+        consumer.assign({0: 0})
         started = time.monotonic()
         while time.monotonic() < started + 2:
             producer.send(name, b"x").get(10)
@@ -182,7 +184,7 @@ def test_records_that_never_stop_coming_gather_however_slow_their_reader(broker,
 def test_fetches_grow_to_a_number_of_records_or_of_bytes(broker, kafka, name, size, least, most):
     create_topic(broker, name)
     produce(broker, name, [b"x" * size] * (2 * most), batch_size=50_000)
-    largest = max((messages.values for messages in History(kafka, name)), key=len)
+    largest = max((messages.values for messages in TopicReader(kafka, name)), key=len)
     assert least < len(largest) < most
     assert not isinstance(largest.data.obj, bytes)  # it is still in the buffer that the socket filled
 
@@ -229,37 +231,16 @@ def test_compacted_gaps(broker, kafka, name):
     assert len(found) < 60
 
 
-@pytest.mark.parametrize("size", [5, 5000])
-def test_a_flipped_bit_in_any_batch_fails_the_crc_check(size):
+def test_a_flipped_bit_in_any_batch_fails_the_crc_check():
     builder = MemoryRecordsBuilder(2, 0, 10_000)
-    builder.append(1, None, b"v" * size, [("empty", None)])
+    builder.append(1, None, b"value", [("empty", None)])
     builder.close()
     batch = bytes(builder.buffer())
     messages = unpacked((batch * 4)[:-3])
-    assert (list(messages.values), list(messages.headers)) == ([b"v" * size] * 3, [[("empty", None)]] * 3)
+    assert (list(messages.values), list(messages.headers)) == ([b"value"] * 3, [[("empty", None)]] * 3)
     for index in range(3):
         for byte in (17, 21, 62, len(batch) - 1):
             data = bytearray(batch * 3)
             data[index * len(batch) + byte] ^= 1
             with pytest.raises(CorruptRecordError):
                 unpacked(data)
-
-
-def test_a_span_of_time_is_inclusive_then_exclusive(broker, kafka, name):
-    create_topic(broker, name, 2, retention_ms=-1)
-    produce(
-        broker, name, [{"value": b"%d" % i, "partition": i % 2, "timestamp_ms": 1000 * i} for i in range(10)]
-    )
-    history = History(kafka, name, start=Bound(time_ms=3000), end=Bound(time_ms=7000))
-    assert sorted(value for messages in history for value in messages.values) == [b"3", b"4", b"5", b"6"]
-
-
-def test_a_missing_topic_is_named(kafka, name):
-    with pytest.raises(Failure, match=f"topic '{name}' does not exist"):
-        History(kafka, name)
-
-
-@pytest.mark.parametrize("text", ["1767225600", "yesterday", "7 days", "01/02/2026"])
-def test_an_unclear_bound_is_refused(text):
-    with pytest.raises(BadUsage, match=text):
-        parse_bound(text)

@@ -27,7 +27,7 @@ def quick_retries(monkeypatch):
 
 @pytest.fixture
 def quick_clients(monkeypatch):
-    quick = {"metadata_max_age_ms": 300, "fetch_max_wait_ms": 50, "heartbeat_interval_ms": 200}
+    quick = {"metadata_max_age_ms": 300, "heartbeat_interval_ms": 200}
     monkeypatch.setattr(clients, "consumer", partial(clients.consumer, **quick))
-    monkeypatch.setattr("stream.alerts.topic.POLL_MS", 50)
-    monkeypatch.setattr("stream.alerts.topic.PROBE_S", 1)
+    monkeypatch.setattr("stream.cluster.reader.FOLLOW_MS", 50)
+    monkeypatch.setattr("stream.cluster.reader.PROBE_S", 1)

@@ -19,7 +19,7 @@ def alert(incident="a", state="firing", **fields):
         "time": NOON,
         "onset": NOON,
         "events_seen": 6000,
-        "summary": "Scores fell.",
+        "summary": "classifier: scores fell.",
     }
     return Alert(incident=incident, state=state, **usual | fields).sealed()
 

@@ -33,7 +33,7 @@ def test_a_new_receiver_gets_open_incidents_and_then_each_alert_of_its_deploymen
     *_, still_open = topic.publish(*lifetime("over"), alert("gone", monitor="removed"), *lifetime("open")[:2])
     with forwarding(topic.settings(webhook(inbox))):
         produce(topic.broker, topic.name, [b"junk", alert("theirs").model_dump_json().encode()])
-        *news, _, last = topic.publish(*lifetime("new"), alert("new"), alert("last"))
+        *news, _, last = topic.publish(*lifetime("new"), alert("new"), alert("last", kind="later"))
         assert inbox.ids(until=last) == ids(still_open, *news, last)
     assert "which is not an alert" in caplog.text
 
@@ -110,13 +110,12 @@ def test_the_topic_may_come_later_and_may_grow(broker, kafka, name, inbox):
 
 
 def test_a_hung_delivery_ends_the_forwarder(topic, inbox, monkeypatch):
-    monkeypatch.setattr("stream.forward.forwarder.STUCK_S", 1)
+    monkeypatch.setattr("stream.service.supervised.STUCK_S", 1)
+    monkeypatch.setattr("stream.service.supervised.STOP_S", 0)
     topic.publish(alert())
     inbox.open.clear()
-    stop = threading.Event()
     with pytest.raises(Failure, match="delivery to hook has hung"):
-        forward(Config.model_validate(topic.settings(webhook(inbox))), "127.0.0.1:0", stop)
-    stop.set()
+        forward(Config.model_validate(topic.settings(webhook(inbox))), "127.0.0.1:0", threading.Event())
 
 
 def test_sigterm_lets_a_request_finish_and_commits_it_and_no_secret_is_logged(topic, inbox, kafka, tmp_path):

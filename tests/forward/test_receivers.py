@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -15,6 +16,7 @@ from stream.basics.errors import BadUsage
 from stream.config.forward import ReceiverConfig
 from stream.forward import endpoint
 from stream.forward.loop import RECEIVERS
+from stream.service.supervised import SupervisedThread, ThreadHealth
 from tests.forward.samples import alert, lifetime
 from tests.forward.servers import RealAlertmanager
 from tests.live import eventually
@@ -141,7 +143,10 @@ def test_alertmanager_accepts_any_label_and_any_event_time(pager):
             "on_call": "ml",
             "_1st": "x",
         }
-        assert held["annotations"].items() >= {"summary": "Scores fell.", "flag_rate": "20.00%"}.items()
+        assert (
+            held["annotations"].items()
+            >= {"summary": "classifier: scores fell.", "flag_rate": "20.00%"}.items()
+        )
         assert 230 < datetime.fromisoformat(held["endsAt"]).timestamp() - time.time() <= 240
         assert send(to, alert(state="resolved", kind="flag_rate", onset=onset, **odd)) == "delivered"
         assert pager.alerts() == []
@@ -158,7 +163,7 @@ def test_every_replica_is_told_and_one_that_was_away_catches_up(pager, inbox, mo
     assert send(to, alerts[0]) == "delivered"
     assert [replica.problem for replica in to.endpoints] == ["HTTP 502 Bad Gateway", None]
     inbox.status = 200
-    resending = threading.Thread(target=to.keep_open, args=(lambda: alerts, stop), daemon=True)
+    resending = SupervisedThread("", partial(to.keep_open, lambda: alerts), ThreadHealth(), stop)
     resending.start()
     eventually(lambda: len({a["labels"]["incident"] for batch in inbox.taken() for a in batch}) == 150)
     eventually(lambda: len(pager.active()) == 150)
