@@ -11,7 +11,7 @@ from monitors.words import duration
 from stream.basics import clock
 from stream.config.deployment import Config
 from stream.views.board import Board, LatestWindow, LiveHistory
-from stream.views.board_reader import open_feed
+from stream.views.board_reader import BoardReader
 from stream.views.timeline import merged
 
 State = Literal["firing", "unknown", "no_data", "stale", "behind", "warming_up", "normal"]
@@ -47,7 +47,7 @@ class MonitorStatus(BaseModel):
 
 def read_statuses(config: Config) -> list[MonitorStatus]:
     board = Board(config, keep=WINDOWS)
-    with open_feed(config, board, nullcontext()) as reader:
+    with BoardReader(config, board, nullcontext()) as reader:
         reader.read_new()
         while reader.read_older():
             pass

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from stream.basics.errors import Failure
 from stream.config.deployment import Config
 from stream.views.board import Board
-from stream.views.board_reader import open_feed
+from stream.views.board_reader import BoardReader
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class Watcher:
     def _follow(self, state: BoardState) -> None:
         # Until this board has caught up, the page keeps the one from before the error.
         board = Board(self._config, keep=KEEP_WINDOWS)
-        with open_feed(self._config, board, self._lock) as reader:
+        with BoardReader(self._config, board, self._lock) as reader:
             while self._wanted(state):
                 reader.read_new()
                 state.complete = not reader.read_older()

@@ -129,7 +129,7 @@ def test_a_quiet_monitor_is_sought_behind_a_busy_one_within_a_budget(deployment,
     deployment.windows([-3000], monitor="captions")
     deployment.windows(range(-2000, 0))
     board = Board(deployment.config, keep=50)
-    with board_reader.open_feed(deployment.config, board, nullcontext()) as reader:
+    with board_reader.BoardReader(deployment.config, board, nullcontext()) as reader:
         reader.read_new()
         while reader.read_older():
             pass
