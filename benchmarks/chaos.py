@@ -17,8 +17,8 @@ from pathlib import Path
 import rig
 from outputs import FIELDS
 
-from stream.cluster.history import History
 from stream.cluster.local import LocalBroker
+from stream.cluster.reader import TopicReader
 from stream.config.deployment import Config
 from stream.config.load import load_config
 
@@ -66,7 +66,7 @@ class Chaos:
 
 
 def records(config: Config, topic: str) -> list[bytes]:
-    return [value for messages in History(config.kafka, topic) for value in messages.values]
+    return [value for messages in TopicReader(config.kafka, topic) for value in messages.values]
 
 
 def totals(config: Config) -> Counter[str]:
@@ -93,7 +93,7 @@ def main(faults: int, seed: int) -> bool:
             print(f"{number + 1} faults", end="\r", flush=True)
         traffic.stop.set()
         traffic.join()
-        events = History(config.kafka, topic).total
+        events = TopicReader(config.kafka, topic).total
         rig.wait_until(lambda: totals(config)["count"] >= events, every_s=2, timeout_s=180)
         live, judged = records(config, config.alerts_topic), totals(config)
         replay = subprocess.run(

@@ -21,7 +21,6 @@ from outputs import FIELDS, START_MS, outputs
 
 from monitors.events import Events
 from stream.alerts.subscribe import subscribe
-from stream.basics.allocator import keep_buffers
 from stream.basics.messages import Messages
 from stream.cluster.local import LocalBroker
 from stream.config.deployment import Config
@@ -63,24 +62,23 @@ def help_time() -> None:
 
 def judge(count: int = 20_000_000, block: int = 6250, blocks_a_fetch: int = 10) -> None:
     """From records of the scores topic to records of the windows topic; 4 partitions, 1,000 events/s."""
-    keep_buffers()
     (source,) = Config.model_validate({"monitors": [MONITOR | {"topic": "t"}]}).sources
     rng, fingerprints, fetches = np.random.default_rng(0), {"m": source.monitors[0].fingerprint}, []
     for start in range(0, count // 4, block * blocks_a_fetch):
         fetches.append([])
-        for lane in range(4):
+        for partition in range(4):
             records = []
             for first in range(start, start + block * blocks_a_fetch, block):
                 offsets, scores = np.arange(first, first + block), rng.normal(8, 2, block).astype(np.float32)
-                times, partitions = START_MS + 4 * offsets + lane, np.full(block, lane, np.int32)
+                times, partitions = START_MS + 4 * offsets + partition, np.full(block, partition, np.int32)
                 events = {"m": Events(times, partitions, offsets, scores, width=np.full(block, 10, np.int32))}
                 records += to_records(
                     BlockEnvelope(
-                        Block(lane, first, first + block, int(times[-1]), events), 1, "", fingerprints
+                        Block(partition, first, first + block, int(times[-1]), events), 1, "", fingerprints
                     )
                 )
             keys, values = map(list, zip(*records, strict=True))
-            fetches[-1].append(Messages(lane, 0, 0, offsets[:0], offsets[:0], values, keys, []))
+            fetches[-1].append(Messages(partition, 0, 0, offsets[:0], offsets[:0], values, keys, []))
     live = LiveJudge(source, {"m": build_monitor(source.monitors[0], "d")})
     live.widen(4)
     started, judged = time.process_time(), 0

@@ -1,5 +1,6 @@
 """Plain trees of dicts, lists, scalars and arrays, as MessagePack. Nothing read back can run code."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -26,6 +27,20 @@ def unpack(data: bytes) -> Any:
         return msgspec.msgpack.decode(data, ext_hook=_unpack_array)
     except (msgspec.DecodeError, TypeError) as error:
         raise ValueError(str(error)) from None
+
+
+def by_key(item: object, keys: Mapping[str, str]) -> dict[str, Any]:
+    """An item's attributes under their stored keys. `keys` maps each key to its attribute."""
+    return {key: getattr(item, attribute) for key, attribute in keys.items()}
+
+
+def by_attribute(tree: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    """The reverse. Formats grow, so an unknown key is passed over, and a missing one is left to its default.
+
+    >>> by_attribute({"stamp": 7, "later": 1}, {"stamp": "watermark", "first": "first"})
+    {'watermark': 7}
+    """
+    return {attribute: tree[key] for key, attribute in keys.items() if key in tree}
 
 
 def pieces(data: bytes) -> list[bytes]:

@@ -1,14 +1,11 @@
-from contextlib import closing
 from pathlib import Path
 
 import click
 
 from stream.basics.errors import BadUsage, Failure
 from stream.cli.options import config_option
-from stream.cluster import clients
-from stream.cluster.failures import explained
+from stream.cluster.admin import Admin
 from stream.cluster.producer import CheckedProducer
-from stream.cluster.topics import partition_count
 from stream.config.load import load_config
 from stream.config.monitor import MonitorConfig
 from stream.pipeline.envelope import Rebaseline, to_records
@@ -31,14 +28,14 @@ def command(monitor: str, pairs: tuple[str, ...], config_path: Path) -> None:
         raise BadUsage(f"{config_path} has no monitor {monitor!r}; it has {', '.join(known)}")
     source, settings = known[monitor]
     request = Rebaseline(monitor, dict(_pair(text, settings) for text in pairs) or None)
-    with clients.admin(config.kafka) as admin, explained(admin):
-        if not partition_count(admin, source.scores_topic, needs={"WRITE"}):
+    with Admin(config.kafka) as admin:
+        if not admin.partition_count(source.scores_topic, needs={"WRITE"}):
             raise Failure(f"deployment {config.name} has never run on topic {source.topic}")
     # It travels with the blocks, so the judge's checkpoint makes it happen exactly once.
-    with closing(CheckedProducer(config.kafka)) as outbox, explained():
+    with CheckedProducer(config.kafka) as producer:
         for key, value in to_records(request):
-            outbox.send(source.scores_topic, key, value, partition=0)
-        outbox.settle()
+            producer.send(source.scores_topic, key, value, partition=0)
+        producer.settle()
     click.echo(f"Asked the judge to take a new reference for {' '.join([monitor, *pairs])}.")
     click.echo("`driftwire status` shows the warm-up.")
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from stream.basics import logs
-from stream.basics.allocator import keep_small_objects
 from stream.cli.options import config_option, log_format_option
 from stream.config.load import load_config
 from stream.worker.port import serve
@@ -26,7 +25,6 @@ def command(config_path: Path, http: str | None, log_format: str) -> None:
     config = load_config(config_path)
     worker = Worker(config)
     worker.connect()
-    keep_small_objects()
     for signum in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signum, lambda *_: worker.stop.set())
     with serve(config, worker.health, http) as url:

@@ -11,14 +11,18 @@ import msgspec
 import zstandard
 from crc32c import crc32c
 
-from stream.basics.packing import pack, pieces, unpack
+from stream.basics.packing import by_attribute, by_key, pack, pieces, unpack
 from stream.pipeline.records import Record
 
 FORMAT = 1
 MANIFEST = b"manifest"
+MANIFEST_KEYS = {
+    "format": "format", "slot": "slot", "first_offset": "first_offset", "chunks": "chunks",
+    "crc32c": "checksum",
+}  # fmt: skip
 
 
-class Unreadable(Exception):
+class UnusableCheckpoint(Exception):
     """A checkpoint that is corrupt, or of a newer format."""
 
 
@@ -27,17 +31,19 @@ class Manifest(msgspec.Struct, frozen=True):
     slot: int
     first_offset: int  # of its first chunk, so that a reader can skip older checkpoints
     chunks: int
-    crc32c: int
+    checksum: int
 
     @classmethod
     def parse(cls, value: bytes | None) -> "Manifest":
         try:
             tree = msgspec.json.decode(value or b"")
             if tree["format"] > FORMAT:
-                raise Unreadable(f"it has format {tree['format']}, and this release reads up to {FORMAT}")
-            return msgspec.convert(tree, cls)
+                raise UnusableCheckpoint(
+                    f"it has format {tree['format']}, and this release reads up to {FORMAT}"
+                )
+            return msgspec.convert(by_attribute(tree, MANIFEST_KEYS), cls)
         except (msgspec.MsgspecError, KeyError, TypeError):
-            raise Unreadable("its manifest is corrupt") from None
+            raise UnusableCheckpoint("its manifest is corrupt") from None
 
 
 def chunk_records(state: Any, *, after: Manifest | None) -> list[Record]:
@@ -51,15 +57,15 @@ def manifest_for(chunks: list[Record], *, after: Manifest | None, first_offset: 
 
 
 def manifest_record(manifest: Manifest) -> Record:
-    return Record(MANIFEST, msgspec.json.encode(manifest))
+    return Record(MANIFEST, msgspec.json.encode(by_key(manifest, MANIFEST_KEYS)))
 
 
 def state_of(manifest: Manifest, records: Iterable[tuple[bytes | None, bytes | None]]) -> Any:
     """The state that a manifest stands for, from the keys and values that follow its first offset."""
     latest = dict(records)
     data = b"".join(latest.get(_key(manifest.slot, index)) or b"" for index in range(manifest.chunks))
-    if crc32c(data) != manifest.crc32c:
-        raise Unreadable("its chunks do not match their checksum")
+    if crc32c(data) != manifest.checksum:
+        raise UnusableCheckpoint("its chunks do not match their checksum")
     return unpack(zstandard.decompress(data))
 
 

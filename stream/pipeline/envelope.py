@@ -9,27 +9,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream.basics.errors import Failure
-from stream.basics.packing import pack, pieces, unpack
+from stream.basics.packing import by_attribute, by_key, pack, pieces, unpack
 from stream.pipeline.block import Block, events_from_tree, events_to_tree
 
 FORMAT = 1
-# Stored keys, and the attributes that they fill. A reader passes over keys that it does not know.
 BLOCK_KEYS = {
-    "partition": "partition",
-    "first": "first",
-    "next": "next",
-    "stamp": "watermark",
-    "untimed": "untimed",
-}
+    "partition": "partition", "first": "first", "next": "next", "stamp": "watermark", "untimed": "untimed"
+}  # fmt: skip
 ENVELOPE_KEYS = {
-    "written_ms": "written_ms",
-    "topic_id": "topic_id",
-    "fingerprints": "fingerprints",
-    "idle_ms": "idle_ms",
-    "resumed": "resumed",
-    "riders": "other_idle_partitions",
-}
-MAX_UNFINISHED = 4  # in a lane: one for each scorer that died, or lingers, in the middle of an envelope
+    "written_ms": "written_ms", "topic_id": "topic_id", "fingerprints": "fingerprints", "idle_ms": "idle_ms",
+    "resumed": "resumed", "riders": "other_idle_partitions",
+}  # fmt: skip
+REBASELINE_KEYS = {"monitor": "monitor", "segment": "segment"}
+MAX_UNFINISHED = 4  # in a partition: one for each scorer that died, or lingers, within an envelope
 
 
 @dataclass(frozen=True)
@@ -54,13 +46,11 @@ class Rebaseline:
 def to_records(item: BlockEnvelope | Rebaseline) -> list[tuple[bytes, bytes]]:
     """Keys and values."""
     if isinstance(item, Rebaseline):
-        tree: dict[str, Any] = {"rebaseline": {"monitor": item.monitor, "segment": item.segment}}
+        tree: dict[str, Any] = {"rebaseline": by_key(item, REBASELINE_KEYS)}
     else:
-        block = {key: getattr(item.block, name) for key, name in BLOCK_KEYS.items()}
+        block = by_key(item.block, BLOCK_KEYS)
         block["events"] = {name: events_to_tree(events) for name, events in item.block.events.items()}
-        tree = {
-            "parcel": {key: getattr(item, name) for key, name in ENVELOPE_KEYS.items()} | {"block": block}
-        }
+        tree = {"parcel": by_key(item, ENVELOPE_KEYS) | {"block": block}}
     values, name = pieces(pack({"format": FORMAT, **tree})), secrets.token_hex(6)
     return [(f"{name}/{index}/{len(values)}".encode(), value) for index, value in enumerate(values)]
 
@@ -68,9 +58,9 @@ def to_records(item: BlockEnvelope | Rebaseline) -> list[tuple[bytes, bytes]]:
 def from_record(
     key: bytes, value: bytes, unfinished: dict[str, list[bytes]]
 ) -> BlockEnvelope | Rebaseline | None:
-    """The item that this record completes, if any. `unfinished` keeps one lane's pieces between calls.
+    """The item that this record completes, if any. `unfinished` keeps a partition's pieces between calls.
 
-    Raises ValueError for a record that Driftwire did not write.
+    Raises ValueError for a record that is damaged, or that Driftwire did not write.
     """
     name, index, count = key.decode().split("/")
     parts = unfinished.pop(name, [])
@@ -83,7 +73,7 @@ def from_record(
         return None
     try:
         return _from_tree(unpack(b"".join([*parts, value])))
-    except (KeyError, TypeError) as error:
+    except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"not a block: {error}") from None
 
 
@@ -91,11 +81,8 @@ def _from_tree(tree: dict[str, Any]) -> BlockEnvelope | Rebaseline:
     if tree["format"] > FORMAT:
         raise Failure(f"a newer Driftwire writes blocks of format {tree['format']}; upgrade this worker")
     if "rebaseline" in tree:
-        return Rebaseline(tree["rebaseline"]["monitor"], tree["rebaseline"]["segment"])
+        return Rebaseline(**by_attribute(tree["rebaseline"], REBASELINE_KEYS))
     envelope, block = tree["parcel"], tree["parcel"]["block"]
     events = {name: events_from_tree(events) for name, events in block["events"].items()}
-    return BlockEnvelope(Block(events=events, **_named(block, BLOCK_KEYS)), **_named(envelope, ENVELOPE_KEYS))
-
-
-def _named(tree: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]:
-    return {name: tree[key] for key, name in keys.items() if key in tree}
+    block = Block(events=events, **by_attribute(block, BLOCK_KEYS))
+    return BlockEnvelope(block, **by_attribute(envelope, ENVELOPE_KEYS))

@@ -7,6 +7,11 @@ from monitors.alert import Alert, digest
 from monitors.events import NO_TIME
 from stream.config.monitor import MonitorConfig
 
+DELETED = "were deleted before they were judged ({}); raise the retention, or shorten the workers' downtime"
+UNREADABLE = (
+    "were not judged, because their block cannot be read ({}); see what else writes to the scores topic"
+)
+
 
 class OpenIncidents:
     """The last alert of each, so that one can be resolved even when its monitor is gone."""
@@ -40,16 +45,14 @@ def resolved(alert: Alert, *, why: str, watermark: int) -> Alert:
 
 
 def data_gap(
-    monitor: MonitorConfig, lost: dict[int, range], *, deployment: str, events_seen: int, watermark: int
-) -> Alert:
+    monitor: MonitorConfig, lost: dict[int, range], cause: str, *, deployment: str, events_seen: int,
+    watermark: int,
+) -> Alert:  # fmt: skip
     """`lost` holds the missing offsets by partition."""
     partition, span = min(lost.items())
     others = f" and more in {len(lost) - 1} other partitions" if len(lost) > 1 else ""
-    summary = (
-        f"{monitor.name}: {sum(map(len, lost.values())):,} offsets of {monitor.topic} were deleted before "
-        f"they were judged ({span.start} to {span.stop - 1} of partition {partition}{others}); "
-        "raise the retention, or shorten the workers' downtime."
-    )
+    count, where = sum(map(len, lost.values())), f"{span.start} to {span.stop - 1} of partition {partition}"
+    summary = f"{monitor.name}: {count:,} offsets of {monitor.topic} {cause.format(where + others)}."
     return Alert(
         incident=digest(f"{deployment} {watermark} {summary}"),
         deployment=deployment,

@@ -13,12 +13,12 @@ class Judge:
         self.merge = Merge(partitions)
 
     def add(self, block: Block) -> None:
-        """Take a lane's next block."""
+        """Take a partition's next block."""
         self.merge.add(block)
 
-    def finish(self, lane: int) -> None:
-        """No more blocks will come from this lane."""
-        self.merge.partitions[lane].idle_ms = FOREVER
+    def finish(self, partition: int) -> None:
+        """No more blocks will come from this partition."""
+        self.merge.partitions[partition].idle_ms = FOREVER
 
     def wanted(self) -> list[int]:
         """The partitions worth reading; reading only these keeps memory flat."""

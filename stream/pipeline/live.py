@@ -6,35 +6,45 @@ commands and silence. It reads no clock: its wall time is the one that scorers w
 
 import logging
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from monitors.alert import Alert
 from monitors.monitor import Monitor, Verdict
 from stream.basics.messages import Messages
+from stream.basics.packing import by_attribute, by_key
 from stream.config.deployment import Source
 from stream.pipeline.envelope import BlockEnvelope, Rebaseline, from_record
-from stream.pipeline.incidents import OpenIncidents, data_gap, resolved
+from stream.pipeline.incidents import DELETED, UNREADABLE, OpenIncidents, data_gap, resolved
 from stream.pipeline.judge import Judge
-from stream.pipeline.merge import FOREVER, Lane
+from stream.pipeline.merge import FOREVER, PartitionBuffer
 
 log = logging.getLogger(__name__)
 
 GAP_OPEN_MS = 300_000  # a `data_gap` stays open long enough for a pager to see it
 RECOVERY_MS = 60_000  # after an outage, the hole that it left in the events is not reported as silence
+PARTITION_KEYS = {
+    "position": "position", "written_ms": "written_ms", "topic_ids": "topic_ids", "unfinished": "unfinished",
+    "unreadable": "unreadable",
+}  # fmt: skip
+NOTES_KEYS = {
+    "fingerprints": "fingerprints", "heard_ms": "heard_ms", "resumed_ms": "resumed_ms", "gap_ms": "gap_ms"
+}  # fmt: skip
 
 
 @dataclass
-class Feed:
+class ScoresPartition:
     """One partition of the scores topic."""
 
     position: int = 0
     written_ms: int = 0  # of its latest envelope; FOREVER for a spare partition
     topic_ids: list[str] = field(default_factory=list)  # the source topic's, the present one last
     unfinished: dict[str, list[bytes]] = field(default_factory=dict)
+    unreadable: bool = False  # a record was passed over since its latest block
 
 
 @dataclass
-class Memory:
+class JudgeNotes:
     """What is saved beside the merge and the monitors."""
 
     fingerprints: dict[str, str] = field(default_factory=dict)
@@ -49,32 +59,35 @@ class LiveJudge:
     ) -> None:
         self._source = source
         self.judge = Judge(monitors, ())
-        self.feeds: dict[int, Feed] = {}
+        self.partitions: dict[int, ScoresPartition] = {}
         self.incidents = OpenIncidents(state["incidents"] if state else [])
-        self._memory = Memory(**state["memory"]) if state else Memory()
+        self._notes = JudgeNotes(**by_attribute(state["memory"], NOTES_KEYS)) if state else JudgeNotes()
         self._alerts: list[Alert] = []  # raised since the last `advance`
-        self._lost: dict[int, range] = {}
+        self._lost: dict[str, dict[int, range]] = {}  # by cause and partition
         self._shared_marks: dict[int, tuple[int, BlockEnvelope]] = {}  # by partition, with its offset
         self._warned: set[str] = set()
         fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
         if state:
             self._restore(state, fingerprints)
-        self._memory.fingerprints = fingerprints
+        self._notes.fingerprints = fingerprints
 
     def state(self) -> dict[str, Any]:
         """Complete straight after `advance`."""
         return {
             "merge": self.judge.merge.state(),
             "monitors": {name: monitor.state() for name, monitor in self.judge.monitors.items()},
-            "feeds": {str(partition): feed for partition, feed in self.feeds.items()},
+            "feeds": {
+                str(number): by_key(scores, PARTITION_KEYS) for number, scores in self.partitions.items()
+            },
             "incidents": self.incidents.state(),
-            "memory": self._memory,
+            "memory": by_key(self._notes, NOTES_KEYS),
         }
 
     def _restore(self, state: dict[str, Any], fingerprints: dict[str, str]) -> None:
         self.judge.merge.restore(state["merge"])
-        self.feeds = {int(partition): Feed(**feed) for partition, feed in state["feeds"].items()}
-        for name, fingerprint in self._memory.fingerprints.items():
+        for number, saved in state["feeds"].items():
+            self.partitions[int(number)] = ScoresPartition(**by_attribute(saved, PARTITION_KEYS))
+        for name, fingerprint in self._notes.fingerprints.items():
             if fingerprints.get(name) == fingerprint:
                 self.judge.monitors[name].restore(state["monitors"][name])
                 continue
@@ -82,65 +95,69 @@ class LiveJudge:
             log.info("monitor %s: %s", name, why)
             self._resolve(self.incidents.where(monitor=name), f"this incident is closed because {why}.")
             self.judge.merge.forget(name)
-            self._memory.heard_ms.pop(name, None)
+            self._notes.heard_ms.pop(name, None)
 
     def widen(self, partitions: int) -> None:
         for partition in range(partitions):
-            self.feeds.setdefault(partition, Feed())
-            self.judge.merge.partitions.setdefault(partition, Lane())
+            self.partitions.setdefault(partition, ScoresPartition())
+            self.judge.merge.partitions.setdefault(partition, PartitionBuffer())
 
     def read(self, records: Messages) -> None:
-        feed = self.feeds[records.partition]
+        scores = self.partitions[records.partition]
         for key, value in zip(records.keys, records.values, strict=True):
             try:
-                item = from_record(key or b"", value or b"", feed.unfinished)
+                item = from_record(key or b"", value or b"", scores.unfinished)
             except ValueError:
                 self._warn(f"passing over records in {self._source.scores_topic} that are not blocks")
+                scores.unreadable = True
                 continue
             if isinstance(item, Rebaseline):
                 self._rebaseline(item)
-            elif item and item.topic_id not in feed.topic_ids[:-1]:
-                self._take(item, feed)
-        feed.position = records.next
+            elif item and item.topic_id not in scores.topic_ids[:-1]:
+                self._take(item, scores)
+        scores.position = records.next
 
     def advance(self) -> tuple[list[Alert], dict[str, Verdict]]:
         """Every new alert in order, and the verdicts on the events that were released."""
-        self._mark_riders()
+        self._apply_shared_marks()
         verdicts = self.judge.advance()
-        now_ms = min(feed.written_ms for feed in self.feeds.values())  # every lane has been heard up to here
+        now_ms = min(scores.written_ms for scores in self.partitions.values())  # all are heard up to here
         for verdict in verdicts.values():
             self._raise(self._without_excused_silence(verdict.alerts, now_ms))
         self._report_gaps(now_ms)
-        for name, heard_ms in self._memory.heard_ms.items():
-            quiet_ms = now_ms - max(heard_ms, self._memory.resumed_ms)
+        for name, heard_ms in self._notes.heard_ms.items():
+            quiet_ms = now_ms - max(heard_ms, self._notes.resumed_ms)
             if quiet_ms > 0 and not self.judge.merge.holds(name):
                 self._raise(self.judge.monitors[name].quiet_for(quiet_ms))
         alerts, self._alerts = self._alerts, []
         return alerts, verdicts
 
-    def _take(self, envelope: BlockEnvelope, feed: Feed) -> None:
-        block, memory = envelope.block, self._memory
-        if envelope.topic_id not in feed.topic_ids:
-            self._start_again(block.partition, feed, envelope.topic_id)
-        if envelope.resumed and feed.written_ms:
-            memory.resumed_ms = max(memory.resumed_ms, envelope.written_ms)
+    def _take(self, envelope: BlockEnvelope, scores: ScoresPartition) -> None:
+        block, notes = envelope.block, self._notes
+        if envelope.topic_id not in scores.topic_ids:
+            self._start_again(block.partition, scores, envelope.topic_id)
+        if envelope.resumed and scores.written_ms:
+            notes.resumed_ms = max(notes.resumed_ms, envelope.written_ms)
         events = {
-            n: e for n, e in block.events.items() if envelope.fingerprints[n] == memory.fingerprints.get(n)
+            n: e for n, e in block.events.items() if envelope.fingerprints.get(n) == notes.fingerprints.get(n)
         }
         for name in block.events.keys() - events.keys():
             self._warn(f"monitor {name}: passing over events that were scored under another config")
         for name in events:
             if len(events[name]):
-                memory.heard_ms[name] = max(memory.heard_ms.get(name, 0), envelope.written_ms)
+                notes.heard_ms[name] = max(notes.heard_ms.get(name, 0), envelope.written_ms)
         merge = self.judge.merge
-        if lost := merge.add(
-            replace(block, events=events), written_ms=envelope.written_ms, idle_ms=envelope.idle_ms
-        ):
-            self._lost[block.partition] = range(block.first - lost, block.first)
-            memory.gap_ms = envelope.written_ms
-        feed.written_ms = (
-            FOREVER if merge.partitions[block.partition].idle_ms == FOREVER else envelope.written_ms
+        buffer = merge.partitions[block.partition]
+        scores.unreadable, unreadable = (
+            scores.unreadable and block.next < (buffer.expected or 0),
+            scores.unreadable,
         )
+        block = replace(block, events=events)
+        if lost := merge.add(block, written_ms=envelope.written_ms, idle_ms=envelope.idle_ms):
+            cause = UNREADABLE if unreadable else DELETED
+            self._lost.setdefault(cause, {})[block.partition] = range(block.first - lost, block.first)
+            notes.gap_ms = envelope.written_ms
+        scores.written_ms = FOREVER if buffer.idle_ms == FOREVER else envelope.written_ms
         for partition, offset in envelope.other_idle_partitions:
             if (
                 partition not in self._shared_marks
@@ -148,20 +165,25 @@ class LiveJudge:
             ):
                 self._shared_marks[partition] = offset, envelope
 
-    def _mark_riders(self) -> None:
-        """A mark that came by another partition holds only while its lane is read up to just that offset."""
+    def _apply_shared_marks(self) -> None:
+        """A mark that came in another partition holds only while its own is read up to just that offset."""
         for partition, (offset, envelope) in self._shared_marks.items():
-            feed, lane = self.feeds.get(partition), self.judge.merge.partitions.get(partition)
-            if feed and lane and lane.expected == offset and feed.topic_ids[-1:] == [envelope.topic_id]:
-                lane.idle_ms = max(lane.idle_ms or 0, envelope.idle_ms or 0)
-                feed.written_ms = max(feed.written_ms, envelope.written_ms)
+            scores, buffer = self.partitions.get(partition), self.judge.merge.partitions.get(partition)
+            if (
+                scores
+                and buffer
+                and buffer.expected == offset
+                and scores.topic_ids[-1:] == [envelope.topic_id]
+            ):
+                buffer.idle_ms = max(buffer.idle_ms or 0, envelope.idle_ms or 0)
+                scores.written_ms = max(scores.written_ms, envelope.written_ms)
 
-    def _start_again(self, partition: int, feed: Feed, topic_id: str) -> None:
-        """A recreated topic counts its offsets from 0. Its stamps go on from the old topic's."""
-        if feed.topic_ids and feed.topic_ids[-1] and topic_id:  # an old broker gives no ids
+    def _start_again(self, partition: int, scores: ScoresPartition, topic_id: str) -> None:
+        """A recreated topic counts its offsets from 0. Its watermarks go on from the old topic's."""
+        if scores.topic_ids and scores.topic_ids[-1] and topic_id:  # an old broker gives no ids
             self._warn(f"topic {self._source.topic} was recreated; reading it from its beginning")
             self.judge.merge.partitions[partition].expected = None
-        feed.topic_ids = [*feed.topic_ids[-9:], topic_id]
+        scores.topic_ids = [*scores.topic_ids[-9:], topic_id]
 
     def _rebaseline(self, command: Rebaseline) -> None:
         if monitor := self.judge.monitors.get(command.monitor):
@@ -173,39 +195,31 @@ class LiveJudge:
                 self._resolve(self.incidents.where(monitor=command.monitor, kind="data_gap"), "rebaselined.")
 
     def _report_gaps(self, now_ms: int) -> None:
-        if self._lost:
-            for monitor in self._source.monitors:
-                if not self.incidents.where(monitor=monitor.name, kind="data_gap"):
-                    seen, name = (
-                        self.judge.monitors[monitor.name].progress().seen,
-                        self._source.deployment,
-                    )
-                    self._raise(
-                        [
-                            data_gap(
-                                monitor, self._lost, deployment=name, events_seen=seen, watermark=self._stamp
-                            )
-                        ]
-                    )
-            self._lost = {}
-        elif now_ms > self._memory.gap_ms + GAP_OPEN_MS:
-            self._resolve(
-                self.incidents.where(kind="data_gap"), "no more events have been lost for 5 minutes."
-            )
+        for (cause, lost), monitor in product(self._lost.items(), self._source.monitors):
+            if not self.incidents.where(monitor=monitor.name, kind="data_gap"):
+                seen, name = self.judge.monitors[monitor.name].progress().seen, self._source.deployment
+                gap = data_gap(
+                    monitor, lost, cause, deployment=name, events_seen=seen, watermark=self._watermark
+                )
+                self._raise([gap])
+        if not self._lost and now_ms > self._notes.gap_ms + GAP_OPEN_MS:
+            gaps = self.incidents.where(kind="data_gap")
+            self._resolve(gaps, "no more events have been lost for 5 minutes.")
+        self._lost = {}
 
     def _without_excused_silence(self, alerts: list[Alert], now_ms: int) -> list[Alert]:
-        if now_ms > self._memory.resumed_ms + RECOVERY_MS or not self._memory.resumed_ms:
+        if now_ms > self._notes.resumed_ms + RECOVERY_MS or not self._notes.resumed_ms:
             return alerts
         return [
             alert for alert in alerts if alert.kind != "silence" or alert.incident in self.incidents.alerts
         ]
 
     @property
-    def _stamp(self) -> int:
-        return max(lane.watermark for lane in self.judge.merge.partitions.values())
+    def _watermark(self) -> int:
+        return max(buffer.watermark for buffer in self.judge.merge.partitions.values())
 
     def _resolve(self, alerts: list[Alert], why: str) -> None:
-        self._raise([resolved(alert, why=why, watermark=self._stamp) for alert in alerts])
+        self._raise([resolved(alert, why=why, watermark=self._watermark) for alert in alerts])
 
     def _raise(self, alerts: list[Alert]) -> None:
         self.incidents.note(alerts)

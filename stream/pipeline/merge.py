@@ -1,10 +1,10 @@
 """One order for the events of all partitions, whatever the workers, batch sizes and timing.
 
-1. An event's watermark is the largest event time so far in its lane.
-2. Events leave in (watermark, partition, offset) order. Each lane is already in that order.
-3. An event leaves once every other lane has passed it, or has an idle mark that is later, by the grace,
-   than the writing of the event's block. Marks are in wall time, so a feed that lags works as well.
-4. Rows below the offset that a lane expects are repeats, and are dropped.
+1. An event's watermark is the largest event time so far in its partition.
+2. Events leave in (watermark, partition, offset) order. Each partition is already in that order.
+3. An event leaves once every other partition has passed it, or has an idle mark that is later, by the grace,
+   than the writing of the event's block. IdleMarks are in wall time, so lagging event times work too.
+4. Rows below the offset that a partition expects are repeats, and are dropped.
 5. An event that sorts before one that has left goes next, marked late and with that one's watermark.
 """
 
@@ -12,22 +12,24 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from monitors.events import NO_TIME, Events
+from stream.basics.packing import by_attribute, by_key
 from stream.pipeline.block import Block, at_watermark, events_from_tree, events_to_tree
 
 GRACE_MS = 1000
-FOREVER = 2**62  # the mark of a lane that has ended, or that does not exist
+FOREVER = 2**62  # the mark of a partition that has ended, or that does not exist
 BUFFERED_EVENTS = 400_000  # shared among the partitions; one that holds its share is not read
+BUFFER_KEYS = {"expected": "expected", "stamp": "watermark", "idle_ms": "idle_ms"}
 
 Key = tuple[int, int]  # watermark and partition
 
 
 @dataclass(slots=True)
-class Run:
+class WaitingEvents:
     """What is left of one monitor's events from one block; never empty."""
 
     written_ms: int
@@ -35,74 +37,85 @@ class Run:
 
 
 @dataclass
-class Lane:
+class PartitionBuffer:
     expected: int | None = None  # the next offset; None before the first block
     watermark: int = NO_TIME
     idle_ms: int | None = None
-    runs: dict[str, deque[Run]] = field(default_factory=dict)  # by monitor
+    runs: dict[str, deque[WaitingEvents]] = field(default_factory=dict)  # by monitor
 
     def buffered(self) -> int:
         return sum(len(run.events) for runs in self.runs.values() for run in runs)
 
+    def state(self) -> dict[str, Any]:
+        runs = [(m, run.written_ms, events_to_tree(run.events)) for m in self.runs for run in self.runs[m]]
+        return by_key(self, BUFFER_KEYS) | {"runs": runs}
+
+    @classmethod
+    def restored(cls, state: dict[str, Any]) -> Self:
+        buffer = cls(**by_attribute(state, BUFFER_KEYS))
+        for monitor, written_ms, events, *_ in state["runs"]:
+            buffer.runs.setdefault(monitor, deque()).append(
+                WaitingEvents(written_ms, events_from_tree(events))
+            )
+        return buffer
+
 
 class Merge:
     def __init__(self, partitions: Iterable[int]) -> None:
-        self.partitions = {partition: Lane() for partition in partitions}
-        self.waits_for: int | None = None  # the lane that holds back buffered events
+        self.partitions = {partition: PartitionBuffer() for partition in partitions}
+        self.waits_for: int | None = None  # the partition that holds back buffered events
         self._released: dict[str, Key] = {}  # each monitor's latest
 
     def add(self, block: Block, *, written_ms: int = 0, idle_ms: int | None = None) -> int:
-        """Take a lane's next block, and return how many offsets are missing before it.
+        """Take a partition's next block, and return how many offsets are missing before it.
 
-        `idle_ms` is a wall time by which the lane held nothing beyond this block.
+        `idle_ms` is a wall time by which the partition held nothing beyond this block.
         """
-        lane = self.partitions[block.partition]
-        expected = block.first if lane.expected is None else lane.expected
+        buffer = self.partitions[block.partition]
+        expected = block.first if buffer.expected is None else buffer.expected
         if block.next < expected:
             return 0
         for monitor, events in block.events.items():
             if block.first < expected:
                 events = events[np.searchsorted(events.offset, expected) :]
             if len(events):
-                lane.runs.setdefault(monitor, deque()).append(
-                    Run(written_ms, at_watermark(events, lane.watermark))
-                )
-        if block.watermark > lane.watermark:
-            lane.watermark, lane.idle_ms = block.watermark, None
+                waiting = WaitingEvents(written_ms, at_watermark(events, buffer.watermark))
+                buffer.runs.setdefault(monitor, deque()).append(waiting)
+        if block.watermark > buffer.watermark:
+            buffer.watermark, buffer.idle_ms = block.watermark, None
         if idle_ms is not None:
-            lane.idle_ms = idle_ms
-        lane.expected = block.next
+            buffer.idle_ms = idle_ms
+        buffer.expected = block.next
         return max(0, block.first - expected)
 
     def wanted(self) -> list[int]:
         """The partitions worth reading. They always include the one that holds back the others."""
         share = BUFFERED_EVENTS / max(1, len(self.partitions))
-        return [partition for partition, lane in self.partitions.items() if lane.buffered() < share]
+        return [partition for partition, buffer in self.partitions.items() if buffer.buffered() < share]
 
     def holds(self, monitor: str) -> bool:
-        return any(lane.runs.get(monitor) for lane in self.partitions.values())
+        return any(buffer.runs.get(monitor) for buffer in self.partitions.values())
 
     def forget(self, monitor: str) -> None:
         self._released.pop(monitor, None)
-        for lane in self.partitions.values():
-            lane.runs.pop(monitor, None)
+        for buffer in self.partitions.values():
+            buffer.runs.pop(monitor, None)
 
     def release(self) -> dict[str, Events]:
         """Each monitor's events whose place in the order is now certain."""
         (watermark, partition), slowest = self._bound()
         parts: dict[str, list[Events]] = {}
-        for number, lane in sorted(self.partitions.items()):
-            for monitor, runs in lane.runs.items():
-                parts.setdefault(monitor, []).extend(
-                    _take(runs, watermark if number <= partition else watermark - 1)
-                )
+        for number, buffer in sorted(self.partitions.items()):
+            until = watermark if number <= partition else watermark - 1
+            for monitor, runs in buffer.runs.items():
+                parts.setdefault(monitor, []).extend(_take(runs, until))
         self.waits_for = slowest if any(map(self.holds, parts)) else None
         return {monitor: self._in_order(monitor, taken) for monitor, taken in parts.items() if taken}
 
     def _bound(self) -> tuple[Key, int | None]:
-        """The last key that may leave, and the lane that sets it."""
+        """The last key that may leave, and the partition that sets it."""
         bound, slowest, runs = (FOREVER, 0), None, cache(self._first_keys)
-        for passed in sorted((lane.watermark, partition) for partition, lane in self.partitions.items()):
+        for passed in sorted((buffer.watermark, partition) for partition, buffer in self.partitions.items()):
             if passed >= bound:
                 break
             if (cleared := max(passed, self._cleared_by_mark(passed[1], runs))) < bound:
@@ -110,16 +123,16 @@ class Merge:
         return bound, slowest
 
     def _first_keys(self) -> list[tuple[int, int, int]]:
-        """Each run's first watermark, its lane and its writing, in order."""
+        """Each run's first watermark, its partition and its writing, in order."""
         return sorted(
             (run.events.time.item(0), number, run.written_ms)
-            for number, lane in self.partitions.items()
-            for runs in lane.runs.values()
+            for number, buffer in self.partitions.items()
+            for runs in buffer.runs.values()
             for run in runs
         )
 
     def _cleared_by_mark(self, partition: int, runs: Callable[[], list[tuple[int, int, int]]]) -> Key:
-        """The key just before the first event that this lane's mark is too early for."""
+        """The key just before the first event that this partition's mark is too early for."""
         idle_ms = self.partitions[partition].idle_ms
         if idle_ms is None:
             return NO_TIME, -1
@@ -141,32 +154,17 @@ class Merge:
 
     def state(self) -> dict[str, Any]:
         """Buffered events are saved too, so that a restored merge reads no block twice."""
-        partitions = {
-            str(partition): {
-                "expected": lane.expected,
-                "stamp": lane.watermark,
-                "idle_ms": lane.idle_ms,
-                "runs": [
-                    [m, run.written_ms, events_to_tree(run.events)]
-                    for m, runs in lane.runs.items()
-                    for run in runs
-                ],
-            }
-            for partition, lane in self.partitions.items()
-        }
-        return {"lanes": partitions, "released": self._released}
+        buffers = {str(partition): buffer.state() for partition, buffer in self.partitions.items()}
+        return {"lanes": buffers, "released": self._released}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._released = {
-            monitor: (watermark, partition) for monitor, (watermark, partition) in state["released"].items()
+        self._released = {monitor: tuple(key) for monitor, key in state["released"].items()}
+        self.partitions |= {
+            int(number): PartitionBuffer.restored(saved) for number, saved in state["lanes"].items()
         }
-        for partition, saved in state["lanes"].items():
-            lane = self.partitions[int(partition)] = Lane(saved["expected"], saved["stamp"], saved["idle_ms"])
-            for monitor, written_ms, events in saved["runs"]:
-                lane.runs.setdefault(monitor, deque()).append(Run(written_ms, events_from_tree(events)))
 
 
-def _take(runs: deque[Run], watermark: int) -> list[Events]:
+def _take(runs: deque[WaitingEvents], watermark: int) -> list[Events]:
     """Remove and return the events up to and including a watermark."""
     taken = []
     while runs and runs[0].events.time[-1] <= watermark:

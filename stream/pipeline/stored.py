@@ -2,36 +2,29 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
-
 from monitors.monitor import Monitor
-from stream.basics.errors import Failure
-from stream.cluster import clients
-from stream.cluster.failures import Unavailable, explained
-from stream.cluster.history import Bound, History
+from stream.basics.errors import Failure, Unavailable
+from stream.cluster.admin import Admin
+from stream.cluster.reader import TopicReader
 from stream.config.deployment import Config, Source
 from stream.config.kafka import KafkaConfig
-from stream.pipeline.checkpoint import MANIFEST, Manifest, Unreadable, state_of
+from stream.pipeline.checkpoint import MANIFEST, Manifest, UnusableCheckpoint, state_of
 from stream.pipeline.references import build_monitor
+
+OPEN_TRANSACTION_S = 15
 
 
 def take_over(kafka: KafkaConfig, source: Source) -> tuple[Manifest | None, Any]:
     """The checkpoint to go on from. Call it after fencing the last judge."""
-    partition = TopicPartition(source.checkpoint_topic, 0)
-    with (
-        closing(clients.consumer(kafka, isolation_level="read_uncommitted")) as consumer,
-        explained(consumer),
-    ):
-        high_watermark = _end(consumer, partition)
-    # The last judge's commit is decided by now, but its marker may be on its way. Until then it is hidden.
-    deadline = time.monotonic() + clients.TIMEOUT_S
-    with closing(clients.consumer(kafka)) as consumer, explained(consumer):
-        while _end(consumer, partition) < high_watermark:
+    topic, deadline = source.checkpoint_topic, time.monotonic() + OPEN_TRANSACTION_S
+    with Admin(kafka) as admin:
+        high_watermark = admin.ends(topic, committed=False).get(0, 0)
+        # The last judge's commit is decided by now, but it is hidden until its marker arrives.
+        while admin.ends(topic).get(0, 0) < high_watermark:
             if time.monotonic() > deadline:
-                raise Unavailable(f"a transaction on {source.checkpoint_topic} is still open")
+                raise Unavailable(f"a transaction on {topic} is still open")
             time.sleep(0.05)
     return latest(kafka, source)
 
@@ -40,14 +33,12 @@ def latest(kafka: KafkaConfig, source: Source) -> tuple[Manifest | None, Any]:
     """The last manifest and its state, found from the end of the topic. Both are None where there is none."""
     try:
         for count in (8, 512, None):
-            with History(kafka, source.checkpoint_topic, last=count) as history:
-                manifests = [value for key, value in _records(history) if key == MANIFEST]
-            if manifests:
-                manifest = Manifest.parse(manifests[-1])
-                start, end = Bound(offset=manifest.first_offset), Bound(offset=history.partitions[0].stop)
-                with History(kafka, source.checkpoint_topic, start=start, end=end) as history:
-                    return manifest, state_of(manifest, _records(history))
-    except Unreadable as error:
+            with TopicReader(kafka, source.checkpoint_topic, last=count) as reader:
+                if manifests := [value for key, value in _records(reader) if key == MANIFEST]:
+                    manifest = Manifest.parse(manifests[-1])
+                    reader.select({0: range(manifest.first_offset, reader.partitions[0].stop)})
+                    return manifest, state_of(manifest, _records(reader))
+    except UnusableCheckpoint as error:
         raise Failure(
             f"cannot use the checkpoint in topic {source.checkpoint_topic}: {error}. If a newer release "
             "wrote it, run that one. Otherwise stop the workers and delete that topic: the judge then works "
@@ -69,11 +60,7 @@ def live_monitors(config: Config, source: Source) -> dict[str, Monitor]:
     return monitors
 
 
-def _end(consumer: KafkaConsumer, partition: TopicPartition) -> int:
-    return int(consumer.end_offsets([partition])[partition])
-
-
-def _records(history: History) -> Iterator[tuple[bytes | None, bytes | None]]:
-    while 0 in history.unread:
-        for messages in history.read([0]):
+def _records(reader: TopicReader) -> Iterator[tuple[bytes | None, bytes | None]]:
+    while 0 in reader.unread:
+        for messages in reader.read([0]):
             yield from zip(messages.keys, messages.values, strict=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from monitors.alert import Alert
 from monitors.window import Window
+from stream.service.supervised import ThreadHealth
 
 
 @dataclass
@@ -18,8 +19,8 @@ class Judging:
     windows: dict[str, Window] = field(default_factory=dict)  # each monitor's latest, perhaps still open
     open_incidents: list[Alert] = field(default_factory=list)  # the last alert of each
     checkpoint_s: float | None = None  # wall time of the last commit, or of taking over
-    waits_for: int | None = None  # the lane that holds back the merge
-    lag: dict[int, int] = field(default_factory=dict)  # unread records of the scores topic, by lane
+    waits_for: int | None = None  # the partition that holds back the merge
+    lag: dict[int, int] = field(default_factory=dict)  # unread records of the scores topic, by partition
 
 
 @dataclass
@@ -32,7 +33,5 @@ class SourceHealth:
 
 
 @dataclass
-class WorkerHealth:
+class WorkerHealth(ThreadHealth):
     sources: dict[str, SourceHealth]  # by topic
-    starting: set[str] = field(default_factory=set)  # the threads that have not joined their groups yet
-    problems: dict[str, str] = field(default_factory=dict)  # by thread, in one line; empty when healthy

@@ -5,7 +5,7 @@ import time
 
 from stream.basics.messages import Messages
 from stream.cluster.producer import CheckedProducer
-from stream.pipeline.scoring.scorer import Reject
+from stream.pipeline.scoring.batch import Reject
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +19,12 @@ class DeadLetters:
         self._topic, self._source_topic = topic, source_topic
         self._log_at, self._unlogged = 0.0, 0
 
-    def send(self, outbox: CheckedProducer, messages: Messages, rejects: list[Reject]) -> int:
+    def send(self, producer: CheckedProducer, messages: Messages, rejects: list[Reject]) -> int:
         """One letter for each message, with the first monitor's reason. Returns how many."""
         letters = {reject.row: reject for reject in reversed(rejects)}
         for count, (row, reject) in enumerate(sorted(letters.items()), 1):
-            value, origin = (
-                messages.values[row] or b"",
-                f"{self._source_topic}/{messages.partition}/{reject.offset}",
-            )
+            value = messages.values[row] or b""
+            origin = f"{self._source_topic}/{messages.partition}/{reject.offset}"
             facts = {
                 "topic": self._source_topic,
                 "partition": messages.partition,
@@ -37,9 +35,9 @@ class DeadLetters:
                 "detail": reject.detail,
             }
             headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
-            outbox.send(self._topic, origin.encode(), value[:KEPT_BYTES], headers)
+            producer.send(self._topic, origin.encode(), value[:KEPT_BYTES], headers)
             if count % MAX_PENDING == 0:
-                outbox.settle()
+                producer.settle()
         self._unlogged += len(letters)
         if time.monotonic() >= self._log_at:
             log.warning(

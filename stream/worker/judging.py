@@ -6,21 +6,18 @@ One transaction holds alerts and windows, then the checkpoint's chunks, and last
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import numpy as np
-from kafka import KafkaConsumer, TopicPartition
 
 from monitors.alert import Alert
 from monitors.monitor import Verdict
 from monitors.window import Window
-from stream.basics.turns import turn
-from stream.cluster import client_patches, clients
-from stream.cluster.columns import column_consumer
-from stream.cluster.failures import explained
+from stream.cluster.admin import Admin
+from stream.cluster.consumer import Consumer
+from stream.cluster.election import Election
 from stream.cluster.producer import CheckedProducer
-from stream.cluster.topics import checkpoint_topic, ensure, output_topics, partition_count
+from stream.cluster.topics import checkpoint_topic, output_topics
 from stream.config.deployment import Config, Source
 from stream.pipeline.checkpoint import chunk_records, manifest_for, manifest_record
 from stream.pipeline.live import LiveJudge
@@ -38,71 +35,53 @@ COMMIT_SHARE = 0.03  # of the time, at most, goes to checkpoints that carry no a
 MAX_UNSENT_BYTES = 8 << 20
 
 
-def judging(config: Config, source: Source, health: SourceHealth) -> Callable[[SupervisedThread], None]:
-    for monitor in source.monitors:
-        build_monitor(monitor, config.name)  # a bad reference file fails now, not at a takeover
-    return JudgeElection(config, source, health).work
-
-
 class JudgeElection:
     def __init__(self, config: Config, source: Source, health: SourceHealth) -> None:
         self._config, self._source, self._health = config, source, health
-        self._seat = TopicPartition(source.checkpoint_topic, 0)
+        for monitor in source.monitors:
+            build_monitor(monitor, config.name)  # a bad reference file fails now, not at a takeover
 
-    def work(self, shift: SupervisedThread) -> None:
-        kafka = self._config.kafka
-        with clients.admin(kafka) as admin, explained(admin):
-            while not partition_count(admin, self._source.scores_topic):  # the scorer makes it
-                if shift.stop.wait(0.2) or not shift.going():
+    def work(self, thread: SupervisedThread) -> None:
+        kafka, source = self._config.kafka, self._source
+        with Admin(kafka) as admin:
+            while not admin.partition_count(source.scores_topic):  # the scorer makes it
+                if thread.stop.wait(0.2) or not thread.going():
                     return
-            for topic in (checkpoint_topic(self._source), *output_topics(self._config)):
-                ensure(admin, topic)
-        member = shift.keep(clients.consumer(kafka, group_id=self._source.judge_id))
-        member.subscribe([self._seat.topic])
-        while shift.going():
-            if self._elected(member):
+            admin.ensure(checkpoint_topic(source), *output_topics(self._config))
+        election = thread.keep(Election(kafka, source.checkpoint_topic, source.judge_id))
+        while thread.going():
+            if (role := election.poll()) == "leader":
                 with ExitStack() as stack:
                     stack.callback(setattr, self._health, "judging", None)
-                    self._judge(JudgeSession(self._config, self._source, stack), member, shift)
-            elif client_patches.in_group(member):
-                shift.working()
-                shift.stop.wait(0.5)
+                    self._judge(JudgeSession(self._config, source, stack), election, thread)
+            elif role == "standby":
+                thread.working()
+                thread.stop.wait(0.5)
 
-    def _judge(self, term: "JudgeSession", member: KafkaConsumer, shift: SupervisedThread) -> None:
-        self._health.judging = term.health
+    def _judge(self, session: "JudgeSession", election: Election, thread: SupervisedThread) -> None:
+        self._health.judging = session.health
         log.info("judging %s", self._source.topic)
-        while self._elected(member):
-            shift.working()
-            term.step()
-            if not shift.going():
-                term.commit()
+        while election.poll() == "leader":
+            thread.working()
+            session.step()
+            if not thread.going():
+                session.commit()
                 return
         log.info("another worker judges %s", self._source.topic)
 
-    def _elected(self, member: KafkaConsumer) -> bool:
-        member.poll(0 if client_patches.in_group(member) else 200)
-        if elected := self._seat in member.assignment():
-            member.seek(self._seat, 0)  # it is only a seat: nothing is read here
-            member.pause(self._seat)
-        return elected
-
 
 class JudgeSession:
-    """One spell as judge. Whatever it has not committed is worked out again by the next."""
+    """From a takeover until the next. Whatever it has not committed is worked out again by the next."""
 
     def __init__(self, config: Config, source: Source, stack: ExitStack) -> None:
         self._config, self._source = config, source
-        self._outbox = stack.enter_context(
-            closing(CheckedProducer(config.kafka, transactional_id=source.judge_id))
-        )
-        self._outbox.fence()  # first, or the last judge could commit after our read
+        self._producer = stack.enter_context(CheckedProducer(config.kafka, transactional_id=source.judge_id))
+        self._producer.fence()  # first, or the last judge could commit after our read
         self._manifest, state = take_over(config.kafka, source)
-        self._live = LiveJudge(
-            source, {m.name: build_monitor(m, config.name) for m in source.monitors}, state
-        )
-        self._consumer = column_consumer(config.kafka)
-        stack.callback(self._consumer.close, timeout_ms=1000)
-        self._assign(len(self._consumer.partitions_for_topic(source.scores_topic)))
+        monitors = {monitor.name: build_monitor(monitor, config.name) for monitor in source.monitors}
+        self._live = LiveJudge(source, monitors, state)
+        self._consumer = stack.enter_context(Consumer(config.kafka, source.scores_topic))
+        self._assign(self._consumer.partition_count())
         self.health = Judging(checkpoint_s=time.time())
         self._alerts: list[Alert] = []
         self._unsent: list[tuple[str, Record]] = []  # windows and flagged events, with their topics
@@ -111,72 +90,57 @@ class JudgeSession:
 
     def step(self) -> None:
         live, merge = self._live, self._live.judge.merge
-        if (partitions := client_patches.incarnation(self._consumer, self._source.scores_topic)[1]) > len(
-            self._assigned
-        ):
-            self._assign(partitions)
+        if (count := self._consumer.incarnation()[1]) > len(live.partitions):
+            self._assign(count)
         self._consumer.read_only(merge.wanted())
-        fetched = self._consumer.fetch(timeout_ms=100 if self._alerts else 1000)
-        with turn():
-            for records in fetched:
-                live.read(records)
-            alerts, verdicts = live.advance()
-            self._alerts += alerts
-            for monitor, verdict in verdicts.items():
-                self._collect(monitor, verdict)
+        for records in self._consumer.fetch(timeout_ms=100 if self._alerts else 1000):
+            live.read(records)
+        alerts, verdicts = live.advance()
+        self._alerts += alerts
+        for monitor, verdict in verdicts.items():
+            self._collect(monitor, verdict)
         self.health.waits_for = merge.waits_for
         self.health.open_incidents = list(live.incidents.alerts.values())
         self.health.lag = {
-            tp.partition: max(0, (self._consumer.highwater(tp) or 0) - live.feeds[tp.partition].position)
-            for tp in self._assigned
+            number: max(0, self._consumer.high_watermark(number) - partition.position)
+            for number, partition in live.partitions.items()
         }
         if time.monotonic() >= self._committed_at + self._wait_s():
             self.commit()
 
     def commit(self) -> None:
-        config, outbox, started = self._config, self._outbox, time.thread_time()
-        with turn():
-            for name in self._active:
-                if window := self._live.judge.monitors[name].open_window():
-                    self._queue_window(window)
-            chunks = chunk_records(self._live.state(), after=self._manifest)
-        outbox.begin()
+        config, producer, started = self._config, self._producer, time.thread_time()
+        for name in self._active:
+            if window := self._live.judge.monitors[name].open_window():
+                self._queue_window(window)
+        chunks = chunk_records(self._live.state(), after=self._manifest)
+        producer.begin()
         for alert in self._alerts:
-            outbox.send(config.alerts_topic, *alert_record(alert))
+            producer.send(config.alerts_topic, *alert_record(alert))
         for topic, record in self._unsent:
-            outbox.send(topic, *record, partition=0 if topic == config.windows_topic else None)
+            producer.send(topic, *record, partition=0 if topic == config.windows_topic else None)
         for chunk in chunks:
-            outbox.send(self._source.checkpoint_topic, *chunk, partition=0)
-        manifest = manifest_for(chunks, after=self._manifest, first_offset=outbox.settle()[-len(chunks)])
-        outbox.send(self._source.checkpoint_topic, *manifest_record(manifest), partition=0)
-        outbox.commit()
+            producer.send(self._source.checkpoint_topic, *chunk, partition=0)
+        manifest = manifest_for(chunks, after=self._manifest, first_offset=producer.settle()[-len(chunks)])
+        producer.send(self._source.checkpoint_topic, *manifest_record(manifest), partition=0)
+        producer.commit()
         for alert in self._alerts:
             log.info("%s %s: %s", alert.state, alert.kind, alert.summary)
-        self._manifest, self._alerts, self._unsent, self._unsent_bytes, self._active = (
-            manifest,
-            [],
-            [],
-            0,
-            set(),
-        )
+        self._manifest, self._alerts, self._active = manifest, [], set()
+        self._unsent, self._unsent_bytes = [], 0
         self._committed_at, self._commit_cost_s = time.monotonic(), time.thread_time() - started
         self.health.checkpoint_s = time.time()
 
     def _wait_s(self) -> float:
         if self._alerts or self._unsent_bytes > MAX_UNSENT_BYTES:
             return ALERTS_WAIT_S
-        return (
-            min(IDLE_WAIT_S, max(EVENTS_WAIT_S, self._commit_cost_s / COMMIT_SHARE))
-            if self._active
-            else IDLE_WAIT_S
-        )
+        if not self._active:
+            return IDLE_WAIT_S
+        return min(IDLE_WAIT_S, max(EVENTS_WAIT_S, self._commit_cost_s / COMMIT_SHARE))
 
     def _assign(self, partitions: int) -> None:
         self._live.widen(partitions)
-        self._assigned = [TopicPartition(self._source.scores_topic, lane) for lane in self._live.feeds]
-        self._consumer.assign(self._assigned)
-        for partition in self._assigned:
-            self._consumer.seek(partition, self._live.feeds[partition.partition].position)
+        self._consumer.assign({number: each.position for number, each in self._live.partitions.items()})
 
     def _collect(self, monitor: str, verdict: Verdict) -> None:
         self._active.add(monitor)

@@ -7,7 +7,7 @@ from stream.pipeline.block import events_from_tree, events_to_tree
 from stream.pipeline.checkpoint import (
     MANIFEST,
     Manifest,
-    Unreadable,
+    UnusableCheckpoint,
     chunk_records,
     manifest_for,
     manifest_record,
@@ -56,7 +56,7 @@ def test_a_damaged_chunk_is_refused():
     log = []
     commit(log, state(1, 10), None)
     log[0] = log[0]._replace(value=log[0].value[:-1])
-    with pytest.raises(Unreadable, match="checksum"):
+    with pytest.raises(UnusableCheckpoint, match="checksum"):
         read(log, compacted=False)
 
 
@@ -65,7 +65,7 @@ def test_a_damaged_chunk_is_refused():
     [(b'{"format": 99}', "format 99"), (b"\xff", "corrupt"), (b"[]", "corrupt"), (None, "corrupt")],
 )
 def test_a_manifest_that_cannot_be_used_says_why(value, why):
-    with pytest.raises(Unreadable, match=why):
+    with pytest.raises(UnusableCheckpoint, match=why):
         Manifest.parse(value)
 
 

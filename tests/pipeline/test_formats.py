@@ -1,12 +1,17 @@
 """What a release stored opens in every later one."""
 
+from dataclasses import fields
 from pathlib import Path
 
 import msgspec
+import pytest
 
+from monitors.events import Events
+from stream.basics.packing import pack, unpack
 from stream.config.load import load_config
+from stream.pipeline.block import COLUMN_KEYS
 from stream.pipeline.checkpoint import Manifest, state_of
-from tests.pipeline.test_live import Pipeline
+from tests.pipeline.test_live import CLASSIFIER, Pipeline, source, traffic
 
 VARIED = Path(__file__).with_name("format-1") / "varied"
 
@@ -30,3 +35,51 @@ def test_format_1_keeps_every_kind_of_state_and_resolves_its_incidents():
     assert {alert.kind for alert in pipeline.alerts if alert.incident not in was_open} == {"silence"}
     progress = pipeline.live.judge.monitors["adwin"].progress()
     assert (progress.seen, progress.in_references, progress.judged) == (17_999, 1000, 16_899)
+
+
+def test_every_column_has_a_stored_key():
+    assert sorted(COLUMN_KEYS.values()) == sorted(column.name for column in fields(Events))
+
+
+def test_a_block_from_a_later_release_opens_without_what_this_one_does_not_know():
+    pipeline = Pipeline(source(CLASSIFIER), 1)
+    ((key, value),) = pipeline.records(0, traffic([("clean", 3)]))
+    tree = unpack(value)
+    block = tree["parcel"]["block"]
+    for part in tree, tree["parcel"], block, block["events"]["classifier"]:
+        part["later"] = [1, 2, 3]
+    pipeline.read(0, [(key, pack(tree))])
+    assert (pipeline.seen, pipeline.alerts) == (3, [])
+
+
+def test_a_checkpoint_opens_with_keys_that_are_unknown_or_missing():
+    pipeline, values = Pipeline(source(CLASSIFIER), 2), traffic([("clean", 6)])
+    pipeline.send(0, values[:3])
+    state = unpack(pack(pipeline.live.state()))
+    buffer = state["merge"]["lanes"]["0"]
+    columns = buffer["runs"][0][2]
+    for part in state, state["memory"], state["feeds"]["0"], state["merge"], buffer, columns:
+        part["later"] = [1, 2, 3]
+    del state["memory"]["gap_ms"], state["feeds"]["0"]["unreadable"], buffer["idle_ms"], columns["id"]
+    pipeline.start(state)
+    pipeline.send(0, values[3:], 3, last=True)
+    pipeline.send(1, [], last=True)
+    assert (pipeline.seen, pipeline.alerts) == (6, [])
+    manifest = b'{"format": 1, "slot": 0, "first_offset": 5, "chunks": 2, "crc32c": 7, "later": 1}'
+    assert Manifest.parse(manifest) == Manifest(1, 0, 5, 2, 7)
+
+
+@pytest.mark.parametrize(("damaged", "cause"), [(True, "cannot be read"), (False, "were deleted")])
+def test_a_damaged_block_is_not_blamed_on_retention(damaged, cause):
+    pipeline, values = Pipeline(source(CLASSIFIER), 1), traffic([("clean", 3)])
+    pipeline.read(0, [(b"foreign", b"")])
+    pipeline.send(0, values)
+    pipeline.read(0, [(key, value[:-9]) for key, value in pipeline.records(0, values, 3) if damaged])
+    pipeline.restart()
+    pipeline.send(0, values, 6)
+    (gap,) = pipeline.alerts
+    assert (gap.kind, cause in gap.summary, "3 to 5 of partition 0" in gap.summary) == (
+        "data_gap",
+        True,
+        True,
+    )

@@ -49,10 +49,10 @@ class Pipeline:
             state_of(manifest_for(chunks, after=None, first_offset=0), [chunk[:2] for chunk in chunks])
         )
 
-    def records(self, lane, values, first=0, written_ms=NOW, **envelope):
+    def records(self, partition, values, first=0, written_ms=NOW, **envelope):
         offsets, blank = np.arange(first, first + len(values)), [None] * len(values)
         messages = Messages(
-            lane, first, first + len(values), offsets, offsets, values, blank, [[]] * len(values)
+            partition, first, first + len(values), offsets, offsets, values, blank, [[]] * len(values)
         )
         fingerprints = {monitor.name: monitor.fingerprint for monitor in self.source.monitors}
         block = self.scorer.score(messages, now_ms=NOW).block
@@ -60,18 +60,20 @@ class Pipeline:
             BlockEnvelope(block, written_ms, **{"topic_id": "a", "fingerprints": fingerprints} | envelope)
         )
 
-    def read(self, lane, records):
+    def read(self, partition, records):
         none = np.arange(0)
-        self.live.read(Messages(lane, 0, 0, none, none, [r[1] for r in records], [r[0] for r in records], []))
+        self.live.read(
+            Messages(partition, 0, 0, none, none, [r[1] for r in records], [r[0] for r in records], [])
+        )
         alerts, verdicts = self.live.advance()
         self.alerts += alerts
         self.windows += [window for verdict in verdicts.values() for window in verdict.windows]
 
-    def send(self, lane, values, first=0, *, last=False, **envelope):
-        self.read(lane, self.records(lane, values, first, **envelope))
+    def send(self, partition, values, first=0, *, last=False, **envelope):
+        self.read(partition, self.records(partition, values, first, **envelope))
         if last:
-            self.live.judge.finish(lane)
-            self.read(lane, [])
+            self.live.judge.finish(partition)
+            self.read(partition, [])
 
     def results(self):
         return [sorted(results, key=lambda each: each.monitor) for results in (self.alerts, self.windows)]
@@ -94,8 +96,8 @@ def at(time_ms, value):
 
 def whole(partitions):
     pipeline = Pipeline(source(), len(partitions))
-    for lane, values in enumerate(partitions):
-        pipeline.send(lane, values, last=True)
+    for partition, values in enumerate(partitions):
+        pipeline.send(partition, values, last=True)
     return pipeline
 
 
@@ -106,13 +108,13 @@ def test_alerts_and_windows_ignore_cuts_interleaving_repeats_and_restarts(seed):
     partitions = [values[0::3], values[1::3], values[2::3], [], [b"{}"] * 5]
     pipeline, sent = Pipeline(source(), 5), dict.fromkeys(range(5), 0)
     while sent:
-        lane = int(rng.choice(list(sent)))
-        first = max(0, sent[lane] - int(rng.choice([0, 0, 300])))
-        stop = min(len(partitions[lane]), first + int(rng.choice([1, 50, 900])))
-        ended, sent[lane] = stop == len(partitions[lane]), max(stop, sent[lane])
-        pipeline.send(lane, partitions[lane][first:stop], first, last=ended)
+        partition = int(rng.choice(list(sent)))
+        first = max(0, sent[partition] - int(rng.choice([0, 0, 300])))
+        stop = min(len(partitions[partition]), first + int(rng.choice([1, 50, 900])))
+        ended, sent[partition] = stop == len(partitions[partition]), max(stop, sent[partition])
+        pipeline.send(partition, partitions[partition][first:stop], first, last=ended)
         if ended:
-            del sent[lane]
+            del sent[partition]
         if rng.random() < 0.2:
             pipeline.restart()
     assert pipeline.results() == whole(partitions).results()
@@ -188,12 +190,12 @@ def test_gaps_share_one_incident_that_resolves_five_minutes_after_the_last():
     assert pipeline.kinds() == [("data_gap", "firing"), ("data_gap", "resolved")]
 
 
-def test_silence_needs_every_lane_heard_and_counts_from_the_end_of_an_outage():
+def test_silence_needs_every_partition_heard_and_counts_from_the_end_of_an_outage():
     pipeline = Pipeline(source(CLASSIFIER | {"silence": "1m"}), 2)
 
-    def mark(lane, second, **envelope):
+    def mark(partition, second, **envelope):
         time_ms = NOW + 1000 * second
-        pipeline.send(lane, [], 10 * (lane == 0), written_ms=time_ms, idle_ms=time_ms, **envelope)
+        pipeline.send(partition, [], 10 * (partition == 0), written_ms=time_ms, idle_ms=time_ms, **envelope)
 
     pipeline.send(0, traffic([("clean", 10)]))
     mark(1, 2)
@@ -230,11 +232,11 @@ def test_format_1_opens_and_goes_on():
     }
 
 
-@pytest.mark.parametrize("carrier_first", [False, True])
+@pytest.mark.parametrize("mark_first", [False, True])
 @pytest.mark.parametrize(
     ("offset", "topic_id", "seen"), [(1, "a", 11), (0, "a", 1), (2, "a", 1), (1, "b", 1)]
 )
-def test_a_mark_that_rides_on_another_lane_holds_at_its_own_offset(carrier_first, offset, topic_id, seen):
+def test_a_mark_in_another_partition_holds_at_its_own_offset(mark_first, offset, topic_id, seen):
     pipeline, values = Pipeline(source(), 3), traffic()
     pipeline.send(0, values[1:11])
     later = NOW + 5000
@@ -242,6 +244,6 @@ def test_a_mark_that_rides_on_another_lane_holds_at_its_own_offset(carrier_first
         1, [], written_ms=later, idle_ms=later, other_idle_partitions=[(2, offset)], topic_id=topic_id
     )
     parts = [(2, pipeline.records(2, values[:1])), (1, mark)]
-    for lane, records in parts[::-1] if carrier_first else parts:
-        pipeline.read(lane, records)
+    for partition, records in parts[::-1] if mark_first else parts:
+        pipeline.read(partition, records)
     assert pipeline.seen == seen

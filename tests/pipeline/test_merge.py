@@ -12,13 +12,15 @@ from stream.pipeline.merge import FOREVER, GRACE_MS, Merge
 WEEK = 7 * 86_400_000
 
 
-def block(lane, times, first=0, stop=None):
-    """The block that a scorer makes of offsets [first, stop) of a lane with these event times."""
+def block(partition, times, first=0, stop=None):
+    """The block that a scorer makes of offsets [first, stop) of a partition with these event times."""
     stop = len(times) if stop is None else stop
-    stamps = np.maximum.accumulate(np.array(times[first:stop], np.int64))
+    watermarks = np.maximum.accumulate(np.array(times[first:stop], np.int64))
     offsets = np.arange(first, stop)
-    events = Events(stamps, np.full(len(offsets), lane, np.int32), offsets, offsets.astype(np.float32))
-    return Block(lane, first, stop, int(stamps.max(initial=NO_TIME)), {"m": events})
+    events = Events(
+        watermarks, np.full(len(offsets), partition, np.int32), offsets, offsets.astype(np.float32)
+    )
+    return Block(partition, first, stop, int(watermarks.max(initial=NO_TIME)), {"m": events})
 
 
 def keys(released):
@@ -30,8 +32,8 @@ def keys(released):
 
 def one_shot_sort(partitions):
     return sorted(
-        (int(watermark), lane, offset)
-        for lane, times in enumerate(partitions)
+        (int(watermark), partition, offset)
+        for partition, times in enumerate(partitions)
         for offset, watermark in enumerate(np.maximum.accumulate(np.array(times, np.int64)))
     )
 
@@ -42,7 +44,7 @@ def restored(merge):
     return again
 
 
-LANES = {
+TIMES = {
     "in order": lambda rng, n: np.cumsum(rng.integers(0, 3, n)),
     "out of order": lambda rng, n: np.arange(n) + rng.integers(-20, 20, n),
     "equal": lambda rng, n: np.full(n, 7),
@@ -59,27 +61,34 @@ def test_any_cut_interleaving_repeat_or_restore_gives_the_sorted_order(seed, mon
     monkeypatch.setattr(merge_module, "BUFFERED_EVENTS", 40)
     rng = np.random.default_rng(seed)
     partitions = [
-        LANES[kind](rng, rng.integers(1, 60)) for kind in rng.choice(list(LANES), rng.integers(1, 6))
+        TIMES[kind](rng, rng.integers(1, 60)) for kind in rng.choice(list(TIMES), rng.integers(1, 6))
     ]
     merge, sent, order = Merge(range(len(partitions))), dict.fromkeys(range(len(partitions)), 0), []
     while sent:
-        lane = int(rng.choice([lane for lane in merge.wanted() if lane in sent]))  # raises on a deadlock
-        first = int(rng.integers(sent[lane] + 1)) if rng.random() < 0.3 else sent[lane]
-        stop = min(len(partitions[lane]), first + int(rng.integers(1, 12)))
-        ended = stop == len(partitions[lane])
-        assert merge.add(block(lane, partitions[lane], first, stop), idle_ms=FOREVER if ended else None) == 0
-        sent[lane] = max(sent[lane], stop)
+        partition = int(
+            rng.choice([partition for partition in merge.wanted() if partition in sent])
+        )  # raises on a deadlock
+        first = int(rng.integers(sent[partition] + 1)) if rng.random() < 0.3 else sent[partition]
+        stop = min(len(partitions[partition]), first + int(rng.integers(1, 12)))
+        ended = stop == len(partitions[partition])
+        assert (
+            merge.add(
+                block(partition, partitions[partition], first, stop), idle_ms=FOREVER if ended else None
+            )
+            == 0
+        )
+        sent[partition] = max(sent[partition], stop)
         if ended:
-            del sent[lane]
+            del sent[partition]
         order += keys(merge.release())
-        assert all(lane.buffered() < 40 + 12 for lane in merge.partitions.values())
+        assert all(partition.buffered() < 40 + 12 for partition in merge.partitions.values())
         if rng.random() < 0.2:
             merge = restored(merge)
     assert order == one_shot_sort(partitions)
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_idle_marks_keep_the_order_when_lanes_sleep_and_wake(seed):
+def test_idle_marks_keep_the_order_when_partitions_sleep_and_wake(seed):
     """Events reach Kafka within the grace, hours behind the wall clock. Scorers and judge stall at random."""
     rng, lag = np.random.default_rng(seed), 5 * 3_600_000
     partitions = [np.sort(rng.integers(0, 30_000, rng.choice([0, 2, 40]))) for _ in range(4)]
@@ -89,17 +98,17 @@ def test_idle_marks_keep_the_order_when_lanes_sleep_and_wake(seed):
     merge, scored, topics, order = Merge(range(4)), [0] * 4, [[] for _ in partitions], []
     for now in range(lag, lag + 40_000, 100):
         calm = now > lag + 33_000
-        for lane, times in enumerate(partitions):
+        for partition, times in enumerate(partitions):
             if calm or rng.random() < 0.2:
-                end = int(np.searchsorted(arrivals[lane], now, "right"))
-                stop = end if calm else min(end, scored[lane] + 3)
-                idle_ms = now if stop == end == scored[lane] else None
-                topics[lane].append((block(lane, times, scored[lane], stop), now, idle_ms))
-                scored[lane] = stop
+                end = int(np.searchsorted(arrivals[partition], now, "right"))
+                stop = end if calm else min(end, scored[partition] + 3)
+                idle_ms = now if stop == end == scored[partition] else None
+                topics[partition].append((block(partition, times, scored[partition], stop), now, idle_ms))
+                scored[partition] = stop
                 if rng.random() < 0.2:  # a zombie sends something old again
-                    topics[lane].append(topics[lane][rng.integers(len(topics[lane]))])
-            while topics[lane] and (calm or rng.random() < 0.3):
-                envelope, written_ms, idle_ms = topics[lane].pop(0)
+                    topics[partition].append(topics[partition][rng.integers(len(topics[partition]))])
+            while topics[partition] and (calm or rng.random() < 0.3):
+                envelope, written_ms, idle_ms = topics[partition].pop(0)
                 merge.add(envelope, written_ms=written_ms, idle_ms=idle_ms)
         order += keys(merge.release())
         if rng.random() < 0.02:
@@ -109,14 +118,18 @@ def test_idle_marks_keep_the_order_when_lanes_sleep_and_wake(seed):
 
 def test_a_million_equal_timestamps_leave_by_partition_in_bounded_memory():
     times, merge, sent, released = np.full(250_000, 5), Merge(range(4)), [0] * 4, []
-    while partitions := [lane for lane in merge.wanted() if sent[lane] < len(times)]:
-        for lane in partitions:
-            first, sent[lane] = sent[lane], sent[lane] + 10_000
+    while partitions := [partition for partition in merge.wanted() if sent[partition] < len(times)]:
+        for partition in partitions:
+            first, sent[partition] = sent[partition], sent[partition] + 10_000
             merge.add(
-                block(lane, times, first, sent[lane]), idle_ms=FOREVER if sent[lane] == len(times) else None
+                block(partition, times, first, sent[partition]),
+                idle_ms=FOREVER if sent[partition] == len(times) else None,
             )
         released += merge.release().values()
-        assert sum(lane.buffered() for lane in merge.partitions.values()) <= merge_module.BUFFERED_EVENTS
+        assert (
+            sum(partition.buffered() for partition in merge.partitions.values())
+            <= merge_module.BUFFERED_EVENTS
+        )
     events = Events.join(released)
     assert np.array_equal(events.partition * 250_000 + events.offset, np.arange(1_000_000))
 
@@ -130,7 +143,7 @@ def test_a_mark_releases_only_what_was_written_a_grace_before_it():
     assert keys(merge.release()) == [(1, 0, 0)]
 
 
-def test_a_mark_from_before_the_lane_woke_is_ignored():
+def test_a_mark_from_before_the_partition_woke_is_ignored():
     merge = Merge(range(2))
     merge.add(block(1, [1]))
     merge.add(Block(1, 0, 0), idle_ms=10**6)
@@ -138,7 +151,7 @@ def test_a_mark_from_before_the_lane_woke_is_ignored():
     assert keys(merge.release()) == [(1, 1, 0)]
 
 
-def test_a_busy_lane_of_garbage_does_not_hold_back_the_others():
+def test_a_busy_partition_of_garbage_does_not_hold_back_the_others():
     merge = Merge(range(2))
     merge.add(block(0, [9]), written_ms=0)
     merge.add(block(1, [NO_TIME] * 2, 0, 1), idle_ms=2000)

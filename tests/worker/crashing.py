@@ -9,7 +9,8 @@ from stream.cli.main import main
 from stream.cluster import client_patches
 from stream.cluster.producer import CheckedProducer
 from stream.pipeline import stored
-from stream.worker import judging, marks, scoring, worker
+from stream.service import supervised
+from stream.worker import judging, marks, scoring
 
 alerting = threading.local()  # whether this thread's transaction carries an alert
 
@@ -54,20 +55,20 @@ def die_if_written(self):
         die()
 
 
-def die_before_chunks(outbox, topic, *_):
+def die_before_chunks(producer, topic, *_):
     if ".checkpoints." in topic and getattr(alerting, "now", False):
-        outbox.settle()
+        producer.settle()
         die()
 
 
 def hang():
-    worker.STUCK_S, worker.STOP_S = 3, 1
-    hook(scoring.Scoring, "_hold", before=lambda *_: threading.Event().wait())
+    supervised.STUCK_S, supervised.STOP_S = 3, 1
+    hook(scoring.ScorerLoop, "_hold", before=lambda *_: threading.Event().wait())
 
 
 POINTS = {
-    "block scored": lambda: hook(scoring.Scoring, "_write", before=die_if_holding),
-    "block written": lambda: hook(scoring.Scoring, "_write", after=die_if_written),
+    "block scored": lambda: hook(scoring.ScorerLoop, "_write", before=die_if_holding),
+    "block written": lambda: hook(scoring.ScorerLoop, "_write", after=die_if_written),
     "fenced": lambda: hook(CheckedProducer, "fence", after=die),
     "reading the checkpoint": lambda: hook(stored, "state_of", before=die),
     "alerts written": lambda: hook(CheckedProducer, "send", before=die_before_chunks),

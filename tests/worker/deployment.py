@@ -1,7 +1,6 @@
 """A deployment on a real broker, fed with real model outputs."""
 
 import json
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -60,13 +59,13 @@ class Deployment:
     def feed(self, phases, *, partitions=None, extra=()):
         """Each request carries every partition's next events, so that none is late."""
         partitions = partitions or range(self.partitions)
-        with closing(CheckedProducer(self.kafka)) as outbox:
+        with CheckedProducer(self.kafka) as producer:
             for value in [*extra, *outputs(phases, self._rng, self.fed)]:
-                outbox.send(self.topic, None, value, partition=partitions[self.fed % len(partitions)])
+                producer.send(self.topic, None, value, partition=partitions[self.fed % len(partitions)])
                 self.fed += 1
                 if self.fed % 1000 == 0:
-                    outbox.settle()
-            outbox.settle()
+                    producer.settle()
+            producer.settle()
 
     def published(self):
         return [value.decode() for value in values(self.broker, self.config.alerts_topic)]

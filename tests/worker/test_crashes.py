@@ -3,14 +3,14 @@
 import random
 import signal
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from stream.cluster import clients
-from stream.cluster.history import History
 from stream.cluster.producer import CheckedProducer
+from stream.cluster.reader import TopicReader
 from tests.live import Worker, create_topic, driftwire, eventually, produce, worker
 from tests.worker.crashing import POINTS
 from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
@@ -80,7 +80,7 @@ def test_a_worker_whose_client_hangs_exits(deployment):
 def test_open_and_aborted_upstream_transactions(deployment):
     with (
         worker(deployment.path),
-        closing(CheckedProducer(deployment.kafka, transactional_id=deployment.name)) as upstream,
+        CheckedProducer(deployment.kafka, transactional_id=deployment.name) as upstream,
     ):
         deployment.feed(WARM_UP)
         deployment.catch_up()
@@ -91,7 +91,7 @@ def test_open_and_aborted_upstream_transactions(deployment):
         deployment.feed(INCIDENT)
         with pytest.raises(AssertionError, match="still"):  # partition 2 is behind, not idle
             eventually(deployment.alerts, 4)
-        with closing(CheckedProducer(deployment.kafka, transactional_id=deployment.name)) as successor:
+        with CheckedProducer(deployment.kafka, transactional_id=deployment.name) as successor:
             successor.fence()
         deployment.assert_same_as_replay()
 
@@ -99,7 +99,7 @@ def test_open_and_aborted_upstream_transactions(deployment):
 def test_a_partition_behind_a_long_open_transaction_comes_to_count_as_idle(deployment):
     with (
         worker(deployment.path, command=crashing("impatient")) as process,
-        closing(CheckedProducer(deployment.kafka, transactional_id=deployment.name)) as upstream,
+        CheckedProducer(deployment.kafka, transactional_id=deployment.name) as upstream,
     ):
         upstream.fence()
         upstream.begin()
@@ -132,7 +132,7 @@ def test_a_checkpoint_of_many_megabytes_survives_compaction(broker, name, tmp_pa
         produce(
             broker, topic, [{"key": b"roll", "value": b""}]
         )  # the cleaner leaves the newest segment alone
-        return sum(key == b"chunk/0/0" for m in History(deployment.kafka, topic) for key in m.keys) == 1
+        return sum(key == b"chunk/0/0" for m in TopicReader(deployment.kafka, topic) for key in m.keys) == 1
 
     eventually(compacted)
     with worker(deployment.path):

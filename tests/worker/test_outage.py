@@ -66,7 +66,7 @@ def test_transactions_neither_hang_nor_lose_records_when_the_broker_dies(own, na
     finally:
         own.start()
         own.wait()
-    sent.get(40)  # without its cure, the request that adds the partition to the transaction is dropped
+    sent.get(40)  # without its patch, the request that adds the partition to the transaction is dropped
     client_patches.commit_transaction(patient, timeout_s=30)
     patient.close()
     assert eventually(lambda: values(own.address, name)) == [b"kept"]

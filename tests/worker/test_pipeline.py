@@ -6,7 +6,7 @@ import os
 from kafka.admin import ConfigResource
 
 from stream.cluster import clients
-from stream.cluster.history import History
+from stream.cluster.reader import TopicReader
 from stream.pipeline.envelope import from_record
 from tests.live import create_topic, driftwire, eventually, values, worker
 from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
@@ -25,7 +25,7 @@ def test_each_monitor_fires_once_and_resolves_once_as_replay_does(deployment):
         ]
         assert firing["incident"] == resolved["incident"]
         assert 7000 < firing["events_seen"] < 7200
-    (messages,) = History(deployment.kafka, deployment.config.alerts_topic)
+    (messages,) = TopicReader(deployment.kafka, deployment.config.alerts_topic)
     alert, headers = json.loads(messages.values[0]), dict(messages.headers[0])
     assert json.loads(messages.keys[0]) == {"monitor": alert["monitor"], "segment": {}}
     assert (headers["ce_specversion"], headers["ce_id"]) == (b"1.0", alert["id"].encode())
@@ -41,7 +41,7 @@ def test_many_quiet_partitions_share_their_marks_and_wake_in_order(broker, name,
         deployment.assert_same_as_replay()
     envelopes = [
         from_record(key, value, {})
-        for messages in History(deployment.kafka, deployment.source.scores_topic)
+        for messages in TopicReader(deployment.kafka, deployment.source.scores_topic)
         for key, value in zip(messages.keys, messages.values, strict=True)
     ]
     assert max(len(envelope.other_idle_partitions) for envelope in envelopes if envelope) >= 20
@@ -67,7 +67,7 @@ def test_bad_messages_become_dead_letters_and_flags_reach_their_topic(broker, na
     assert process.log.count("could not be scored and went") == 1
     letters = [
         (v, dict(h))
-        for m in History(deployment.kafka, f"{name}.dead-letters")
+        for m in TopicReader(deployment.kafka, f"{name}.dead-letters")
         for v, h in zip(m.values, m.headers, strict=True)
     ]
     value, headers = letters[0]
@@ -92,7 +92,7 @@ def test_a_topic_of_garbage_stalls_nothing_and_floods_no_log(deployment):
     with worker(deployment.path) as process:
         deployment.feed([], extra=[b"\xff\n"] * 30_000)
         eventually(lambda: [window["events_seen"] for window in deployment.windows()] == [30_000])
-        assert History(deployment.kafka, deployment.config.dead_letters_topic).total == 30_000
+        assert TopicReader(deployment.kafka, deployment.config.dead_letters_topic).total == 30_000
     assert len(process.log.splitlines()) < 10
     assert deployment.alerts(monitor="classifier", kind="invalid_rate", state="firing")
 
