@@ -17,7 +17,6 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 
 from stream.basics.messages import MessageGroup, Messages
-from stream.basics.turns import turn
 from stream.cluster import client_patches, clients
 from stream.cluster.batches import MAX_UNPACKED, FetchedPartition, Unpacked, unpack_all
 from stream.cluster.frames import leave_records_in_place
@@ -55,8 +54,7 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         if not (fetched := self.poll(timeout_ms)):
             return []
         self._fetcher.send_fetches()
-        with turn():
-            unpacked = list(unpack_all([parts[0] for parts in fetched.values()]))
+        unpacked = list(unpack_all([parts[0] for parts in fetched.values()]))
         reached = {m.partition: m.next for each in unpacked for m in each.group.partitions}
         for tp, parts in fetched.items():
             if reached[tp.partition] < parts[-1].next:
