@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitors.alert import State
-from monitors.columns import Scores
 from monitors.events import NO_TIME, Events
 from monitors.settings import Rules
+from monitors.statistics.rows import Scores
 
 FEWEST, MOST = 100, 500_000  # scores in a reference
 

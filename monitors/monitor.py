@@ -6,27 +6,26 @@ stream alone picks out:
 
 - at the end of an *epoch*, which is a fixed count of events;
 - where a segment's first reference is complete;
-- on the hour, while daily cycles matter.
+- where a signal asks for it, as on the hour while daily cycles matter.
 
 Within a run every event is judged against the same tables, in whole numbers, and so in any pieces.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from monitors.alert import Alert
-from monitors.alerting.notices import Notices
-from monitors.alerting.writer import Moment, Raised, Writer
-from monitors.columns import WHOLE, Bools, Ints
-from monitors.detecting.cusum import LONGEST_SCAN
-from monitors.detecting.watches import Watches
+from monitors.baseline.baseline import Baseline
 from monitors.events import NO_TIME, Events, segment_values
-from monitors.learning.normal import Normal, Ranked
+from monitors.ledger import Finding, Ledger
 from monitors.reference import Reference
-from monitors.saved import Saved, Tree
+from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
+from monitors.signals import SIGNALS
+from monitors.statistics.cusum import LONGEST_SCAN
+from monitors.statistics.rows import WHOLE, Bools, Ints
 from monitors.window import Window
 from monitors.windowing.windows import Windows
 
@@ -54,7 +53,7 @@ class Progress:
 
 
 class Monitor(Saved):
-    saved = ("seen", "time", "epoch", "normal", "watches", "notices", "windows")
+    saved = keys("epoch", "baseline", "ledger", "windows")
 
     def __init__(
         self,
@@ -69,34 +68,43 @@ class Monitor(Saved):
         A caller that reads no windows saves their cost with `windows=False`; the alerts are the same.
         """
         self.rules = rules
-        self.seen, self.time = 0, NO_TIME
+        self.baseline = Baseline(rules, dict(references or {}))
+        self.ledger = Ledger(deployment, rules.name, rules.labels)
+        self.signals = [signal(rules, self.baseline, self.ledger) for signal in SIGNALS]
+        self.windows = Windows(rules, self.baseline)
         # Until there is a reference there is little to learn, so without one the first epochs are longer.
         self._shortest_epoch = max(SHORTEST_EPOCH, 0 if references else rules.reference.events // 4)
         self.epoch = self._next_epoch()  # its first position, and that of the one after
-        self.normal = Normal(rules, dict(references or {}))
-        writer = Writer(rules, deployment, self.normal)
-        self.watches, self.notices = Watches(writer), Notices(writer)
-        self.windows = Windows(rules, self.normal)
         self._windowed, self._restored = windows, False
         self._refresh()
+
+    @property
+    def seen(self) -> int:
+        return self.baseline.seen
+
+    @property
+    def time(self) -> int:
+        """Of the last event."""
+        return self.baseline.time
 
     def judge(self, events: Events) -> Verdict:
         if not len(events):
             return Verdict(events, np.zeros(0, bool), np.zeros(0, bool), [], [])
-        raised, windows, runs, thresholds = self._follow_edits(), [], [], []
-        for run, slot in self._runs(events):
-            ranked = self.normal.rank(run, slot, self.seen)
-            raised += self._watch(ranked)
+        raised, windows, parts, thresholds = self._resume(), [], [], []
+        for part, slot in self._runs(events):
+            run = self.baseline.rank(part, slot)
+            found = [finding for signal in self.signals for finding in signal.update(run)]
+            raised += self.ledger.record(sorted(found, key=lambda finding: finding.at.position))
+            self.baseline.observe(run)
             if self._windowed:
-                windows += self.windows.add(ranked.rows, run.late)
-            runs.append(run)
-            thresholds.append(ranked.rows.threshold)
-            self.seen, self.time = self.seen + len(run), int(run.time[-1])
+                windows += self.windows.add(run.rows, part.late)
+            parts.append(part)
+            thresholds.append(run.rows.threshold)
             raised += self._learn()
-        if not all(np.may_share_memory(run.score, events.score) for run in runs):  # some were made invalid
-            events = Events.join(runs)
-        threshold = np.concatenate(thresholds)
-        alerts, positions = [each.alert for each in raised], [(r.position, r.onset_position) for r in raised]
+        if not all(np.may_share_memory(part.score, events.score) for part in parts):  # some were made invalid
+            events = Events.join(parts)
+        threshold, alerts = np.concatenate(thresholds), [alert for _, alert in raised]
+        positions = [(finding.at.position, (finding.onset or finding.at)[0]) for finding, _ in raised]
         return Verdict(events, events.score < threshold, ~np.isnan(threshold), alerts, windows, positions)
 
     def open_window(self) -> Window | None:
@@ -107,61 +115,66 @@ class Monitor(Saved):
         """Close the window in progress, at the end of a replay."""
         return self.windows.finish()
 
+    def report(self, findings: Iterable[Finding]) -> list[Alert]:
+        """The alerts for findings that were made between batches, here or by the caller."""
+        return [alert for _, alert in self.ledger.record(findings)]
+
     def quiet_for(self, ms: int) -> list[Alert]:
-        """Every lane has been quiet for this long since the last event."""
-        return [each.alert for each in self.notices.quiet_for(ms, self.seen)]
+        """Every partition has been quiet for this long since the last event."""
+        return self.report(finding for signal in self.signals for finding in signal.quiet_for(ms))
 
     def rebaseline(self, segment: Mapping[str, str] | None = None) -> list[Alert]:
         """Learn new references from the next events, for all segments or those with these values."""
-        roster, why = self.normal.roster, "rebaselined"
-        slots = [
-            s
-            for s in roster.in_use()
-            if (segment or {}).items() <= segment_values(roster.segments[s]).items()
-        ]
+        table, wanted = self.baseline.table, (segment or {}).items()
+        slots = [slot for slot in table.in_use() if wanted <= segment_values(table.segments[slot]).items()]
         if segment and not slots:
             return []
-        raised = [r for w in self.watches.all for r in w.close(slots if segment else None, self._now, why)]
+        alerts = self.report(
+            f for signal in self.signals for f in signal.rebaseline(slots if segment else None)
+        )
         if not segment:
-            raised += self.notices.rebaseline(self._now(WHOLE))
-            self.watches.river.reset()
+            alerts += self.report(self.ledger.closing(self.baseline.now(), "rebaselined"))
             slots.append(WHOLE)
-        self.normal.unlearn(slots)
-        self.watches.forget(np.array(slots))
-        self._refresh()
-        self.windows.follow_references()
-        return [each.alert for each in raised]
+        self.baseline.unlearn(slots)
+        self._start_again(slots)
+        return alerts
 
     def references(self) -> dict[str, Reference]:
         """By segment text, as the constructor takes them. With versions, each segment's newest."""
-        return self.normal.export()
+        return self.baseline.export()
 
     def progress(self) -> Progress:
-        start, end = self.normal.warm_up.span or (None, None)
+        baseline, (start, end) = self.baseline, self.baseline.warm_up.span or (None, None)
         return Progress(
-            self.seen, self.normal.warm_up.total, self.normal.ranked, start, end, len(self.normal.roster) - 1
+            baseline.seen, baseline.warm_up.total, baseline.ranked, start, end, len(baseline.table) - 1
         )
+
+    def state(self) -> Tree:
+        return super().state() | {"signals": {signal.name: signal.state() for signal in self.signals}}
 
     def restore(self, tree: Tree) -> None:
         """Go on from a state, which may have been saved under other rules. Call it on a new monitor."""
-        edited = tree["normal"]["given_digest"] != self.normal.given_digest
         super().restore(tree)
+        for signal in self.signals:
+            if signal.name in tree["signals"]:
+                signal.restore(tree["signals"][signal.name])
         self._restored = True
         self._refresh()
-        if edited:
-            self.windows.follow_references()
+        if (replaced := self.baseline.follow_file()) is not None:
+            self._start_again(replaced)
 
     def parts(self) -> list[Saved]:
-        return [self.normal, self.watches]
+        return [self.baseline, *self.signals]
 
     def _runs(self, events: Events) -> Iterator[tuple[Events, Ints]]:
         """Runs, with their slots. Where each ends depends on those before it having been judged."""
         while True:
-            size = self._until_epoch_or_hour(events.time)
-            part, slot, new = self.normal.place(events if size == len(events) else events[:size])
+            part = _first(events, min(self.epoch[1] - self.baseline.seen, LONGEST_SCAN))
+            size = min(signal.until_boundary(part) for signal in self.signals)
+            part, slot, new = self.baseline.place(_first(part, size))
             if new:
                 self._refresh()
-            while (count := self.normal.warm_up.until_reference(slot)) < len(slot):
+            while (count := self.baseline.warm_up.until_reference(slot)) < len(slot):
                 yield part[:count], slot[:count]
                 part, slot = part[count:], slot[count:]
             yield part, slot
@@ -169,65 +182,60 @@ class Monitor(Saved):
                 return
             events = events[size:]
 
-    def _until_epoch_or_hour(self, times: Ints) -> int:
-        if self.normal.cycles.tick(int(times[0])):
-            self.watches.tune()
-        return self.normal.cycles.until_tick(times[: min(self.epoch[1] - self.seen, LONGEST_SCAN)])
-
-    def _watch(self, ranked: Ranked) -> list[Raised]:
-        noticed = self.notices.follow(ranked.rows.time, self.seen)
-        found, troubled = self.watches.judge(ranked)
-        self.normal.observe(ranked, troubled=troubled)
-        return sorted(noticed + found, key=lambda each: each.position)
-
-    def _learn(self) -> list[Raised]:
-        ended = self.seen == self.epoch[1]
-        if ended:
+    def _learn(self) -> list[tuple[Finding, Alert]]:
+        if ended := self.baseline.seen == self.epoch[1]:
             self._end_epoch()
-        learned = self.normal.learn(self.seen, provisional=ended)
+        learned = self.baseline.learn(provisional=ended)
         if not (ended or learned):
             return []
         self._refresh()
         if learned:
             self.windows.follow_references()
-        return self.notices.check_references(self._now(WHOLE))
+        return self.ledger.record(finding for signal in self.signals for finding in signal.review())
 
     def _end_epoch(self) -> None:
-        normal, watches = self.normal, self.watches
-        normal.end_epoch(self.epoch[0], self.seen, self.time, troubled=watches.troubled)
+        for signal in self.signals:
+            signal.end_epoch()
+        self.baseline.end_epoch(self.epoch[0])
         self.epoch = self._next_epoch()
-        watches.troubled = False
-        watches.segmented |= len(normal.roster) > 2
-        if normal.roster.crowded:
+        if self.baseline.table.crowded:
             self._expire()
 
     def _expire(self) -> None:
         """Free idle slots, but none that an open incident or window still names."""
-        roster, window = self.normal.roster, self.rules.window
-        slots = np.setdiff1d(roster.in_use(), self.watches.busy_slots()).astype(np.int64)
-        if self.time == NO_TIME:
-            slots = slots[self.seen - roster.last_position[slots] > window.events]
+        table, window, now = self.baseline.table, self.rules.window, self.baseline.now()
+        busy = [slot for signal in self.signals for slot in signal.busy_slots()]
+        slots = np.setdiff1d(table.in_use(), busy).astype(np.int64)
+        if now.time == NO_TIME:
+            slots = slots[now.seen - table.last_position[slots] > window.events]
         else:
-            slots = slots[self.time - roster.last_time[slots] >= window.size]
-        self.forget(roster.expire(self.seen, self.time, slots, learned=self.normal.references.count))
+            slots = slots[now.time - table.last_time[slots] >= window.size]
+        self.forget(table.expire(now.seen, now.time, slots, learned=self.baseline.references.count))
 
     def _next_epoch(self) -> list[int]:
-        return [self.seen, self.seen + min(max(self.seen // 4, self._shortest_epoch), LONGEST_EPOCH)]
+        seen = self.baseline.seen
+        return [seen, seen + min(max(seen // 4, self._shortest_epoch), LONGEST_EPOCH)]
 
     def _refresh(self) -> None:
-        self.grow(len(self.normal.roster))
-        self.normal.thresholds.refresh()
-        self.watches.tune()
+        self.grow(len(self.baseline.table))
+        self.baseline.thresholds.refresh()
+        for signal in self.signals:
+            signal.tune()
 
-    def _follow_edits(self) -> list[Raised]:
+    def _start_again(self, slots: list[int]) -> None:
+        """These slots have lost or changed their references."""
+        for signal in self.signals:
+            signal.forget(np.array(slots, np.int64))
+        self._refresh()
+        self.windows.follow_references()
+
+    def _resume(self) -> list[tuple[Finding, Alert]]:
         """Resolve what the rules no longer watch for, and fit references that they have made shorter."""
         restored, self._restored = self._restored, False
         if not restored:
             return []
-        off = [watch for watch in self.watches.all if not watch.whole]
-        raised = [r for watch in off for r in watch.close(None, self._now, "the rule has been removed")]
-        return raised + self.notices.check_rules(self._now(WHOLE)) + self._learn()
+        return self.ledger.record(f for signal in self.signals for f in signal.resume()) + self._learn()
 
-    def _now(self, slot: int) -> Moment:
-        seen = self.seen if slot == WHOLE else int(self.normal.roster.seen[slot])
-        return Moment(self.seen - 1, self.time, seen)
+
+def _first(events: Events, count: int) -> Events:
+    return events if count >= len(events) else events[:count]

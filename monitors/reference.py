@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from monitors.learning.fit import LEVELS, fit, score_at
-from monitors.learning.ranks import CUTS
+from monitors.statistics.fit import LEVELS, fit, score_at
+from monitors.statistics.ranks import CUTS
 from monitors.strict import Strict
 
 FEWEST_EVENTS = 20

@@ -1,7 +1,8 @@
 """State as a plain tree: dicts with text keys, lists, text, numbers, None and numeric arrays.
 
-The names in each class's `saved` and `by_slot` are the checkpoint format. A later release may add names,
-which keep their starting values when an older tree is restored; it may not rename one or change its meaning.
+Each class names its stored keys, and the attribute that each fills. The keys are the checkpoint format. A
+later release may add keys, which keep their starting values when an older tree is restored, and passes over
+keys that it does not know. Renaming a key, or changing its meaning, takes a migration.
 """
 
 import copy
@@ -13,39 +14,50 @@ from numpy.typing import NDArray
 Tree = dict[str, Any]
 
 
+def keys(*same: str, **renamed: str) -> dict[str, str]:
+    """Stored keys, each with its attribute.
+
+    >>> keys("count", gravity="escalation")
+    {'count': 'count', 'gravity': 'escalation'}
+    """
+    return {key: key for key in same} | renamed
+
+
 class Saved:
     """Something whose state is the attributes that it lists."""
 
-    saved: ClassVar[tuple[str, ...]] = ()  # plain values, and other `Saved` objects
-    by_slot: ClassVar[tuple[str, ...]] = ()  # arrays with a row for each slot; a row of zeros is a new slot
+    saved: ClassVar[dict[str, str]] = {}  # plain values, and other `Saved` objects
+    by_slot: ClassVar[dict[str, str]] = {}  # arrays with a row for each slot; a row of zeros is a new slot
 
     def state(self) -> Tree:
-        values = {name: getattr(self, name) for name in self.saved + self.by_slot}
-        return {name: v.state() if isinstance(v, Saved) else copy.deepcopy(v) for name, v in values.items()}
+        values = {key: getattr(self, name) for key, name in (self.saved | self.by_slot).items()}
+        return {key: v.state() if isinstance(v, Saved) else copy.deepcopy(v) for key, v in values.items()}
 
     def restore(self, tree: Tree) -> None:
-        for name in tree.keys() & {*self.saved, *self.by_slot}:
+        for key, name in (self.saved | self.by_slot).items():
+            if key not in tree:
+                continue
             if isinstance(part := getattr(self, name), Saved):
-                part.restore(tree[name])
+                part.restore(tree[key])
             else:
-                setattr(self, name, copy.deepcopy(tree[name]))
+                setattr(self, name, copy.deepcopy(tree[key]))
 
     def grow(self, slots: int) -> None:
         """Make room for this many slots, here and in every part."""
-        for name in self.by_slot:
+        for name in self.by_slot.values():
             setattr(self, name, padded(getattr(self, name), slots))
         for part in self.parts():
             part.grow(slots)
 
     def forget(self, slots: NDArray[np.intp]) -> None:
         """Make these slots as new, here and in every part."""
-        for name in self.by_slot:
+        for name in self.by_slot.values():
             getattr(self, name)[slots] = 0
         for part in self.parts():
             part.forget(slots)
 
     def parts(self) -> list["Saved"]:
-        return [part for name in self.saved if isinstance(part := getattr(self, name), Saved)]
+        return [part for name in self.saved.values() if isinstance(part := getattr(self, name), Saved)]
 
 
 def padded(rows: NDArray[Any], length: int) -> NDArray[Any]:

@@ -97,7 +97,7 @@ class PageHinkley(Strict):
     mode: Literal["up", "down", "both"] = Field("both", description="Which changes to look for.")
 
 
-Detector = Annotated[Cusum | Adwin | PageHinkley, Field(discriminator="kind")]
+DetectorSettings = Annotated[Cusum | Adwin | PageHinkley, Field(discriminator="kind")]
 
 
 def _sensitivity(value: object) -> object:
@@ -120,7 +120,7 @@ def _silence(value: object) -> object:
 
 
 Sensitivity = Annotated[Literal["low", "normal", "high"] | float, BeforeValidator(_sensitivity)]
-Silence = Annotated[Literal["auto", "off"] | int, BeforeValidator(_silence)]
+SilenceSetting = Annotated[Literal["auto", "off"] | int, BeforeValidator(_silence)]
 
 
 class Rules(Strict):
@@ -133,7 +133,7 @@ class Rules(Strict):
         None, description="Which events are flagged. By default `fixed` with `tau`, otherwise `quantile`."
     )
     window: WindowSettings = Field(WindowSettings(), description="How flags are counted over time.")
-    detector: Detector = Field(Cusum(), description="What raises `drift`.")
+    detector: DetectorSettings = Field(Cusum(), description="What raises `drift`.")
     sensitivity: Sensitivity = Field(
         "normal", description="`low`, `normal` or `high`; or the harmless shift, in standard deviations."
     )
@@ -150,7 +150,7 @@ class Rules(Strict):
     max_invalid_rate: float | None = Field(
         0.01, gt=0, lt=1, description="A higher share of invalid messages raises `invalid_rate`; null is off."
     )
-    silence: Silence = Field(
+    silence: SilenceSetting = Field(
         "auto", description="The gap that raises `silence`: a duration, `auto` to learn it, or `off`."
     )
     max_segments: int = Field(1000, ge=1, le=100_000, description="Further segments are pooled in `other`.")

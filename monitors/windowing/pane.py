@@ -3,17 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.columns import WHOLE, Bools, Ints, Rows, Scores
-from monitors.counts import Counts
-from monitors.learning.ranks import NOISE_BITS, noise
-from monitors.saved import Saved, Tree, padded
+from monitors.saved import Saved, Tree, keys, padded
+from monitors.statistics.counts import Counts
+from monitors.statistics.ranks import NOISE_BITS, noise
+from monitors.statistics.rows import Bools, Ints, Rows, Scores
 
 ALL_LOTS = 1 << NOISE_BITS
 SAMPLE = 8192  # scores kept for a window's quantiles, which are exact up to so many events
 
 
 class Pane(Saved):
-    saved = ("index", "seen", "count", "late", "reasons", "counts", "totals", "histogram", "sample", "lots")
+    saved = keys(
+        "index", "seen", "count", "late", "reasons", "counts", "totals", "histogram", "sample", "lots"
+    )
 
     def __init__(self, index: int = 0, edges: int = 0, slots: int = 1) -> None:
         self.index = index  # its start, in steps
@@ -40,7 +42,7 @@ class Pane(Saved):
         invalid = self.counts.invalid
         self.counts.add(rows)
         if self.counts.invalid > invalid:
-            valid = slot != WHOLE
+            valid = ~rows.invalid
             self._add_reasons(count_names(rows.label[~valid], names))
             scores, slot, lots = scores[valid], slot[valid], lots[valid]
         self.count += len(scores)

@@ -5,14 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from monitors.columns import Bools, Floats, Ints, Rows, Scores
-from monitors.counts import rounded
+from monitors.baseline.baseline import Baseline
 from monitors.events import NO_TIME
-from monitors.learning.fit import LEVELS, MEDIAN
-from monitors.learning.normal import Normal
 from monitors.reference import shortest
-from monitors.saved import Saved, Tree
+from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
+from monitors.statistics.counts import rounded
+from monitors.statistics.fit import LEVELS, MEDIAN
+from monitors.statistics.rows import Bools, Floats, Ints, Rows, Scores
 from monitors.window import QUANTILES, Segments, Window
 from monitors.windowing.pane import SAMPLE, Pane, highest_lot
 
@@ -21,16 +21,16 @@ BUSIEST = 32  # slots, whose references make the reference histogram
 
 
 class Windows(Saved):
-    saved = ("step", "steps", "timed", "edges", "shares", "warmed")
+    saved = keys("step", "steps", "timed", "edges", "shares", "warmed")
 
-    def __init__(self, rules: Rules, normal: Normal) -> None:
-        self.rules, self.normal = rules, normal
+    def __init__(self, rules: Rules, baseline: Baseline) -> None:
+        self.rules, self.baseline = rules, baseline
         self.step, self.steps, self.timed = 0, 1, False  # a step is of time, or else of events
         self.panes: list[Pane] = []  # of the open window; the last is being filled
         self.edges: list[float] = []
         self.shares: list[float] = []  # the reference's, in each bin
         self.warmed = 0  # scored events since the monitor last had no reference
-        if given := sorted(normal.given.values(), key=lambda reference: -reference.count)[:BUSIEST]:
+        if given := sorted(baseline.given.values(), key=lambda reference: -reference.count)[:BUSIEST]:
             quantiles = np.array([reference.quantiles for reference in given], np.float32)
             self._fit_histogram(quantiles, np.array([reference.count for reference in given]))
 
@@ -53,10 +53,10 @@ class Windows(Saved):
             index = int(clock[start]) // self.step
             if not self.panes or self.panes[-1].index < index:
                 closed += self._close_before(index)
-                self.panes.append(Pane(index, len(edges), len(self.normal.roster)))
+                self.panes.append(Pane(index, len(edges), len(self.baseline.table)))
             pane, part = self.panes[-1], slice(start, stop)
             self.warmed -= pane.count
-            names, room = self.normal.reasons.names, SAMPLE // self.steps
+            names, room = self.baseline.reasons.names, SAMPLE // self.steps
             pane.add(rows[part], None if late is None else late[part], edges=edges, names=names, room=room)
             self.warmed += pane.count
         return closed
@@ -71,7 +71,7 @@ class Windows(Saved):
 
     def follow_references(self) -> None:
         """Fit the histogram to the references. Its edges move only for one that lies outside them."""
-        references, volume = self.normal.references, self.normal.roster.volume
+        references, volume = self.baseline.references, self.baseline.table.volume
         slots = np.flatnonzero(references.count)
         slots = slots[np.argsort(-volume[slots], kind="stable")[:BUSIEST]]
         if len(slots):
@@ -121,11 +121,11 @@ class Windows(Saved):
 
     def _window(self, last: int, *, closed: bool) -> Window:
         """The window whose last step has the index `last`."""
-        pane, normal = self._whole(), self.normal
+        pane, baseline = self._whole(), self.baseline
         counts, judged = pane.counts, int(pane.counts.judged.sum())
-        rate, expected = counts.flag_rate(), counts.mean(normal.thresholds.expected)
+        rate, expected = counts.flag_rate(), counts.mean(baseline.thresholds.expected)
         highest = highest_lot(max(pane.count for pane in self.panes), SAMPLE // self.steps)
-        independent = judged / normal.traffic.inflation
+        independent = judged / baseline.traffic.inflation
         progress = min(round(self.warmed / self.rules.reference.events, 4), 0.99)
         return Window(
             monitor=self.rules.name,
@@ -140,7 +140,7 @@ class Windows(Saved):
             flag_rate=rate,
             flag_rate_interval=None if rate is None else wilson(rate, independent, 1.96),
             expected_flag_rate=expected,
-            expected_band=None if expected is None else _band(expected, independent, normal.certainty),
+            expected_band=None if expected is None else _band(expected, independent, baseline.certainty),
             threshold=counts.mean_threshold(),
             quantiles=_quantiles(np.concatenate([pane.drawn(highest) for pane in self.panes])),
             histogram_edges=self.edges,
@@ -153,14 +153,14 @@ class Windows(Saved):
         )
 
     def _segments(self, pane: Pane) -> Segments | None:
-        roster, counts = self.normal.roster, pane.counts
+        table, counts = self.baseline.table, pane.counts
         slots = (np.flatnonzero(counts.events[1:]) + 1).tolist()
-        if not any(roster.segments[slot] or roster.versions[slot] for slot in slots):
+        if not any(table.segments[slot] or table.versions[slot] for slot in slots):
             return None
         thresholds = np.where(counts.judged[slots] > 0, _six_digits(counts.threshold[slots]), None)  # type: ignore[call-overload]
         return Segments(
-            segment=[roster.segments[slot] for slot in slots],
-            version=[roster.versions[slot] for slot in slots],
+            segment=[table.segments[slot] for slot in slots],
+            version=[table.versions[slot] for slot in slots],
             count=counts.events[slots].tolist(),
             judged=counts.judged[slots].tolist(),
             flags=counts.flags[slots].tolist(),

@@ -5,9 +5,9 @@ import pytest
 from scipy.signal import lfilter
 
 from monitors import detect, logit_gap
-from monitors.columns import Groups
-from monitors.detecting.cusum import running_sums
 from monitors.reference import Reference
+from monitors.statistics.cusum import running_sums
+from monitors.statistics.rows import Groups
 from tests.monitors.traffic import (
     DAY,
     HOUR,

@@ -1,0 +1,206 @@
+"""All that a monitor has learned, and the first half of judging: from events to ranks and flags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.alert import digest
+from monitors.baseline.copies import Copies
+from monitors.baseline.names import Classes, Names
+from monitors.baseline.recent import RecentRows
+from monitors.baseline.references import References
+from monitors.baseline.segments import SegmentTable
+from monitors.baseline.thresholds import thresholds_for
+from monitors.baseline.traffic import Traffic
+from monitors.baseline.warmup import SHORTEST, WarmUp
+from monitors.events import NO_TIME, OTHER_WIDTH, Categorical, Events
+from monitors.ledger import Moment
+from monitors.reference import Reference
+from monitors.saved import Saved, Tree, keys
+from monitors.settings import Rules
+from monitors.statistics.ranks import NO_BIN, noise, rank
+from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
+
+
+@dataclass
+class Run:
+    """Events that are all judged alike, with what the baseline makes of them."""
+
+    rows: Rows
+    groups: Groups
+    repeat: Bins
+    streaks: Ints
+    count: int  # of rows that had a reference
+    troubled: Bools  # signals mark the rows of an incident, so that nothing is learned from them...
+    cyclic: bool = False  # ...and say when it is the hour of a learned cycle
+
+
+class Baseline(Saved):
+    saved = keys(
+        *("seen", "time", "classes", "reasons", "references", "warm_up", "thresholds", "copies", "traffic"),
+        *("recent", "given_for", "given_digest", "certainty", "ranked", "segmented", "troubled"),
+        roster="table",
+    )
+
+    def __init__(self, rules: Rules, given: Mapping[str, Reference]) -> None:
+        self.table, self.classes, self.reasons = SegmentTable(rules.max_segments), Classes(), Names()
+        self.references = References()
+        self.warm_up = WarmUp(rules.reference.events, self.table, self.references)
+        self.thresholds = thresholds_for(rules, self.references)
+        self.copies, self.traffic, self.recent = Copies(), Traffic(), RecentRows()
+        self.seen, self.time = 0, NO_TIME  # the number of events judged, and the time of the last
+        self.segmented = len(given) > 1
+        self.troubled = False  # an incident has touched this epoch
+        self.given = given
+        # The version that `given` is for, or none after a rebaseline; None until one is seen.
+        self.given_for: list[str] | None = None
+        self.given_digest = _digest(given)
+        self.certainty = 1.0  # how many independent events the references are worth to the whole monitor
+        self.ranked = 0  # events that had a reference
+        self.grow(1)
+        self._weigh()
+
+    def restore(self, tree: Tree) -> None:
+        super().restore(tree)
+        self.grow(len(self.table))
+
+    def follow_file(self) -> list[int] | None:
+        """After a restore, an edited file replaces what the newest version had. If so, gives the slots."""
+        if self.given_digest == (edited := _digest(self.given)):
+            return None
+        self.given_digest, self.given_for = edited, self.table.releases[-1:] or None
+        slots = self._adopt(self.table.in_use())
+        self._weigh()
+        return slots
+
+    def now(self, slot: int = WHOLE) -> Moment:
+        """Just after the last event that has been judged."""
+        return Moment(self.seen - 1, self.time, self.seen if slot == WHOLE else int(self.table.seen[slot]))
+
+    def place(self, events: Events) -> tuple[Events, Ints, bool]:
+        """The events, with any of another K made invalid; their slots; and whether any slot is new.
+
+        This decides validity: from here on, an event is invalid if and only if its slot is WHOLE.
+        """
+        slot, new = self.table.slots(events)
+        if new:
+            self.grow(len(self.table))
+            if self.given_for is None:
+                self.given_for = self.table.releases[:1]
+            self._adopt(new)
+        if events.width is not None and (other := self.references.other_width(slot, events.width)).any():
+            slot[other], events = WHOLE, _invalid(events, other)
+        return events, slot, bool(new)
+
+    def rank(self, events: Events, slot: Ints) -> Run:
+        references, groups, start, size = self.references, Groups.of(slot), self.seen, len(events)
+        novelty = self.copies.sift(events, groups, references, self.traffic)
+        bins = rank(events.score, noise(start, size), slot, references.cuts, references.distinct)
+        rows = Rows(
+            position=np.arange(start, start + size),
+            time=events.time,
+            partition=events.partition,
+            offset=events.offset,
+            id=np.zeros(size, "S1") if events.id is None else events.id,
+            label=self._labels(events, slot == WHOLE),
+            slot=slot,
+            score=events.score,
+            threshold=self.thresholds.apply(events.score, slot, groups),
+            bin=np.maximum(bins, (~novelty.evidence).view(np.uint8) * NO_BIN),
+        )
+        self.table.count(groups, start, events.time)
+        count = int(groups.sizes[references.count[groups.slots] > 0].sum())
+        return Run(rows, groups, novelty.repeat, novelty.streaks, count, troubled=np.zeros(size, bool))
+
+    def observe(self, run: Run) -> None:
+        """Take note of a run that the signals have judged."""
+        self.seen, self.time = self.seen + len(run.rows), int(run.rows.time[-1])
+        self.ranked += run.count
+        self.troubled |= bool(run.troubled.any())
+        if not run.cyclic:
+            self.traffic.add(run.rows.bin, run.troubled, run.streaks, run.count)
+        self.warm_up.gather(run.rows, run.troubled)
+        self.recent.add(run.rows)
+
+    def learn(self, *, provisional: bool) -> bool:
+        """Fit the references that are due, and say whether there were any."""
+        if largest := self.warm_up.learn(self.seen, provisional=provisional):
+            first, last = self.warm_up.span or (0, 0)
+            self.traffic.begin_with(*largest, span_ms=last - first)
+            self._weigh()
+        return largest is not None
+
+    def end_epoch(self, start: int) -> None:
+        self.traffic.end_epoch(self.seen - start, self.time, troubled=self.troubled)
+        self.thresholds.end_epoch(troubled=self.troubled)
+        self.classes.end_epoch(troubled=self.troubled)
+        self.warm_up.end_epoch(start)
+        self._weigh()
+        self.table.end_epoch()
+        self.troubled = False
+        self.segmented |= len(self.table) > 2
+
+    def unlearn(self, slots: list[int]) -> None:
+        """Make these slots gather new references. With WHOLE among them, the given ones no longer apply."""
+        for part in self.warm_up, self.references, self.thresholds, self.copies:
+            part.forget(np.array(slots))
+        if WHOLE in slots:
+            self.given_for, self.warm_up.span, self.traffic = [], [], Traffic()
+
+    def export(self) -> dict[str, Reference]:
+        """By segment, the newest version's reference, if it is complete or nearly as good."""
+        references, table = self.references, self.table
+        slots = sorted(table.in_use(), key=lambda slot: table.releases.index(table.versions[slot]))
+        good = references.complete | (references.count >= SHORTEST)
+        unused = self.given if self.given_for != [] else {}
+        return {**unused, **{table.segments[slot]: references.export(slot) for slot in slots if good[slot]}}
+
+    def independent_events(self) -> Floats:
+        """By slot, how many independent events its reference is worth."""
+        # A shuffled file hides the bursts that it was made of, so it is taken to be as bursty as the traffic.
+        worth = np.where(self.references.given, self.traffic.inflation, self.traffic.dispersion)
+        return np.maximum(self.references.distinct / worth, 1)
+
+    def _weigh(self) -> None:
+        """The errors of many segments' references average out, as far as the traffic is spread over them."""
+        volume = self.table.volume * (self.references.count > 0)
+        if volume.any():
+            variances = (volume / volume.sum()) ** 2 / self.independent_events()
+            self.certainty = float(1 / variances[volume > 0].sum())
+        elif self.given:
+            counts = [reference.count for reference in self.given.values()]
+            self.certainty = max(float(np.median(counts)) / self.traffic.inflation, 1)
+
+    def _adopt(self, slots: list[int]) -> list[int]:
+        """Give those of the slots that the file is for their references, and return them."""
+        table = self.table
+        slots = [
+            s for s in slots if table.segments[s] in self.given and [table.versions[s]] == self.given_for
+        ]
+        for slot in slots:
+            self.unlearn([slot])
+            self.references.adopt(slot, self.given[table.segments[slot]])
+        return slots
+
+    def _labels(self, events: Events, invalid: Bools) -> NDArray[np.int16]:
+        """Each event's class or, if it is invalid, its reason."""
+        codes = np.zeros(len(events), np.int16)
+        valid = ~invalid if (some_invalid := invalid.any()) else slice(None)
+        if events.predicted is not None:
+            codes[valid] = self.classes.count(events.predicted[valid])
+        if events.reason is not None and some_invalid:
+            codes[invalid] = self.reasons.codes(events.reason[invalid])
+        return codes
+
+
+def _digest(given: Mapping[str, Reference]) -> str:
+    return digest("".join(name + given[name].model_dump_json() for name in sorted(given)))
+
+
+def _invalid(events: Events, rows: Bools) -> Events:
+    reason = events.reason or Categorical(np.zeros(len(events), np.int32), [""])
+    names = list(dict.fromkeys([*reason.names, OTHER_WIDTH]))
+    reason = Categorical(np.where(rows, np.int32(names.index(OTHER_WIDTH)), reason.codes), names)
+    return replace(events, score=np.where(rows, np.float32(np.nan), events.score), reason=reason)

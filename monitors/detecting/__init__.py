@@ -1,1 +1,0 @@
-"""When traffic has stopped being normal, and when it is normal again."""

@@ -1,0 +1,299 @@
+"""One kind of trouble, watched for in the whole monitor and in each segment.
+
+1. Every event belongs to at most one incident of the watch, which is said to *claim* it. A segment's
+   incident claims that segment's events, and the whole monitor's claims the rest.
+2. A claimed event is no evidence for another incident, and a new one restarts the whole monitor's charts.
+3. A segment's charts have higher limits than the whole monitor's, so a broad change makes one incident.
+   Where the rest of the traffic is clearly normal, the incident is that of the one segment that is not.
+4. An incident ends when a sensitive chart, run backwards, reaches its limit. A relapse raises that bar.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from monitors.alert import State
+from monitors.baseline.baseline import Baseline, Run
+from monitors.incidents import wording
+from monitors.incidents.incident import Incident
+from monitors.incidents.wording import Facts, Sentence
+from monitors.ledger import Finding, Ledger, Moment
+from monitors.saved import Saved, Tree, keys
+from monitors.settings import Cusum, Rules
+from monitors.signal import Signal
+from monitors.statistics.charts import YES, Charts
+from monitors.statistics.cusum import FULL, RESET, Cusums, Hit, Scan, running_sums
+from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
+from monitors.strict import UNIT_MS
+from monitors.words import subject
+
+MOST_SEGMENT_INCIDENTS = 10  # at once; the next is one of the whole monitor
+SEGMENT_PATIENCE = 30  # times the whole monitor's
+RELAPSE_EVENTS, RELAPSE_MS = 100_000, 3 * UNIT_MS["h"]
+FAINT_EVENTS = 400  # a change is faint if it took so many to find
+
+
+@dataclass
+class Work:
+    """A watch's work on one run of rows."""
+
+    rows: Rows
+    groups: Groups
+    symbols: Bins
+    claimed: Bools
+    restarts: list[int] = field(default_factory=list)  # rows at which a chart reached its limit
+    endings: list[int] = field(default_factory=list)  # rows at which an incident ended
+    found: list[Finding] = field(default_factory=list)
+    recovered: list[tuple[Incident, int]] = field(default_factory=list)  # each with the time of its end
+
+
+class Watch(Signal):
+    """A signal that gives each event a symbol. It sets `whole` in `tune`, and calls `judge` in `update`."""
+
+    saved = keys("whole_sums", "own_sums")
+    by_slot = keys("hold", "ended_seen", "ended_time")
+
+    kind: str
+    direction: str | None = None
+    recovered: str  # what a resolved alert says
+    charts = 1
+    bad_symbols = YES
+    large = 0.5  # the share of bad symbols at which an incident is large
+
+    def __init__(self, rules: Rules, baseline: Baseline, ledger: Ledger) -> None:
+        super().__init__(rules, baseline, ledger)
+        self.whole: Charts | None = None  # None while the watch is off
+        self.own: Charts | None = None  # None where segments are not watched apart
+        self.whole_sums, self.own_sums = Cusums(self.charts), Cusums(self.charts)
+        self.whole_sums.grow(1)
+        self.hold = np.zeros(0, np.int64)  # of the slot's last incident
+        self.ended_seen = np.zeros(0, np.int64)  # the slot's count of events at the end of that...
+        self.ended_time = np.zeros(0, np.int64)  # ...and the time
+        self.open: list[Incident] = []
+
+    def state(self) -> Tree:
+        return super().state() | {"open": [incident.state() for incident in self.open]}
+
+    def restore(self, tree: Tree) -> None:
+        super().restore(tree)
+        self.open = [Incident.restored(incident) for incident in tree["open"]]
+
+    def parts(self) -> list[Saved]:
+        return [self.own_sums]  # the whole monitor's have one row
+
+    def judge(self, run: Run, symbols: Bins, alarms: list[Hit] | None = None) -> Work:
+        """`alarms` are another detector's, which stand in for the charts' own."""
+        work = Work(run.rows, run.groups, symbols, np.zeros(len(symbols), bool))
+        for incident in list(self.open):
+            self._follow(incident, work, 0)
+        if alarms is None and not self.at_rest(symbols):
+            self._run_charts(work)
+        for hit in alarms or []:
+            if not work.claimed[hit.row]:
+                self._open(hit, work)
+        return work
+
+    def resume(self) -> list[Finding]:
+        return [] if self.whole else self._close(None, "the rule has been removed")
+
+    def rebaseline(self, slots: list[int] | None) -> list[Finding]:
+        return self._close(slots, "rebaselined")
+
+    def busy_slots(self) -> list[int]:
+        return [slot for incident in self.open for slot in incident.main_slots()]
+
+    @property
+    def patience(self) -> float:
+        fixed = self.rules.detector.patience if isinstance(self.rules.detector, Cusum) else None
+        return fixed or self.baseline.traffic.patience(self.rules.false_alarm_every)
+
+    # What each kind of watch says for itself.
+
+    @property
+    def dispersion(self) -> float:
+        return self.baseline.traffic.dispersion
+
+    def describe(self, facts: Facts) -> Sentence:
+        raise NotImplementedError
+
+    def suspects(self, rows: Rows) -> Bools:
+        """The events that an alert should describe and give examples of."""
+        return rows.flagged
+
+    def badness(self, rows: Rows) -> Floats:
+        """The worst suspects are an alert's examples."""
+        return -self.baseline.references.standardised(rows)
+
+    def causes(self, incident: Incident) -> Facts:
+        return {
+            "classes": wording.classes(incident, self.baseline),
+            "segments": wording.segments(incident, self.baseline),
+        }
+
+    def version(self, incident: Incident) -> str:
+        versions = {self.baseline.table.versions[slot] for slot in incident.tally.slots()}
+        return versions.pop() if len(versions) == 1 else ""
+
+    def at_rest(self, symbols: Bins) -> bool:
+        """Whether the charts are at zero with nothing to raise them, as those of rare failures mostly are."""
+        return not (self.whole_sums.sums.any() or self.own_sums.sums.any() or (symbols == YES.start).any())
+
+    def stands(self, hit: Hit, work: Work) -> bool:
+        """Whether a chart that has reached its limit is believed."""
+        return True
+
+    def culprit(self, past: Rows, slot: int) -> int:
+        """Whose incident it is, when an event of this slot has raised the whole monitor's chart."""
+        return WHOLE
+
+    def lenient(self, slot: int) -> bool:
+        """Whether some trouble is expected at this hour."""
+        return False
+
+    def _run_charts(self, work: Work) -> None:
+        while True:
+            scans = self._scans(work)
+            hits = [hit for scan in scans if (hit := scan.first_hit())]
+            if not hits:
+                break
+            hit = min(hits, key=lambda hit: hit.row)
+            work.restarts.append(hit.row)
+            if self.stands(hit, work):
+                self._open(hit, work)
+        for scan in scans:
+            scan.keep()
+
+    def _scans(self, work: Work) -> list[Scan]:
+        rows, groups, symbols = work.rows, work.groups, work.symbols
+        assert self.whole
+        if claims := work.claimed.any():
+            symbols = np.where(work.claimed, np.uint8(self.whole.blank), symbols)
+        steps = self.whole.aging.take(self.whole.columns(rows.slot, symbols), axis=1)
+        if work.restarts:
+            steps[:, work.restarts] = RESET
+        scans = [Scan(self.whole_sums, rows, Groups.one(len(rows)), steps)]
+        if self.own:
+            steps = self.own.aging.take(groups.gather(self.own.columns(rows.slot, symbols)), axis=1)
+            if claims or work.restarts:
+                zeroed = work.claimed.copy()
+                zeroed[work.restarts] = True
+                steps[:, np.flatnonzero(groups.gather(zeroed))] = RESET
+            scans.append(Scan(self.own_sums, rows, groups, steps))
+        return scans
+
+    def _open(self, hit: Hit, work: Work) -> None:
+        past = self.baseline.recent.up_to(work.rows[: hit.row + 1])
+        past = past[past.position >= hit.onset_position]
+        if len(self.open) + sum(row > hit.row for row in work.endings) >= MOST_SEGMENT_INCIDENTS:
+            hit = replace(hit, slot=WHOLE)
+        elif hit.slot == WHOLE and self.own:
+            hit = replace(hit, slot=self.culprit(past, int(work.rows.slot[hit.row])))
+        past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
+        hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)
+        incident = Incident(hit, hold=hold, lenient=self.lenient(hit.slot))
+        self._see(incident, past)
+        incident.version = self.version(incident)
+        self.open.append(incident)
+        work.claimed[hit.row] = True
+        self._raise(incident, "firing", work, hit.row)
+        self._follow(incident, work, hit.row + 1)
+
+    def _hold(self, slot: int, at: Moment, *, faint: bool) -> int:
+        """A faint change is the kind that flaps, so its relapses raise the bar the most."""
+        calm = (at.seen - self.ended_seen[slot]) / self.baseline.traffic.inflation
+        relapse = calm < RELAPSE_EVENTS and at.time - self.ended_time[slot] < RELAPSE_MS
+        factor, most = (4, 64) if faint else (2, 4)
+        self.hold[slot] = max(min(factor * self.hold[slot], most), 1) if relapse else 1
+        return int(self.hold[slot])
+
+    def _follow(self, incident: Incident, work: Work, start: int) -> None:
+        """Claim the incident's rows from `start` on, up to its end."""
+        mine = ~work.claimed if incident.slot == WHOLE else work.rows.slot == incident.slot
+        at = start + np.flatnonzero(mine[start:])
+        if not len(at):
+            return
+        end = self._recovery(incident, work, at)
+        at = at if end is None else at[: end + 1]
+        work.claimed[at] = True
+        rows = work.rows[_run(at)]
+        if (
+            not incident.critical
+            and (critical := self._escalation(incident, rows, work.symbols[at])) is not None
+        ):
+            self._see(incident, rows[: critical + 1])
+            incident.critical, rows = True, rows[critical + 1 :]
+            self._raise(incident, "escalated", work, int(at[critical]))
+        self._see(incident, rows)
+        if end is not None:
+            self._resolve(incident, work, int(at[-1]))
+
+    def _see(self, incident: Incident, rows: Rows) -> None:
+        if len(rows):
+            suspects = np.flatnonzero(self.suspects(rows))
+            incident.tally.add(rows, suspects, self.badness(rows)[suspects])
+
+    def _recovery(self, incident: Incident, work: Work, at: Ints) -> int | None:
+        charts = self.whole if incident.slot == WHOLE or not self.own else self.own
+        assert charts
+        table = charts.back if incident.lenient else charts.home
+        steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
+        (sums,) = running_sums(steps, Groups.one(len(at)), np.array([[incident.recovery]]))
+        incident.recovery, recovered = int(sums[-1]), sums >= incident.hold * FULL
+        return int(recovered.argmax()) if recovered.any() else None
+
+    def _escalation(self, incident: Incident, rows: Rows, symbols: Bins) -> int | None:
+        assert self.whole
+        at = np.flatnonzero(symbols != self.whole.blank)
+        bad, symbols = self.bad_symbols, symbols[at]
+        critical = incident.escalation.first_critical(
+            rows.time[at],
+            rows.slot[at] * (incident.slot == WHOLE and self.own is not None),
+            (symbols >= bad.start) & (symbols < bad.stop),
+            share=self.large,
+            after_ms=self.rules.critical_after,
+            dispersion=self.dispersion,
+        )
+        return None if critical is None else int(at[critical])
+
+    def _resolve(self, incident: Incident, work: Work, row: int) -> None:
+        at = self._moment(work, row, incident.slot)
+        self.open.remove(incident)
+        work.endings.append(row)
+        self.ended_seen[incident.slot], self.ended_time[incident.slot] = at.seen, at.time
+        self._raise(incident, "resolved", work, row)
+        work.recovered.append((incident, at.time))
+
+    def _close(self, slots: list[int] | None, why: str) -> list[Finding]:
+        """Resolve the incidents of these slots, or all, for a cause other than recovery."""
+        closing = [incident for incident in self.open if slots is None or incident.slot in slots]
+        self.open = [incident for incident in self.open if incident not in closing]
+        self.whole_sums.sums[:] = 0
+        return [self._finding(i, "resolved", self.baseline.now(i.slot), why) for i in closing]
+
+    def _raise(self, incident: Incident, state: State, work: Work, row: int) -> None:
+        work.found.append(self._finding(incident, state, self._moment(work, row, incident.slot)))
+
+    def _finding(self, incident: Incident, state: State, at: Moment, why: str = "") -> Finding:
+        facts = wording.figures(incident, self.baseline, self.rules.topic) | self.causes(incident)
+        facts |= {"kind": self.kind, "direction": self.direction}
+        if state == "resolved":
+            detail = f"{why or self.recovered} after {wording.lasted(incident, at.time)}"
+        else:
+            detail = self.describe(facts).text(incident, facts, at.time)
+        key, onset = (
+            f"{self.kind}/{self.direction}/{incident.slot}",
+            (incident.onset_position, incident.onset_time),
+        )
+        return Finding(
+            key, state, at, detail, facts, onset, subject(self.rules.name, facts["segment"], facts["version"])
+        )
+
+    def _moment(self, work: Work, row: int, slot: int) -> Moment:
+        position, later = int(work.rows.position[row]), np.count_nonzero(work.rows.slot[row + 1 :] == slot)
+        seen = position + 1 if slot == WHOLE else int(self.baseline.table.seen[slot] - later)
+        return Moment(position, int(work.rows.time[row]), seen)
+
+
+def _run(at: Ints) -> Ints | slice:
+    """A slice where one will do, since it copies nothing."""
+    return slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at

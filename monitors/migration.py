@@ -1,0 +1,43 @@
+"""A monitor's state as checkpoints of format 1 hold it, in today's form."""
+
+import json
+
+from monitors.saved import Tree
+
+
+def from_format_1(tree: Tree, open_alerts: list[str]) -> Tree:
+    """`open_alerts` are the monitor's in the checkpoint's list of incidents: the latest of each, as JSON."""
+    normal, watches, notices = tree["normal"], tree["watches"], tree["notices"]
+    shared = {key: watches[key] for key in ("recent", "segmented", "troubled")}
+    signals = {
+        "silence": {"gaps": notices["silence"]},
+        "scale": {"checked": notices["checked_threshold"]},
+        "release": {"compared": notices["compared"], "time": notices["release_time"]},
+        "drift": {key: watches[key] for key in ("low", "high", "river")} | {"cycles": normal["cycles"]},
+        "stuck": watches["stuck"],
+        "flag_rate": watches["flag_rate"],
+        "invalid_rate": watches["invalid_rate"] | {"last_message": watches["last_message"]},
+    }
+    return {
+        "epoch": tree["epoch"],
+        "baseline": normal | shared | {"seen": tree["seen"], "time": tree["time"]},
+        "signals": signals,
+        "ledger": _ledger(tree, open_alerts),
+        "windows": tree["windows"],
+    }
+
+
+def _ledger(tree: Tree, open_alerts: list[str]) -> Tree:
+    keys = {json.loads(text)["incident"]: key for key, text in tree["notices"]["open"].items()}
+    watches = ("low", "high", "stuck", "flag_rate", "invalid_rate")
+    slots = {
+        incident["id"]: incident["slot"] for name in watches for incident in tree["watches"][name]["open"]
+    }
+    ledger = {}
+    for text in open_alerts:
+        alert = json.loads(text)
+        if alert["incident"] in slots:
+            ledger[f"{alert['kind']}/{alert['direction']}/{slots[alert['incident']]}"] = text
+        else:
+            ledger[keys.get(alert["incident"], alert["kind"])] = text
+    return ledger

@@ -1,0 +1,13 @@
+"""What is watched about events. Each signal holds its own state, detector and wording."""
+
+from monitors.signal import Signal
+from monitors.signals.drift import Drift
+from monitors.signals.flag_rate import FlagRate
+from monitors.signals.invalid_rate import InvalidRate
+from monitors.signals.release import Release
+from monitors.signals.silence import Silence
+from monitors.signals.stuck import Stuck
+from monitors.signals.threshold_scale import ThresholdScale
+
+# Alerts that one event raises come in this order.
+SIGNALS: tuple[type[Signal], ...] = (Silence, ThresholdScale, Release, Drift, Stuck, FlagRate, InvalidRate)
