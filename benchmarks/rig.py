@@ -18,10 +18,10 @@ from kafka.errors import KafkaError
 from outputs import logit_rows, registry_url
 
 from stream.basics.errors import Failure
-from stream.cluster import clients
+from stream.cluster.admin import Admin
 from stream.cluster.local import free_ports
 from stream.cluster.producer import CheckedProducer
-from stream.cluster.topics import Topic, ensure
+from stream.cluster.topics import Topic
 from stream.config.kafka import KafkaConfig
 
 DRIFTWIRE = [sys.executable, "-m", "stream"]
@@ -29,8 +29,8 @@ DRIFTWIRE = [sys.executable, "-m", "stream"]
 
 def new_topic(broker: str, partitions: int = 4) -> str:
     topic = Topic(f"bench-{uuid.uuid4().hex[:8]}", partitions=partitions)
-    with clients.admin(KafkaConfig(bootstrap_servers=broker)) as admin:
-        ensure(admin, topic)
+    with Admin(KafkaConfig(bootstrap_servers=broker)) as admin:
+        admin.ensure(topic)
     return topic.name
 
 

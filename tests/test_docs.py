@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from monitors.strict import UNIT_MS, duration_ms
 from stream.cli.main import COMMANDS, main
-from stream.cluster.history import History
+from stream.cluster.reader import TopicReader
 from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
 from stream.config.load import load_config
@@ -141,7 +141,7 @@ def test_each_command_in_the_docs_runs(broker, name, tmp_path, monkeypatch):
         tmp_path, name=name, kafka={"bootstrap_servers": broker, "start": "earliest"}, monitors=[monitor]
     )
     with worker(config):
-        eventually(lambda: History(KafkaConfig(bootstrap_servers=broker), f"{name}.windows").total)
+        eventually(lambda: TopicReader(KafkaConfig(bootstrap_servers=broker), f"{name}.windows").total)
         for command in sorted(commands(), key=lambda command: command[0] == "rebaseline"):
             arguments = [
                 {"localhost:9092": broker, "classifier-outputs": name}.get(word, word) for word in command
