@@ -22,16 +22,15 @@ import psutil
 import rig
 from outputs import BY_MODEL, FIELDS, FORMATS, outputs
 
-from stream.basics import allocator
 from stream.cluster.local import LocalBroker
 
 PEERS = ("plain", "quix", "batch", "tuned")
 SLOW_PEERS = {"plain": 4, "quix": 4}  # these read one part in so many, to keep the run short
 FEW = 40
-SAME_ALLOCATOR = {
-    "MALLOC_TRIM_THRESHOLD_": allocator.SETTINGS[allocator.M_TRIM_THRESHOLD],
-    "MALLOC_TOP_PAD_": allocator.SETTINGS[allocator.M_TOP_PAD],
-    "MALLOC_MMAP_THRESHOLD_": allocator.SETTINGS[allocator.M_MMAP_THRESHOLD],
+PEER_SETTINGS = {
+    "MALLOC_TRIM_THRESHOLD_": 256 << 20,
+    "MALLOC_TOP_PAD_": 16 << 20,
+    "MALLOC_MMAP_THRESHOLD_": 32 << 20,
     "OPENBLAS_NUM_THREADS": 1,
     "PYTHONWARNINGS": "ignore",
 }
@@ -139,7 +138,7 @@ def cost_of(
 def peer(name: str, broker: str, topic: str, count: int) -> Cost:
     script, settings = (
         Path(__file__).parent / "peers" / "consumers.py",
-        {k: str(v) for k, v in SAME_ALLOCATOR.items()},
+        {k: str(v) for k, v in PEER_SETTINGS.items()},
     )
     command, started = [rig.peers_python(), script, name, broker, topic, str(count)], time.monotonic()
     process = psutil.Popen(command, stdout=subprocess.PIPE, env=os.environ | settings)

@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from stream.basics.allocator import keep_buffers
 from stream.basics.errors import Failure
 
 COMMANDS = {
@@ -49,4 +48,3 @@ def main() -> None:
     """Streaming drift monitoring for model outputs on Kafka."""
     # Scoring multiplies no matrices, so BLAS threads would only spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    keep_buffers()
