@@ -114,8 +114,3 @@ def connection_failures(client: Any) -> dict[str, BaseException]:
     """By address, why a consumer, an admin client or a bare `Client` could not connect."""
     failures = getattr(client, "_client", client).failures
     return {address: tried[-1] for address, tried in list(failures.items())}
-
-
-def in_group(consumer: Any) -> bool:
-    """Whether its join is complete. An empty assignment alone cannot tell."""
-    return bool(consumer._coordinator.stable())

@@ -8,7 +8,7 @@ size, and on a live topic by letting records gather.
 """
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,11 +16,10 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 
-from stream.basics.messages import MessageGroup, Messages
-from stream.cluster import client_patches, clients
+from stream.basics.messages import MessageGroup
+from stream.cluster import client_patches
 from stream.cluster.batches import MAX_UNPACKED, FetchedPartition, Unpacked, unpack_all
 from stream.cluster.frames import leave_records_in_place
-from stream.config.kafka import KafkaConfig
 
 ALL_BYTES = 64 << 20  # of all brokers' fetches together, once unpacked
 FIRST_BYTES, LEAST_BYTES = (
@@ -33,7 +32,7 @@ PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so 
 
 
 class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
-    """Read it with `fetch` or `groups`, not with `poll`."""
+    """Read it with `groups`, not with `poll`."""
 
     def __init__(self, *, holders: int | None = None, **settings: Any) -> None:
         """Of one topic. With `holders`, its partitions times its monitors, it sizes fetches by records."""
@@ -43,9 +42,6 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         self._busy_until = self._behind_until = 0.0
         self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
         leave_records_in_place()
-
-    def fetch(self, *, timeout_ms: int) -> list[Messages]:
-        return [messages for group in self.groups(timeout_ms=timeout_ms) for messages in group.partitions]
 
     def groups(self, *, timeout_ms: int, gather_ms: int = 0, idle_ms: int = QUIET_MS) -> list[MessageGroup]:
         """What has arrived. More is asked for at once, so that the broker works while the caller does."""
@@ -62,12 +58,6 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
                     self.seek(tp, reached[tp.partition])
         self._resize(unpacked[-1])
         return [each.group for each in unpacked]
-
-    def read_only(self, partitions: Collection[int]) -> None:
-        """Pause every assigned partition but these."""
-        paused, wanted = self.paused(), set(partitions)
-        self.pause(*(tp for tp in self.assignment() - paused if tp.partition not in wanted))
-        self.resume(*(tp for tp in paused if tp.partition in wanted))
 
     def _resize(self, last: Unpacked) -> None:
         """Ask for as much as is then unpacked at once."""
@@ -95,11 +85,6 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         else:
             wait_ms, enough = PAUSED_MS if self.paused() else self._idle_ms, 1
         settings.update(fetch_max_wait_ms=wait_ms, fetch_min_bytes=enough)
-
-
-def column_consumer(kafka: KafkaConfig, **settings: Any) -> ColumnConsumer:
-    consumer: ColumnConsumer = clients.consumer(kafka, ColumnConsumer, **settings)
-    return consumer
 
 
 class _Columns(Fetcher.PartitionRecords):  # type: ignore[misc]

@@ -6,8 +6,7 @@ from typing import Any
 
 from kafka import errors
 
-from stream.basics.errors import Failure
-from stream.basics.errors import Unavailable as Unavailable
+from stream.basics.errors import Failure, Unavailable
 from stream.cluster.client_patches import REFUSALS, connection_failures
 
 SEE_REQUIREMENTS = "`driftwire check --requirements` lists what this config needs"

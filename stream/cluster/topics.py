@@ -1,16 +1,8 @@
-"""What a deployment needs on its cluster: listed for a ticket, and created where that is allowed."""
+"""What a deployment needs on its cluster: its topics with their settings, and its ACLs."""
 
-from collections.abc import Set
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
-
-from kafka import KafkaAdminClient, errors
-from kafka.admin import ConfigResource
+from dataclasses import dataclass, field
 
 from monitors.strict import duration_ms
-from stream.basics.errors import Failure
-from stream.cluster.failures import SEE_REQUIREMENTS
 from stream.config.deployment import Config, Source
 
 WEEK_MS = duration_ms("7d")
@@ -75,71 +67,3 @@ def requirements_text(config: Config) -> str:
 
 def _settings(topic: Topic) -> str:
     return "  ".join(f"{key}={value}" for key, value in topic.settings.items())
-
-
-def describe(admin: KafkaAdminClient, topic: str) -> Any:
-    """Any broker can answer, and the first that is asked may just have died."""
-    for _ in range(2):
-        with suppress(errors.KafkaConnectionError):
-            return admin.describe_topics([topic])[0]
-    return admin.describe_topics([topic])[0]
-
-
-def partition_count(admin: KafkaAdminClient, topic: str, *, needs: Set[str] = frozenset()) -> int:
-    """0 for a topic that does not exist. Fails if this client lacks one of the operations in `needs`."""
-    found = describe(admin, topic)
-    error = errors.for_code(found["error_code"])
-    if error is errors.UnknownTopicOrPartitionError:
-        return 0
-    allowed = (
-        set()
-        if error is errors.TopicAuthorizationFailedError
-        else found.get("authorized_operations") or needs
-    )
-    if missing := " and ".join(need.title() for need in sorted(needs - set(allowed))):
-        raise Failure(f"Kafka does not allow this client to {missing} topic {topic}; {SEE_REQUIREMENTS}")
-    if error is not errors.NoError:
-        raise error({topic})
-    return len(found["partitions"])
-
-
-def ensure(admin: KafkaAdminClient, topic: Topic) -> int:
-    """Create or grow a topic, and return its partition count. An existing topic keeps its settings."""
-    count = partition_count(admin, topic.name, needs=topic.needs)
-    if count >= topic.partitions:
-        return count
-    if count:
-        (result,) = admin.create_partitions({topic.name: topic.partitions}, raise_errors=False).to_dict()[
-            "results"
-        ]
-    else:
-        spec = {"num_partitions": topic.partitions, "configs": {k: str(v) for k, v in topic.settings.items()}}
-        (result,) = admin.create_topics({topic.name: spec}, raise_errors=False)["topics"]
-    error = errors.for_code(result["error_code"])
-    if issubclass(error, errors.RetriableError):
-        raise error(result["error_message"])
-    if error not in (errors.NoError, errors.TopicAlreadyExistsError, errors.InvalidPartitionsError):  # a race
-        change = f"grow to {topic.partitions} partitions" if count else "create"
-        reason = result["error_message"] or error.__name__
-        raise Failure(f"Kafka refused to {change} topic {topic.name} ({reason}); {SEE_REQUIREMENTS}")
-    admin.wait_for_topics([topic.name])
-    return max(topic.partitions, partition_count(admin, topic.name))
-
-
-def ensure_scores_topic(admin: KafkaAdminClient, source: Source, *, partitions: int) -> int:
-    """It has a partition for each lane, and keeps blocks as long as the source keeps events."""
-    topic = replace(scores_topic(source), partitions=partitions)
-    if not partition_count(admin, topic.name, needs=topic.needs):
-        topic.settings["retention.ms"] = _retention_ms(admin, source.topic)
-    return ensure(admin, topic)
-
-
-def _retention_ms(admin: KafkaAdminClient, topic: str) -> int:
-    try:
-        described = admin.describe_configs(
-            [ConfigResource("topic", topic, ["retention.ms"])], config_filter="all"
-        )
-        retention_ms = int(described["topic"][topic]["retention.ms"]["value"])
-    except (errors.AuthorizationError, KeyError):
-        return WEEK_MS
-    return retention_ms if retention_ms < 0 else max(retention_ms, duration_ms("1d"))

@@ -6,12 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-from kafka import errors
+from typing import TypeVar
 
 from stream.basics.errors import Failure, Unavailable
-from stream.cluster.failures import failure_of
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +43,7 @@ class SupervisedThread(threading.Thread):
     """
 
     def __init__(
-        self, name: str, work: Work, health: ThreadHealth | Any, stop: threading.Event,
+        self, name: str, work: Work, health: ThreadHealth, stop: threading.Event,
         waits_out: type[Exception] = Unavailable,
     ) -> None:  # fmt: skip
         super().__init__(name=name, daemon=True)
@@ -83,10 +80,7 @@ class SupervisedThread(threading.Thread):
     def _attempt(self) -> None:
         try:
             with self.clients:
-                try:
-                    self._work(self)
-                except errors.KafkaError as error:
-                    raise failure_of(error) from None
+                self._work(self)
         except BeginAgain as change:
             log.info("%s", change)
         except self._waits_out as error:

@@ -79,6 +79,3 @@ def _select_new(reader: TopicReader) -> None:
         {partition: range(offsets.get(partition, 0), end) for partition, end in reader.ends.items()}
     )
     reader.seek(reader.ends)
-
-
-open_feed = BoardReader

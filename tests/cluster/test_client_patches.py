@@ -8,20 +8,20 @@ import pytest
 
 from stream.basics.errors import Failure
 from stream.cluster import client_patches, clients
+from stream.cluster.consumer import Consumer
 from stream.cluster.producer import CheckedProducer
 from tests.live import create_topic, eventually, values
 
 
-def test_members_that_work_between_short_polls_settle_and_follow_growth(broker, kafka, name):
+def test_members_that_work_between_short_polls_settle_and_follow_growth(broker, kafka, name, quick_clients):
     create_topic(broker, name, 3)
     sizes, stop = [0, 0, 0], threading.Event()
 
     def member(index):
-        with clients.consumer(kafka, group_id=name, metadata_max_age_ms=500) as consumer:
-            consumer.subscribe([name])
+        with Consumer(kafka, name, group=name) as consumer:
             while not stop.wait(0.05):
-                consumer.poll(0)
-                sizes[index] = len(consumer.assignment()) if client_patches.in_group(consumer) else 0
+                consumer.fetch(timeout_ms=0)
+                sizes[index] = 0 if consumer.generation() is None else len(consumer.assignment)
 
     members = [threading.Thread(target=member, args=(index,)) for index in range(3)]
     try:
