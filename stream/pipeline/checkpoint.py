@@ -11,10 +11,11 @@ import msgspec
 import zstandard
 from crc32c import crc32c
 
+from monitors.migration import from_format_1
 from stream.basics.packing import by_attribute, by_key, pack, pieces, unpack
 from stream.pipeline.records import Record
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = b"manifest"
 MANIFEST_KEYS = {
     "format": "format", "slot": "slot", "first_offset": "first_offset", "chunks": "chunks",
@@ -66,7 +67,16 @@ def state_of(manifest: Manifest, records: Iterable[tuple[bytes | None, bytes | N
     data = b"".join(latest.get(_key(manifest.slot, index)) or b"" for index in range(manifest.chunks))
     if crc32c(data) != manifest.checksum:
         raise UnusableCheckpoint("its chunks do not match their checksum")
-    return unpack(zstandard.decompress(data))
+    state = unpack(zstandard.decompress(data))
+    return _from_format_1(state) if manifest.format == 1 else state
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It kept the open incidents of all monitors in one list."""
+    alerts = [(msgspec.json.decode(text)["monitor"], text) for text in state.pop("incidents")]
+    for name, tree in state["monitors"].items():
+        state["monitors"][name] = from_format_1(tree, [text for monitor, text in alerts if monitor == name])
+    return state
 
 
 def _next_slot(after: Manifest | None) -> int:

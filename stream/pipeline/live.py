@@ -6,16 +6,15 @@ commands and silence. It reads no clock: its wall time is the one that scorers w
 
 import logging
 from dataclasses import dataclass, field, replace
-from itertools import product
 from typing import Any
 
-from monitors.alert import Alert
+from monitors.alert import Alert, digest
+from monitors.ledger import Finding, Ledger, Moment
 from monitors.monitor import Monitor, Verdict
 from stream.basics.messages import Messages
 from stream.basics.packing import by_attribute, by_key
 from stream.config.deployment import Source
 from stream.pipeline.envelope import BlockEnvelope, Rebaseline, from_record
-from stream.pipeline.incidents import DELETED, UNREADABLE, OpenIncidents, data_gap, resolved
 from stream.pipeline.judge import Judge
 from stream.pipeline.merge import FOREVER, PartitionBuffer
 
@@ -23,6 +22,8 @@ log = logging.getLogger(__name__)
 
 GAP_OPEN_MS = 300_000  # a `data_gap` stays open long enough for a pager to see it
 RECOVERY_MS = 60_000  # after an outage, the hole that it left in the events is not reported as silence
+DELETED = "were deleted before they were judged ({}); raise the retention, or shorten the workers' downtime"
+UNREADABLE = "were not judged, as their block cannot be read ({}); see what else writes to the scores topic"
 PARTITION_KEYS = {
     "position": "position", "written_ms": "written_ms", "topic_ids": "topic_ids", "unfinished": "unfinished",
     "unreadable": "unreadable",
@@ -60,7 +61,6 @@ class LiveJudge:
         self._source = source
         self.judge = Judge(monitors, ())
         self.partitions: dict[int, ScoresPartition] = {}
-        self.incidents = OpenIncidents(state["incidents"] if state else [])
         self._notes = JudgeNotes(**by_attribute(state["memory"], NOTES_KEYS)) if state else JudgeNotes()
         self._alerts: list[Alert] = []  # raised since the last `advance`
         self._lost: dict[str, dict[int, range]] = {}  # by cause and partition
@@ -79,7 +79,6 @@ class LiveJudge:
             "feeds": {
                 str(number): by_key(scores, PARTITION_KEYS) for number, scores in self.partitions.items()
             },
-            "incidents": self.incidents.state(),
             "memory": by_key(self._notes, NOTES_KEYS),
         }
 
@@ -93,9 +92,19 @@ class LiveJudge:
                 continue
             why = "its scoring changed, so it starts again" if name in fingerprints else "it left the config"
             log.info("monitor %s: %s", name, why)
-            self._resolve(self.incidents.where(monitor=name), f"this incident is closed because {why}.")
+            self._close_incidents(name, state["monitors"][name], f"this incident is closed because {why}")
             self.judge.merge.forget(name)
             self._notes.heard_ms.pop(name, None)
+
+    def _close_incidents(self, name: str, saved: dict[str, Any], why: str) -> None:
+        ledger = Ledger(self._source.deployment, name, {})
+        ledger.restore(saved["ledger"])
+        for key, last in list(ledger.open.items()):
+            closing = Finding(key, "resolved", self._moment(last.events_seen), why, {"labels": last.labels})
+            self._alerts += [alert for _, alert in ledger.record([closing])]
+
+    def open_incidents(self) -> list[Alert]:
+        return [alert for monitor in self.judge.monitors.values() for alert in monitor.ledger.open.values()]
 
     def widen(self, partitions: int) -> None:
         for partition in range(partitions):
@@ -123,12 +132,12 @@ class LiveJudge:
         verdicts = self.judge.advance()
         now_ms = min(scores.written_ms for scores in self.partitions.values())  # all are heard up to here
         for verdict in verdicts.values():
-            self._raise(self._without_excused_silence(verdict.alerts, now_ms))
+            self._alerts += self._without_excused_silence(verdict.alerts, now_ms)
         self._report_gaps(now_ms)
         for name, heard_ms in self._notes.heard_ms.items():
             quiet_ms = now_ms - max(heard_ms, self._notes.resumed_ms)
             if quiet_ms > 0 and not self.judge.merge.holds(name):
-                self._raise(self.judge.monitors[name].quiet_for(quiet_ms))
+                self._alerts += self.judge.monitors[name].quiet_for(quiet_ms)
         alerts, self._alerts = self._alerts, []
         return alerts, verdicts
 
@@ -190,40 +199,38 @@ class LiveJudge:
             log.info(
                 "monitor %s: taking a new reference for %s", command.monitor, command.segment or "all traffic"
             )
-            self._raise(monitor.rebaseline(command.segment))
-            if command.segment is None:
-                self._resolve(self.incidents.where(monitor=command.monitor, kind="data_gap"), "rebaselined.")
+            self._alerts += monitor.rebaseline(command.segment)
 
     def _report_gaps(self, now_ms: int) -> None:
-        for (cause, lost), monitor in product(self._lost.items(), self._source.monitors):
-            if not self.incidents.where(monitor=monitor.name, kind="data_gap"):
-                seen, name = self.judge.monitors[monitor.name].progress().seen, self._source.deployment
-                gap = data_gap(
-                    monitor, lost, cause, deployment=name, events_seen=seen, watermark=self._watermark
-                )
-                self._raise([gap])
-        if not self._lost and now_ms > self._notes.gap_ms + GAP_OPEN_MS:
-            gaps = self.incidents.where(kind="data_gap")
-            self._resolve(gaps, "no more events have been lost for 5 minutes.")
+        for name, monitor in self.judge.monitors.items():
+            at = self._moment(monitor.baseline.seen)
+            if self._lost:
+                detail = self._loss()
+                incident = digest(f"{self._source.deployment} {at.time} {name}: {detail}.")
+                fields = {"kind": "data_gap", "severity": "warning", "incident": incident}
+                self._alerts += monitor.report([Finding("data_gap", "firing", at, detail, fields)])
+            elif now_ms > self._notes.gap_ms + GAP_OPEN_MS:
+                why = "no more events have been lost for 5 minutes"
+                self._alerts += monitor.report([Finding("data_gap", "resolved", at, why)])
         self._lost = {}
+
+    def _loss(self) -> str:
+        cause, lost = min(self._lost.items())
+        partition, span = min(lost.items())
+        where = f"{span.start} to {span.stop - 1} of partition {partition}"
+        where += f" and more in {len(lost) - 1} other partitions" if len(lost) > 1 else ""
+        return f"{sum(map(len, lost.values())):,} offsets of {self._source.topic} {cause.format(where)}"
 
     def _without_excused_silence(self, alerts: list[Alert], now_ms: int) -> list[Alert]:
         if now_ms > self._notes.resumed_ms + RECOVERY_MS or not self._notes.resumed_ms:
             return alerts
-        return [
-            alert for alert in alerts if alert.kind != "silence" or alert.incident in self.incidents.alerts
-        ]
+        holes = {alert.incident for alert in alerts if (alert.kind, alert.state) == ("silence", "firing")}
+        return [alert for alert in alerts if alert.incident not in holes]
 
-    @property
-    def _watermark(self) -> int:
-        return max(buffer.watermark for buffer in self.judge.merge.partitions.values())
-
-    def _resolve(self, alerts: list[Alert], why: str) -> None:
-        self._raise([resolved(alert, why=why, watermark=self._watermark) for alert in alerts])
-
-    def _raise(self, alerts: list[Alert]) -> None:
-        self.incidents.note(alerts)
-        self._alerts += alerts
+    def _moment(self, seen: int) -> Moment:
+        return Moment(
+            seen - 1, max(buffer.watermark for buffer in self.judge.merge.partitions.values()), seen
+        )
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -3,7 +3,7 @@
 1. An event's watermark is the largest event time so far in its partition.
 2. Events leave in (watermark, partition, offset) order. Each partition is already in that order.
 3. An event leaves once every other partition has passed it, or has an idle mark that is later, by the grace,
-   than the writing of the event's block. IdleMarks are in wall time, so lagging event times work too.
+   than the writing of the event's block. Marks are in wall time, so lagging event times work too.
 4. Rows below the offset that a partition expects are repeats, and are dropped.
 5. An event that sorts before one that has left goes next, marked late and with that one's watermark.
 """

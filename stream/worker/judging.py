@@ -100,7 +100,7 @@ class JudgeSession:
         for monitor, verdict in verdicts.items():
             self._collect(monitor, verdict)
         self.health.waits_for = merge.waits_for
-        self.health.open_incidents = list(live.incidents.alerts.values())
+        self.health.open_incidents = live.open_incidents()
         self.health.lag = {
             number: max(0, self._consumer.high_watermark(number) - partition.position)
             for number, partition in live.partitions.items()

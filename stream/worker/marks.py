@@ -1,7 +1,7 @@
 """When a scorer may say that a partition is idle. It alone can tell quiet from behind.
 
 Note the time, fetch the high watermarks, and once all below a partition's is written, that time is its mark.
-One whose event time moves needs none. IdleMarks go out when the judge will want one, and else as a heartbeat.
+One whose event time moves needs none. Marks go out when the judge will want one, and else as a heartbeat.
 Between heartbeats, which each partition gets in its own partition, one record carries the marks of many.
 """
 

@@ -222,7 +222,7 @@ def test_format_1_opens_and_goes_on():
     )
     state = state_of(Manifest.parse(checkpoint[-1][1]), checkpoint)
     pipeline = Pipeline(load_config(folder / "config.yaml").sources[0], 2, state)
-    incidents = {alert.monitor: alert.incident for alert in pipeline.live.incidents.alerts.values()}
+    incidents = {alert.monitor: alert.incident for alert in pipeline.live.open_incidents()}
     assert (pipeline.seen, sorted(incidents)) == (4500, ["captions", "classifier"])
     pipeline.read(0, blocks)
     pipeline.send(1, [], last=True)
