@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
@@ -20,7 +20,7 @@ from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import Topic, output_topics
 from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
-from stream.demo.traffic import PARTITIONS, TOPICS, Tick, demo_config, ticks
+from stream.demo.traffic import PARTITIONS, TOPICS, demo_config, ticks
 from stream.pipeline.judge import Judge
 from stream.pipeline.references import build_monitor
 from stream.pipeline.scoring.scorer import Scorer
@@ -57,8 +57,7 @@ def in_process() -> None:
     config = demo_config("demo", KafkaConfig())
     stages = [(Scorer([m]), Judge({m.name: build_monitor(m, config.name)}, [0])) for m in config.monitors]
     first = 0
-    for tick in ticks(now_ms(), endless=False):
-        _tell(tick)
+    for tick in ticks(story.print, endless=False):
         count = len(tick.values[0])
         offsets, times = np.arange(first, first + count), np.full(count, tick.time_ms)
         for (scorer, judge), values in zip(stages, tick.values, strict=True):
@@ -67,7 +66,7 @@ def in_process() -> None:
             )
             judge.add(scorer.score(messages, now_ms=tick.time_ms).block)
             for verdict in judge.advance().values():
-                _show(iter(verdict.alerts), [])
+                _show(verdict.alerts, [])
         first += count
 
 
@@ -78,22 +77,16 @@ def traffic_only(kafka: KafkaConfig) -> None:
 
 def _produce(kafka: KafkaConfig, topics: Sequence[str], *, endless: bool, stop: threading.Event) -> None:
     with CheckedProducer(kafka) as producer:
-        for tick in ticks(now_ms(), endless=endless):
+        for tick in ticks(story.print, endless=endless):
             if stop.wait(max(0, tick.time_ms - now_ms()) / 1000):
                 return
-            _tell(tick)
             for topic, values in zip(topics, tick.values, strict=True):
                 for index, value in enumerate(values):
                     producer.send(topic, None, value, partition=index % PARTITIONS)
             producer.settle()
 
 
-def _tell(tick: Tick) -> None:
-    if tick.story:
-        story.print(tick.story)
-
-
-def _show(alerts: Iterator[Alert], seen: list[Alert]) -> None:
+def _show(alerts: Iterable[Alert], seen: list[Alert]) -> None:
     for alert in alerts:
         results.print(line(alert))
         seen.append(alert)

@@ -2,12 +2,13 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 
+from stream.basics.clock import now_ms
 from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
 
@@ -32,14 +33,14 @@ REPEATS = (Phase(180, 0.0, "Normal traffic for three minutes."), STORY[1]._repla
 
 class Tick(NamedTuple):
     time_ms: int
-    story: str  # on the first tick of a phase
     values: tuple[list[bytes], list[bytes]]  # for each of the topics
 
 
-def ticks(start_ms: int, *, endless: bool) -> Iterator[Tick]:
+def ticks(tell: Callable[[str], None], *, endless: bool) -> Iterator[Tick]:
+    """From now on. Each phase's story is told as it begins."""
     with (files(__package__) / "sample.npz").open("rb") as file:
         sample = dict(np.load(file))
-    rng, times = np.random.default_rng(0), itertools.count(start_ms, TICK_MS)
+    rng, times = np.random.default_rng(0), itertools.count(now_ms(), TICK_MS)
 
     def draw(kind: str, share: float) -> list[object]:
         pools = [
@@ -48,14 +49,15 @@ def ticks(start_ms: int, *, endless: bool) -> Iterator[Tick]:
         return [pool[rng.integers(len(pool))].astype(float).round(5).tolist() for pool in pools]
 
     for phase in itertools.chain(STORY, itertools.cycle(REPEATS) if endless else ()):
-        for step, time_ms in enumerate(itertools.islice(times, phase.seconds * 1000 // TICK_MS)):
+        tell(phase.story)
+        for time_ms in itertools.islice(times, phase.seconds * 1000 // TICK_MS):
             locales = rng.choice(["en", "de", "ja"], TICK_EVENTS, p=[0.6, 0.3, 0.1]).tolist()
             rows = [{"logits": row} for row in draw("logits", phase.drifted)]
             pairs = [
                 {"similarity": similarity, "ts": time_ms, "locale": locale}
                 for similarity, locale in zip(draw("alignments", phase.drifted), locales, strict=True)
             ]
-            yield Tick(time_ms, "" if step else phase.story, (_encode(rows), _encode(pairs)))
+            yield Tick(time_ms, (_encode(rows), _encode(pairs)))
 
 
 def _encode(messages: list[dict[str, object]]) -> list[bytes]:
