@@ -1,15 +1,7 @@
 """Field paths: how a config points into a message."""
 
-import base64
 import re
 from functools import cache
-from operator import itemgetter
-from typing import Any
-
-import numpy as np
-
-from stream.basics.faults import Unreadable, each
-from stream.decoding.json_text import read_json
 
 Step = str | tuple[str, ...]  # a tuple names one field for each class
 Path = tuple[Step, ...]  # empty for the whole message
@@ -46,82 +38,3 @@ def in_payload(path: Path) -> bool:
 
 def is_plural(step: Step) -> bool:
     return isinstance(step, tuple) or step.endswith("*")
-
-
-def follow(value: Any, path: Path) -> Any:
-    """What lies at the end of a path; None if nothing does.
-
-    >>> follow({"outputs": [{"name": "a", "data": 1}, {"name": "b", "data": 2}]}, ("outputs", "b", "data"))
-    2
-    >>> follow({"rows": [{"p_a": 1, "p_b": 2, "id": 7}]}, ("rows", "*", "p_*"))
-    [{'a': 1, 'b': 2}]
-    """
-    for depth, step in enumerate(path):
-        if type(value) is not dict:
-            value = embedded_json(value) if isinstance(value, str) else value
-            value = value.tolist() if isinstance(value, np.ndarray) else value
-        if isinstance(value, dict):
-            value = value[step] if step in value else _derived(value, step)
-        elif not isinstance(value, list) or isinstance(step, tuple):
-            return None
-        elif step == "*":
-            items = [follow(item, path[depth + 1 :]) for item in value]
-            return items if any(item is not None for item in items) else None
-        else:
-            value = _item(value, step)
-    return value
-
-
-def follow_each(values: list[Any], path: Path) -> list[Any]:
-    """`follow` for each. All take together the steps that the first one shows to be keys or items.
-
-    >>> follow_each([{"a": [1]}, {"a": "[2]"}, None], ("a", "0"))
-    [1, 2, None]
-    """
-    found, astray = values, set[int]()
-    for depth, step in enumerate(path):
-        first = next((value for value in found if value is not None), None)
-        if type(first) is dict and step in first:
-            found, failed = each(itemgetter(step), found, (LookupError, TypeError, ValueError), None)
-        elif type(first) is list and isinstance(step, str) and step != "*":
-            found = [_item(items, step) if type(items) is list else follow(items, (step,)) for items in found]
-            continue
-        else:
-            found = [follow(value, path[depth:]) for value in found]
-            break
-        astray.update(failed)
-    for at in astray:
-        found[at] = follow(values[at], path)
-    return found
-
-
-def embedded_json(text: str | bytes) -> Any:
-    """The value that a string spells in JSON, or None."""
-    try:
-        return read_json(text.encode(errors="replace") if isinstance(text, str) else text)
-    except Unreadable:
-        return None
-
-
-def _item(items: list[Any], step: str) -> Any:
-    if step.isdecimal():
-        return items[int(step)] if int(step) < len(items) else None
-    for item in items:
-        if isinstance(item, dict) and isinstance(name := item.get("name"), str) and name == step:
-            return item
-    return None
-
-
-def _derived(fields: dict[Any, Any], step: Step) -> Any:
-    """The value of a step that is no key of the object."""
-    if isinstance(step, tuple):
-        return {name: fields.get(name) for name in step} if any(name in fields for name in step) else None
-    if step.endswith("*"):
-        stem = step[:-1]
-        return {str(k)[len(stem) :]: v for k, v in fields.items() if str(k).startswith(stem)} or None
-    if step == "data" and "data_base64" in fields:  # the other spelling of a CloudEvent's body
-        try:
-            return embedded_json(base64.b64decode(fields["data_base64"]))
-        except (TypeError, ValueError):
-            return None
-    return None

@@ -51,7 +51,6 @@ class Decoded:
         self.fields: dict[Path, list[Any]] = {path: [None] * size for path in wanted.fields}
         self.stacks: dict[Path, list[Stack]] = {path: [] for path in wanted.arrays}
         self.path_faults: dict[Path, Faults] = {path: {} for path in wanted.arrays}
-        self.misfits = self.path_faults
 
     def add_documents(self, positions: Positions, documents: list[Any]) -> None:
         """The reference decoder: follow every path through messages that were decoded whole."""

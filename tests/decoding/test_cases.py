@@ -6,7 +6,6 @@ import pytest
 from stream.basics.errors import Failure
 from stream.config.load import load_config
 from stream.init.template import config_text
-from stream.pipeline.scoring.raw import raw_rows
 from stream.pipeline.scoring.scorer import Scorer
 from stream.sources.guessing.guess import Hints, guess
 from stream.sources.guessing.sample import sample_of
@@ -53,11 +52,12 @@ def test_a_guessed_config_gives_the_outcome(name, registry, tmp_path):
 
 
 @pytest.mark.parametrize("name", [n for n, case in CASES.items() if case["logits"] and "chat" not in n])
-def test_raw_rows_are_the_stated_logits(name, registry):
+def test_the_logits_behind_the_events_are_the_stated_ones(name, registry):
     config = monitor(**settings(name))
     [decoded] = Scorer([config], registry.config).decode(batch(name), now_ms=NOW).values()
-    [raw] = raw_rows(decoded, config)
-    np.testing.assert_allclose(raw.logits, np.array(CASES[name]["logits"], float), rtol=1e-12)
+    selection = decoded.select(config)
+    logits = selection.outputs.logits(selection.rows)
+    np.testing.assert_allclose(logits, np.array(CASES[name]["logits"], float), rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "labels" in case])

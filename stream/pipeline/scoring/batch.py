@@ -42,16 +42,12 @@ class Selection(NamedTuple):
     outputs: Outputs
     rows: NDArray[np.intp]  # each event's row of the outputs
 
-    @property
-    def faults(self) -> Faults:
-        return {reject.row: self.outputs.faults[reject.row] for reject in self.rejects}
-
 
 class Batch:
-    def __init__(self, offsets: Any, decoded: Decoded, now_ms: int, messages: Any = None) -> None:
+    def __init__(
+        self, offsets: NDArray[np.int64], decoded: Decoded, now_ms: int, messages: Messages | None = None
+    ) -> None:
         """The rows of a table have no `messages`, and so no keys, headers or record timestamps."""
-        if isinstance(offsets, Messages):
-            offsets, messages = offsets.offsets, offsets
         self.offsets, self.decoded, self.messages, self._now_ms = offsets, decoded, messages, now_ms
         self._shared: dict[Hashable, Any] = {}
 
@@ -82,10 +78,9 @@ class Batch:
             needed |= np.logical_and.reduce([_among(self.texts(f), monitor.where[f]) for f in outer])
         return needed
 
-    def select(self, monitor: MonitorConfig, old_reading: Reading | None = None) -> Selection:
+    def select(self, monitor: MonitorConfig) -> Selection:
         """Each event has its message's own time."""
         reading, times = monitor.reading, self.times(monitor.fields.time)
-        times = np.maximum.accumulate(times) if old_reading else times
         fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
         long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
         outputs = self._once((reading, not score, *long.items()), lambda: self._outputs(reading, score, long))

@@ -24,8 +24,7 @@ from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Decoded, Wanted
 from stream.decoding.encodings import Decoder
 from stream.pipeline.block import Block
-from stream.pipeline.scoring.batch import Batch
-from stream.pipeline.scoring.batch import Reject as Reject
+from stream.pipeline.scoring.batch import Batch, Reject
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +57,6 @@ class Scorer:
         """As `score` of each partition."""
         return self.scored(self.decode(group.whole, now_ms=now_ms), group.partitions)
 
-    score_lanes = score_group
-
     def decode(self, messages: Messages, *, now_ms: int) -> dict[Format, Batch]:
         batches, values = {}, Spans.of(messages.values)
         for format, decode in self._decoders.items():
@@ -69,8 +66,8 @@ class Scorer:
             decode(Spans(values.data, values.starts, sizes), messages.headers, decoded)
         return batches
 
-    def scored(self, batches: Mapping[Format, Batch], partitions: Sequence[Messages] = ()) -> list[Scored]:
-        partitions = partitions or [next(iter(batches.values())).messages]
+    def scored(self, batches: Mapping[Format, Batch], partitions: Sequence[Messages]) -> list[Scored]:
+        """One for each of the partitions whose messages, end to end, were decoded."""
         cuts = [0, *accumulate(len(part.offsets) for part in partitions)]
         time_field = self._monitors[0].fields.time  # the monitors of a topic share it
         times = np.maximum.reduce([batch.times(time_field) for batch in batches.values()])
