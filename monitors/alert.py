@@ -9,8 +9,21 @@ from pydantic import BaseModel, ConfigDict, Field
 from monitors.words import subject
 
 # Those that this release raises. A later one may add more, so a reader takes any text.
-Kind = Literal["drift", "stuck", "flag_rate", "invalid_rate", "silence", "release", "data_gap"]
+Kind = Literal[
+    "drift",
+    "stuck",
+    "flag_rate",
+    "invalid_rate",
+    "silence",
+    "release",
+    "data_gap",
+    "class_mix",
+    "accuracy",
+    "actuals",
+    "blind",
+]
 State = Literal["firing", "escalated", "resolved"]
+Resolution = Literal["recovered", "rebaselined", "accepted", "withdrawn", "reconfigured"]
 Severity = Literal["warning", "critical"]
 
 
@@ -29,6 +42,7 @@ class Example(Part):
     topic: str
     partition: int
     offset: int
+    row: int = Field(0, description="Its place, from 0, in a message that holds several events.")
     id: str | None = None
     score: float | None = None
 
@@ -57,12 +71,27 @@ class Alert(Part):
     severity: Severity = Field(description="`critical` should wake someone. An incident's never falls.")
     time: datetime | None = Field(description="Event time at which it was raised.")
     onset: datetime | None = Field(description="Estimated event time at which the incident began.")
+    end: datetime | None = Field(
+        None, description="Once resolved: the estimated event time at which it ended."
+    )
+    resolution: str | None = Field(
+        None, description="Once resolved: why.", examples=list(get_args(Resolution))
+    )
     events_seen: int = Field(description="Events in this segment when it was raised.")
+    events: int | None = Field(None, description="Events from its onset to now, or to its end.")
     flag_rate: float | None = Field(None, description="Since onset.")
     expected_flag_rate: float | None = None
     threshold: float | None = None
     affected_share: float | None = Field(None, description="Estimated share of the traffic that changed.")
+    accuracy: float | None = Field(None, description="The share of right predictions, by their actuals.")
+    expected_accuracy: float | None = Field(None, description="The same in the reference period.")
+    estimated_accuracy: float | None = Field(
+        None, description="From the scores alone, before actuals arrive."
+    )
     summary: str
+    recap: str | None = Field(
+        None, description="Once resolved: the trouble, with the whole incident's figures."
+    )
     classes: list[Excess] = []
     segments: list[Excess] = []
     reasons: list[Excess] = []

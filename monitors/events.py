@@ -59,6 +59,10 @@ class Events:
     version: Categorical | None = None  # blank ""
     width: NDArray[np.int32] | None = None  # K, masked classes included; blank 0, for "does not apply"
     id: NDArray[np.bytes_] | None = None  # UTF-8; blank b""
+    probability: NDArray[np.float32] | None = None  # of class 1, in a binary model; blank NaN
+    actual: Categorical | None = None  # the true class, named as in `predicted`; blank "", for unknown
+    row: NDArray[np.int32] | None = None  # its place in a message that holds several events; blank 0
+    batch_size: NDArray[np.int32] | None = None  # how many events that message holds; blank 0, for one
     late: NDArray[np.bool_] | None = None  # set by the merge; blank False
 
     def __len__(self) -> int:
@@ -95,7 +99,11 @@ def _joined(parts: Sequence[Events], name: str, sample: Any) -> Any:
             return present
         if isinstance(sample, Categorical):
             return Categorical(np.zeros(len(part), np.int32), [""])
-        return np.zeros(len(part), sample.dtype)
+        return (
+            np.full(len(part), np.nan, sample.dtype)
+            if sample.dtype.kind == "f"
+            else np.zeros(len(part), sample.dtype)
+        )
 
     columns = [column(part) for part in parts]
     return Categorical.join(columns) if isinstance(sample, Categorical) else np.concatenate(columns)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from monitors.alert import Alert, State, digest
+from monitors.alert import Alert, Resolution, State, digest
 from monitors.events import NO_TIME
 from monitors.saved import Saved, Tree
 
@@ -30,6 +30,7 @@ class Finding:
     fields: Mapping[str, Any] = field(default_factory=dict)  # of the alert
     onset: tuple[int, int] | None = None  # position and time; by default those of `at`
     subject: str = ""  # by default the monitor's name
+    resolution: Resolution = "recovered"  # if it is resolved
 
 
 class Ledger(Saved):
@@ -48,24 +49,30 @@ class Ledger(Saved):
 
     def record(self, findings: Iterable[Finding]) -> list[tuple[Finding, Alert]]:
         """Each finding with its alert. Firing an open incident, or changing a closed one, gives none."""
-        return [(f, self._write(f)) for f in findings if (f.state == "firing") != (f.key in self.open)]
+        return [(f, self._enter(f)) for f in findings if (f.state == "firing") != (f.key in self.open)]
 
-    def closing(self, at: Moment, why: str) -> list[Finding]:
+    def closing(self, at: Moment, why: str, resolution: Resolution = "reconfigured") -> list[Finding]:
         """Findings that resolve all that is open."""
-        return [Finding(key, "resolved", at, why) for key in sorted(self.open)]
+        return [Finding(key, "resolved", at, why, resolution=resolution) for key in sorted(self.open)]
 
-    def _write(self, finding: Finding) -> Alert:
+    def alert(self, finding: Finding) -> Alert:
+        """What a finding would say. Changes nothing."""
         at, key = finding.at, finding.key
-        changes = {
+        changes: dict[str, Any] = {
             "state": finding.state,
-            "time": _datetime(at.time),
+            "time": datetime_of(at.time),
             "events_seen": at.seen,
             "summary": f"{finding.subject or self._monitor}: {finding.detail}.",
         }
-        before = dict(self.open.pop(key)) if key in self.open else self._identity(finding)
-        alert = Alert(**{**before, **self._common, **finding.fields, **changes}).sealed()
-        if finding.state != "resolved":
-            self.open[key] = alert
+        before = dict(self.open[key]) if key in self.open else self._identity(finding)
+        if finding.state == "resolved":
+            changes["resolution"] = finding.resolution
+        return Alert(**{**before, **self._common, **finding.fields, **changes}).sealed()
+
+    def _enter(self, finding: Finding) -> Alert:
+        alert = self.open[finding.key] = self.alert(finding)
+        if finding.state == "resolved":
+            del self.open[finding.key]
         return alert
 
     def _identity(self, first: Finding) -> dict[str, Any]:
@@ -74,9 +81,9 @@ class Ledger(Saved):
         text = repr([self._common["deployment"], self._monitor, *about, first.at.position, first.at.time])
         return {
             "incident": digest(text),
-            "onset": _datetime(first.onset[1] if first.onset else first.at.time),
+            "onset": datetime_of(first.onset[1] if first.onset else first.at.time),
         }
 
 
-def _datetime(time: int) -> datetime | None:
+def datetime_of(time: int) -> datetime | None:
     return None if time == NO_TIME else _EPOCH + timedelta(milliseconds=min(max(time, _FIRST_MS), _LAST_MS))

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitors.alert import Alert
 from monitors.baseline.baseline import Baseline
@@ -97,7 +98,7 @@ class Monitor(Saved):
             raised += self.ledger.record(sorted(found, key=lambda finding: finding.at.position))
             self.baseline.observe(run)
             if self._windowed:
-                windows += self.windows.add(run.rows, part.late)
+                windows += self._with_figures(self.windows.add(run.rows, part.late), latest=False)
             parts.append(part)
             thresholds.append(run.rows.threshold)
             raised += self._learn()
@@ -109,11 +110,12 @@ class Monitor(Saved):
 
     def open_window(self) -> Window | None:
         """The window in progress. Changes nothing."""
-        return self.windows.open_window()
+        window = self.windows.open_window()
+        return window and self._with_figures([window], latest=True)[0]
 
     def finish(self) -> list[Window]:
         """Close the window in progress, at the end of a replay."""
-        return self.windows.finish()
+        return self._with_figures(self.windows.finish(), latest=True)
 
     def report(self, findings: Iterable[Finding]) -> list[Alert]:
         """The alerts for findings that were made between batches, here or by the caller."""
@@ -133,7 +135,7 @@ class Monitor(Saved):
             f for signal in self.signals for f in signal.rebaseline(slots if segment else None)
         )
         if not segment:
-            alerts += self.report(self.ledger.closing(self.baseline.now(), "rebaselined"))
+            alerts += self.report(self.ledger.closing(self.baseline.now(), "rebaselined", "rebaselined"))
             slots.append(WHOLE)
         self.baseline.unlearn(slots)
         self._start_again(slots)
@@ -165,6 +167,14 @@ class Monitor(Saved):
 
     def parts(self) -> list[Saved]:
         return [self.baseline, *self.signals]
+
+    def _with_figures(self, windows: list[Window], *, latest: bool) -> list[Window]:
+        if not windows:
+            return windows
+        figures = {
+            name: value for s in self.signals for name, value in s.window_figures(latest=latest).items()
+        }
+        return [replace(window, **figures) for window in windows]
 
     def _runs(self, events: Events) -> Iterator[tuple[Events, Ints]]:
         """Runs, with their slots. Where each ends depends on those before it having been judged."""

@@ -1,6 +1,7 @@
 """What a monitor asks of each thing that it watches."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from monitors.baseline.baseline import Baseline, Run
 from monitors.events import Events
@@ -49,6 +50,10 @@ class Signal(Saved):
     def rebaseline(self, slots: list[int] | None) -> list[Finding]:
         """These slots, or all, are about to learn anew. The ledger closes what this leaves open."""
         return []
+
+    def window_figures(self, *, latest: bool) -> Mapping[str, Any]:
+        """Fields of a window. A run may close many, so only the `latest` shows what changes within one."""
+        return {}
 
     def busy_slots(self) -> list[int]:
         """Those that an open incident names, and that must not expire."""

@@ -17,6 +17,15 @@ class Segments(msgspec.Struct, frozen=True, kw_only=True):
     mean_score: list[float]
 
 
+class Sensitivity(msgspec.Struct, frozen=True, kw_only=True):
+    """The smallest fall of the scores that the monitor would now catch. None stands for "cannot"."""
+
+    share: float | None  # of the events, moved into the reference's lowest twentieth
+    events: int | None  # after about so many of which it would fire
+    ms: int | None  # the same, at the present rate
+    half_events: int | None  # the same, were half of the events moved
+
+
 class Window(msgspec.Struct, frozen=True, kw_only=True):
     schema_version: int = 1
     monitor: str
@@ -41,3 +50,4 @@ class Window(msgspec.Struct, frozen=True, kw_only=True):
     invalid_reasons: dict[str, int]
     late: int
     segments: Segments | None = None
+    sensitivity: Sensitivity | None = None  # None during warm-up

@@ -28,6 +28,7 @@ from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, R
 class Run:
     """Events that are all judged alike, with what the baseline makes of them."""
 
+    events: Events
     rows: Rows
     groups: Groups
     repeat: Bins
@@ -112,7 +113,9 @@ class Baseline(Saved):
         )
         self.table.count(groups, start, events.time)
         count = int(groups.sizes[references.count[groups.slots] > 0].sum())
-        return Run(rows, groups, novelty.repeat, novelty.streaks, count, troubled=np.zeros(size, bool))
+        return Run(
+            events, rows, groups, novelty.repeat, novelty.streaks, count, troubled=np.zeros(size, bool)
+        )
 
     def observe(self, run: Run) -> None:
         """Take note of a run that the signals have judged."""

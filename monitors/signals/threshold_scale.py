@@ -24,7 +24,13 @@ class ThresholdScale(Signal):
             return []
         self.checked = None
         return [
-            Finding(self.name, "resolved", self.baseline.now(), "the threshold has been changed"),
+            Finding(
+                self.name,
+                "resolved",
+                self.baseline.now(),
+                "the threshold has been changed",
+                resolution="reconfigured",
+            ),
             *self.review(),
         ]
 
