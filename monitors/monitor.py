@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from monitors.alert import Alert
 from monitors.baseline.baseline import Baseline
 from monitors.events import NO_TIME, Events, segment_values
+from monitors.incidents.linking import Links
 from monitors.ledger import Finding, Ledger
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree, keys
@@ -54,7 +55,7 @@ class Progress:
 
 
 class Monitor(Saved):
-    saved = keys("epoch", "baseline", "ledger", "windows")
+    saved = keys("epoch", "baseline", "ledger", "links", "windows")
 
     def __init__(
         self,
@@ -71,6 +72,7 @@ class Monitor(Saved):
         self.rules = rules
         self.baseline = Baseline(rules, dict(references or {}))
         self.ledger = Ledger(deployment, rules.name, rules.labels)
+        self.links = Links()
         self.signals = [signal(rules, self.baseline, self.ledger) for signal in SIGNALS]
         self.windows = Windows(rules, self.baseline)
         # Until there is a reference there is little to learn, so without one the first epochs are longer.
@@ -95,7 +97,7 @@ class Monitor(Saved):
         for part, slot in self._runs(events):
             run = self.baseline.rank(part, slot)
             found = [finding for signal in self.signals for finding in signal.update(run)]
-            raised += self.ledger.record(sorted(found, key=lambda finding: finding.at.position))
+            raised += self._record(sorted(found, key=lambda finding: finding.at.position))
             self.baseline.observe(run)
             if self._windowed:
                 windows += self._with_figures(self.windows.add(run.rows, part.late), latest=False)
@@ -119,7 +121,7 @@ class Monitor(Saved):
 
     def report(self, findings: Iterable[Finding]) -> list[Alert]:
         """The alerts for findings that were made between batches, here or by the caller."""
-        return [alert for _, alert in self.ledger.record(findings)]
+        return [alert for _, alert in self._record(findings)]
 
     def quiet_for(self, ms: int) -> list[Alert]:
         """Every partition has been quiet for this long since the last event."""
@@ -176,6 +178,9 @@ class Monitor(Saved):
         }
         return [replace(window, **figures) for window in windows]
 
+    def _record(self, findings: Iterable[Finding]) -> list[tuple[Finding, Alert]]:
+        return self.ledger.record(self.links.sift(findings))
+
     def _runs(self, events: Events) -> Iterator[tuple[Events, Ints]]:
         """Runs, with their slots. Where each ends depends on those before it having been judged."""
         while True:
@@ -201,7 +206,7 @@ class Monitor(Saved):
         self._refresh()
         if learned:
             self.windows.follow_references()
-        return self.ledger.record(finding for signal in self.signals for finding in signal.review())
+        return self._record(finding for signal in self.signals for finding in signal.review())
 
     def _end_epoch(self) -> None:
         for signal in self.signals:
@@ -244,7 +249,7 @@ class Monitor(Saved):
         restored, self._restored = self._restored, False
         if not restored:
             return []
-        return self.ledger.record(f for signal in self.signals for f in signal.resume()) + self._learn()
+        return self._record(f for signal in self.signals for f in signal.resume()) + self._learn()
 
 
 def _first(events: Events, count: int) -> Events:

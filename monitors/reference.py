@@ -1,17 +1,75 @@
 """The scores that count as normal, as they are kept in a file."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
+from monitors.events import Events
 from monitors.statistics.fit import LEVELS, fit, score_at
-from monitors.statistics.ranks import CUTS
+from monitors.statistics.ranks import CUTS, noise, rank
+from monitors.statistics.rows import Ints
+from monitors.statistics.swing import part_counts, parts_of_week, score_swing, share_swing
 from monitors.strict import Strict
 
 FEWEST_EVENTS = 20
+MOST_LISTED = 1000  # classes
+
+Angle = Annotated[float, Field(ge=0, le=2)]
+Tails = Annotated[
+    list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=len(CUTS), max_length=len(CUTS))
+]
+
+
+class UsualClasses(Strict):
+    """The classes that a model predicted for a reference's events."""
+
+    events: int = Field(ge=1, description="How many events were counted.")
+    counts: dict[str, NonNegativeInt] = Field(
+        min_length=1, max_length=MOST_LISTED, description="The events of each class, for the commonest."
+    )
+    mean_probability: float | None = Field(None, ge=0, le=1, description="A binary model's, of class 1.")
+    swing: dict[str, Angle] = Field({}, description="How far each class's share strays during a day.")
+    probability_swing: Angle = Field(0, description="The same for the mean probability.")
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if sum(self.counts.values()) > self.events:
+            raise ValueError("counts must not add up to more than events")
+        return self
+
+    @classmethod
+    def of(cls, events: Events, parts: Ints | None) -> Self | None:
+        """None if the events name no classes. `parts` are their parts of the week."""
+        if events.predicted is None:
+            return None
+        codes, names = events.predicted.codes, events.predicted.names
+        totals = np.bincount(codes, minlength=len(names))
+        if not (counts := most_common(names, totals)):
+            return None
+        usual: dict[str, Any] = {
+            "events": len(codes) - dict(zip(names, totals.tolist(), strict=True)).get("", 0)
+        }
+        probability = np.zeros(len(codes)) if events.probability is None else np.fmax(events.probability, 0)
+        usual["mean_probability"] = round(float(probability.mean(dtype=float)), 6) or None
+        if parts is not None:
+            by_part = part_counts(codes, parts, len(names))
+            sizes = by_part.sum(axis=1)
+            swings = zip(names, share_swing(by_part, sizes).tolist(), strict=True)
+            usual["swing"] = {name: angle for name, angle in sorted(swings) if angle and name in counts}
+            sums = np.bincount(parts, probability, len(sizes)) * (sizes > 0)
+            usual["probability_swing"] = share_swing(sums[:, None], sizes).item()
+        return cls(counts=counts, **usual)
+
+
+def most_common(names: Sequence[str], counts: Ints) -> dict[str, int]:
+    ranked = sorted(
+        (-count, name) for name, count in zip(names, counts.tolist(), strict=True) if name and count
+    )
+    return {name: -count for count, name in ranked[:MOST_LISTED]}
 
 
 class Reference(Strict):
@@ -36,6 +94,13 @@ class Reference(Strict):
     )
     radius: float = Field(ge=0, description="Scores this close to the one before count as copies.")
     tie_share: float = Field(ge=0, le=1, description="The share of the commonest score.")
+    swing: Annotated[list[Tails], Field(min_length=2, max_length=2)] | None = Field(
+        None,
+        description="The share beyond each cut at the worst hours of a day, from the low end and the high.",
+    )
+    classes: UsualClasses | None = Field(
+        None, description="Without it, the class mix is learned from traffic."
+    )
 
     @model_validator(mode="after")
     def _never_falls(self) -> Self:
@@ -60,6 +125,17 @@ class Reference(Strict):
             radius=shortest(fitted.radius)[0],
             tie_share=round(fitted.tie_share[0], 6),
         )
+
+    @classmethod
+    def of_events(cls, events: Events, *, width: int = 0) -> Self:
+        """The reference of valid events: their scores, their classes and, if they span days, their swing."""
+        reference, parts = cls.of(events.score, width=width), parts_of_week(events.time)
+        learned: dict[str, Any] = {"classes": UsualClasses.of(events, parts)}
+        if parts is not None:
+            slot, cuts, sizes = np.zeros(len(events), np.int64), np.array([reference.cuts]), [len(events)]
+            bins = rank(events.score, noise(0, len(events)), slot, cuts, np.array(sizes))
+            learned["swing"] = score_swing(bins, parts).tolist()
+        return reference.model_copy(update=learned)
 
     def quantile(self, share: float) -> float:
         """The score that has this share of the reference below it."""

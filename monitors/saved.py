@@ -60,6 +60,14 @@ class Saved:
         return [part for name in self.saved.values() if isinstance(part := getattr(self, name), Saved)]
 
 
+def widened(rows: NDArray[Any], width: int) -> NDArray[Any]:
+    """
+    >>> widened(np.array([[7]]), 3).tolist()
+    [[7, 0, 0]]
+    """
+    return rows if rows.shape[1] >= width else np.ascontiguousarray(padded(rows.T, width).T)
+
+
 def padded(rows: NDArray[Any], length: int) -> NDArray[Any]:
     """
     >>> padded(np.array([7]), 3).tolist()

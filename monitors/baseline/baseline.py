@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from monitors.alert import digest
 from monitors.baseline.copies import Copies
-from monitors.baseline.names import Classes, Names
+from monitors.baseline.mix import Mix, symbols_of
+from monitors.baseline.names import Names
 from monitors.baseline.recent import RecentRows
 from monitors.baseline.references import References
 from monitors.baseline.segments import SegmentTable
@@ -20,8 +21,9 @@ from monitors.ledger import Moment
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
-from monitors.statistics.ranks import NO_BIN, noise, rank
+from monitors.statistics.ranks import CUTS, NO_BIN, noise, rank
 from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
+from monitors.statistics.swing import DAY_LONG_MS
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Run:
     rows: Rows
     groups: Groups
     repeat: Bins
+    classes: Bins  # each row's symbol in the class mix
     streaks: Ints
     count: int  # of rows that had a reference
     troubled: Bools  # signals mark the rows of an incident, so that nothing is learned from them...
@@ -41,16 +44,20 @@ class Run:
 class Baseline(Saved):
     saved = keys(
         *("seen", "time", "classes", "reasons", "references", "warm_up", "thresholds", "copies", "traffic"),
-        *("recent", "given_for", "given_digest", "certainty", "ranked", "segmented", "troubled"),
+        *("recent", "given_for", "given_digest", "certainty", "ranked", "segmented", "troubled", "mix"),
         roster="table",
     )
+    by_slot = keys("volumes")
 
     def __init__(self, rules: Rules, given: Mapping[str, Reference]) -> None:
-        self.table, self.classes, self.reasons = SegmentTable(rules.max_segments), Classes(), Names()
+        self.table, self.classes, self.reasons = SegmentTable(rules.max_segments), Names(), Names()
         self.references = References()
         self.warm_up = WarmUp(rules.reference.events, self.table, self.references)
         self.thresholds = thresholds_for(rules, self.references)
         self.copies, self.traffic, self.recent = Copies(), Traffic(), RecentRows()
+        self.mix = Mix(rules.reference.events, self.classes, self.table)
+        self.scored = str(rules.score.kind) != "none"  # otherwise the mix is all that is learned
+        self.volumes = np.zeros(0, np.int64)  # by slot, its recent events when the baseline last learned
         self.seen, self.time = 0, NO_TIME  # the number of events judged, and the time of the last
         self.segmented = len(given) > 1
         self.troubled = False  # an incident has touched this epoch
@@ -61,17 +68,21 @@ class Baseline(Saved):
         self.certainty = 1.0  # how many independent events the references are worth to the whole monitor
         self.ranked = 0  # events that had a reference
         self.grow(1)
+        self._expect()
         self._weigh()
 
     def restore(self, tree: Tree) -> None:
         super().restore(tree)
         self.grow(len(self.table))
+        if "mix" not in tree:  # format 1 has none, so it is learned from the traffic that follows
+            self.mix.started = self.references.count > 0
 
     def follow_file(self) -> list[int] | None:
         """After a restore, an edited file replaces what the newest version had. If so, gives the slots."""
         if self.given_digest == (edited := _digest(self.given)):
             return None
         self.given_digest, self.given_for = edited, self.table.releases[-1:] or None
+        self._expect()
         slots = self._adopt(self.table.in_use())
         self._weigh()
         return slots
@@ -91,6 +102,7 @@ class Baseline(Saved):
             if self.given_for is None:
                 self.given_for = self.table.releases[:1]
             self._adopt(new)
+            self.mix.inherit(new)
         if events.width is not None and (other := self.references.other_width(slot, events.width)).any():
             slot[other], events = WHOLE, _invalid(events, other)
         return events, slot, bool(new)
@@ -110,12 +122,18 @@ class Baseline(Saved):
             score=events.score,
             threshold=self.thresholds.apply(events.score, slot, groups),
             bin=np.maximum(bins, (~novelty.evidence).view(np.uint8) * NO_BIN),
+            probability=np.zeros(size, "f4")
+            if events.probability is None
+            else np.fmax(events.probability, 0),
+            row=np.zeros(size, np.int32) if events.row is None else events.row,
         )
         self.table.count(groups, start, events.time)
         count = int(groups.sizes[references.count[groups.slots] > 0].sum())
-        return Run(
-            events, rows, groups, novelty.repeat, novelty.streaks, count, troubled=np.zeros(size, bool)
-        )
+        classes = np.zeros(size, np.uint8)
+        if events.predicted is not None:
+            classes = symbols_of(rows, novelty.counted & ~rows.invalid)
+        troubled = np.zeros(size, bool)
+        return Run(events, rows, groups, novelty.repeat, classes, novelty.streaks, count, troubled)
 
     def observe(self, run: Run) -> None:
         """Take note of a run that the signals have judged."""
@@ -124,21 +142,27 @@ class Baseline(Saved):
         self.troubled |= bool(run.troubled.any())
         if not run.cyclic:
             self.traffic.add(run.rows.bin, run.troubled, run.streaks, run.count)
-        self.warm_up.gather(run.rows, run.troubled)
+        if self.scored:
+            self.warm_up.gather(run.rows, run.troubled)
+        self.mix.observe(run.rows, run.classes, run.troubled, cyclic=run.cyclic)
         self.recent.add(run.rows)
 
     def learn(self, *, provisional: bool) -> bool:
         """Fit the references that are due, and say whether there were any."""
+        first, last = self.warm_up.span or (0, 0)
         if largest := self.warm_up.learn(self.seen, provisional=provisional):
-            first, last = self.warm_up.span or (0, 0)
             self.traffic.begin_with(*largest, span_ms=last - first)
             self._weigh()
+        if largest or provisional:
+            warmed = self.references.count > 0
+            if not self.scored:
+                warmed[1:] = self.mix.gathered >= self.warm_up.events
+            self.mix.learn(self.references, warmed, day_long=last - first >= DAY_LONG_MS)
         return largest is not None
 
     def end_epoch(self, start: int) -> None:
         self.traffic.end_epoch(self.seen - start, self.time, troubled=self.troubled)
         self.thresholds.end_epoch(troubled=self.troubled)
-        self.classes.end_epoch(troubled=self.troubled)
         self.warm_up.end_epoch(start)
         self._weigh()
         self.table.end_epoch()
@@ -147,18 +171,35 @@ class Baseline(Saved):
 
     def unlearn(self, slots: list[int]) -> None:
         """Make these slots gather new references. With WHOLE among them, the given ones no longer apply."""
-        for part in self.warm_up, self.references, self.thresholds, self.copies:
+        for part in self.warm_up, self.references, self.thresholds, self.copies, self.mix:
             part.forget(np.array(slots))
         if WHOLE in slots:
             self.given_for, self.warm_up.span, self.traffic = [], [], Traffic()
+            self.mix.start_again()
 
     def export(self) -> dict[str, Reference]:
         """By segment, the newest version's reference, if it is complete or nearly as good."""
         references, table = self.references, self.table
         slots = sorted(table.in_use(), key=lambda slot: table.releases.index(table.versions[slot]))
-        good = references.complete | (references.count >= SHORTEST)
+        good = references.complete | (references.count >= SHORTEST) | (self.mix.complete & (not self.scored))
         unused = self.given if self.given_for != [] else {}
-        return {**unused, **{table.segments[slot]: references.export(slot) for slot in slots if good[slot]}}
+        return {**unused, **{table.segments[slot]: self._exported(slot) for slot in slots if good[slot]}}
+
+    def _exported(self, slot: int) -> Reference:
+        swing = self.traffic.swing.tolist() if (self.traffic.swing > CUTS).any() else None
+        scores = (
+            self.references.export(slot)
+            if self.scored
+            else Reference.of(np.zeros(int(self.mix.events[slot])))
+        )
+        return scores.model_copy(update={"classes": self.mix.export(slot), "swing": swing})
+
+    def _expect(self) -> None:
+        """Take what all slots share from the given references."""
+        given = [self.given[name] for name in sorted(self.given)]
+        self.mix.expect(reference.classes for reference in given if reference.classes)
+        for swing in filter(None, (reference.swing for reference in given)):
+            self.traffic.allow(np.array(swing))
 
     def independent_events(self) -> Floats:
         """By slot, how many independent events its reference is worth."""
@@ -168,6 +209,7 @@ class Baseline(Saved):
 
     def _weigh(self) -> None:
         """The errors of many segments' references average out, as far as the traffic is spread over them."""
+        self.volumes = self.table.volume.copy()
         volume = self.table.volume * (self.references.count > 0)
         if volume.any():
             variances = (volume / volume.sum()) ** 2 / self.independent_events()
@@ -184,7 +226,10 @@ class Baseline(Saved):
         ]
         for slot in slots:
             self.unlearn([slot])
-            self.references.adopt(slot, self.given[table.segments[slot]])
+            reference = self.given[table.segments[slot]]
+            self.mix.adopt(slot, reference.classes)
+            if self.scored:
+                self.references.adopt(slot, reference)
         return slots
 
     def _labels(self, events: Events, invalid: Bools) -> NDArray[np.int16]:
@@ -192,14 +237,14 @@ class Baseline(Saved):
         codes = np.zeros(len(events), np.int16)
         valid = ~invalid if (some_invalid := invalid.any()) else slice(None)
         if events.predicted is not None:
-            codes[valid] = self.classes.count(events.predicted[valid])
+            codes[valid] = self.classes.codes(events.predicted[valid])
         if events.reason is not None and some_invalid:
             codes[invalid] = self.reasons.codes(events.reason[invalid])
         return codes
 
 
 def _digest(given: Mapping[str, Reference]) -> str:
-    return digest("".join(name + given[name].model_dump_json() for name in sorted(given)))
+    return digest("".join(name + given[name].model_dump_json(exclude_none=True) for name in sorted(given)))
 
 
 def _invalid(events: Events, rows: Bools) -> Events:

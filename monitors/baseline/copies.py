@@ -20,6 +20,7 @@ from monitors.statistics.rows import Bins, Bools, Groups, Ints, streaks
 
 IDLE_MS = 1000  # a repeat is idle traffic after this long, and after IDLE_GAPS of the segment's usual gaps
 IDLE_GAPS = 3
+SHORT_RUN = 3  # copies on end that chance explains
 COMMON_TIES = 0.1  # with fewer, even a repeat of another segment's score is no chance
 
 
@@ -33,6 +34,7 @@ class Repeat(IntEnum):
 @dataclass(frozen=True)
 class Novelty:
     evidence: Bools
+    counted: Bools  # toward the class mix, which leaves out only the copies past SHORT_RUN
     repeat: Bins
     streaks: Ints  # copies just before each event that is no evidence, in no particular order
 
@@ -78,4 +80,6 @@ class Copies(Saved):
         self.latest, self.time[groups.slots] = scores[-1:].copy(), times[groups.order[groups.lasts]]
         self.streak[groups.slots], last = 0, at == groups.lasts[group]
         self.streak[slot[last]] = lengths[last]
-        return Novelty(evidence, repeat, lengths[~counted])
+        classed = np.ones(len(scores), bool)
+        classed[rows] = counted | (lengths <= SHORT_RUN)
+        return Novelty(evidence, classed, repeat, lengths[~counted])

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.events import Categorical
-from monitors.saved import Saved, Tree, keys, padded
+from monitors.saved import Saved, Tree, keys
 from monitors.statistics.rows import Ints
 
-MOST_NAMES = 4096
+MOST_NAMES = 2**15 - 1  # a code takes two bytes
 UNKNOWN = -1
 Key = TypeVar("Key")
 
@@ -63,25 +63,3 @@ class Names(Saved):
             self._codes[name] = len(self.names)
             self.names.append(name)
         return self._codes.get(name, 0)
-
-
-class Classes(Names):
-    """The predicted classes, and how common each usually is."""
-
-    saved = keys("names", "usual", "recent")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.usual = np.zeros(1, np.int64)  # by code, in the epochs with no incident
-        self.recent = np.zeros(1, np.int64)  # in this epoch
-
-    def count(self, labels: Categorical) -> Ints:
-        codes = self.codes(labels)
-        self.recent = padded(self.recent, len(self.names))
-        self.recent[1:] += np.bincount(codes, minlength=len(self.names))[1:]
-        return codes
-
-    def end_epoch(self, *, troubled: bool) -> None:
-        if not troubled:
-            self.usual = padded(self.usual, len(self.recent)) + self.recent
-        self.recent[:] = 0

@@ -4,66 +4,33 @@ import math
 from statistics import median_high
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
+from monitors.baseline.dependence import FEWEST, MEMORY, TRUSTED, Dependence
 from monitors.events import NO_TIME
 from monitors.saved import Saved, Tree, keys
+from monitors.statistics.dependence import dispersions, session_dispersion
 from monitors.statistics.fit import Fit
 from monitors.statistics.ranks import BINS, CUTS, NO_BIN, TWENTIETH, noise, rank
-from monitors.statistics.rows import Bins, Bools, Ints, Scores
-from monitors.strict import UNIT_MS
+from monitors.statistics.rows import Bins, Bools, Floats, Ints, Scores
+from monitors.statistics.swing import DAY_LONG_MS, equal_parts, score_swing
 
-MEMORY = 5  # epochs
-FEWEST, MOST = 100, 16_000  # events, to measure dispersion on
-BLOCKS = (25, 100, 400, 1600)  # their sizes, in events
-TROUBLED = 32  # added to the bin of an event that was part of an incident
-CAUTIOUS, TRUSTED = 8.0, 3000  # the dispersion assumed at first, and the events by which that has worn off
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
 WANDER_PACE = 0.007 / 1000  # standard deviations an event; any faster and a sudden change would pass for it
-DAY_LONG_MS = 20 * UNIT_MS["h"]
 UNTIMED_PATIENCE = 1e7
+LEAST_PATIENCE = 2**20  # with less, a handful of odd events on a slow topic would be an incident
 
 
-def dispersion(bins: Bins) -> float:
-    """How many events it takes to tell as much as one independent event; 1 unless the evidence is clear.
-
-    Sessions, interleaved or not, make neighbouring blocks differ more than chance would. A drift does that
-    only where it starts and ends, so the most different pairs are left out, and so are large blocks that an
-    incident touches.
-    """
-    bins = bins[len(bins) % BLOCKS[0] :]
-    cells = (bins & BINS - 1) + np.arange(0, BINS * len(bins) // BLOCKS[0], BINS).repeat(BLOCKS[0])
-    counts = np.bincount(cells, minlength=BINS * len(bins) // BLOCKS[0]).reshape(-1, BINS)
-    found, largest = 1.0, BLOCKS[0]
-    for size in BLOCKS:
-        calm = (bins[len(bins) % size :].reshape(-1, size).max(axis=1) < TROUBLED) | (size <= BLOCKS[1])
-        if len(pairs := np.flatnonzero(calm[1:] & calm[:-1])) >= 4:
-            found, largest = max(found, _unevenness(counts[pairs], counts[pairs + 1])), size
-        counts = counts[len(counts) % 4 :].reshape(-1, 4, BINS).sum(axis=1)
-    # Small blocks see only the beginning of a long dependence.
-    return min(found * math.sqrt(BLOCKS[-1] / largest), 200) if found > 1 else 1.0
-
-
-def _unevenness(first: Ints, second: Ints) -> float:
-    """How many times more than by chance pairs of blocks differ; 1 unless that is clear.
-
-    Tight sessions show most bin by bin, and a slow swell in the counts below each cut.
-    """
-    both, differences = first + second, first - second
-    by_bin = (differences**2 / np.maximum(both, 1)).sum(axis=1) / np.maximum((both > 0).sum(axis=1) - 1, 1)
-    below = both.cumsum(axis=1)
-    variances = below * (1 - below / below[:, -1:])
-    by_cut = (differences.cumsum(axis=1) ** 2 / np.maximum(variances, 0.5))[
-        :, TWENTIETH - 1 : -TWENTIETH
-    ].mean(axis=1)
-    ratios = np.sort([by_bin, by_cut])[:, : -2 - len(both) // 20].mean(axis=1)
-    chance = 1.05 + np.array([1.7, 3.5]) / math.sqrt(len(both))
-    return float(ratios.max()) if (ratios > chance).any() else 1
+def score_dispersions(counts: Ints, troubled: Bools) -> Floats:
+    """Those of the lowest twentieth, of the highest, of the scores as a whole, and of sessions alone."""
+    by_cut = dispersions(counts.cumsum(axis=1)[:, TWENTIETH - 1 : -TWENTIETH], troubled)
+    low, high = by_cut[0], by_cut[-1]
+    return np.maximum([low, high, max(low, high, float(np.median(by_cut))), 1], session_dispersion(counts))
 
 
 def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
     """By how many standard deviations the lower half has clearly moved down, and the upper half up."""
-    below = np.bincount(bins & BINS - 1, minlength=BINS).cumsum()[:-1] / len(bins)
+    below = np.bincount(bins, minlength=BINS).cumsum()[:-1] / len(bins)
     moved = ndtri(below.clip(1e-6, 1 - 1e-6)) - ndtri(CUTS)
     density = np.exp(-(ndtri(CUTS) ** 2) / 2) / math.sqrt(2 * math.pi)
     doubt = 1.5 * np.sqrt(CUTS * (1 - CUTS) * dispersion / len(bins)) / density
@@ -73,28 +40,28 @@ def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
 
 class Traffic(Saved):
     saved = keys(
-        *("bursts", "dispersions", "rates", "gap_ms", "wander", "blend"),
-        *("time", "measured", "events", "copies", "fresh"),
+        "dependence", "bursts", "evidence", "rates", "gap_ms", "wander", "swing", "time", "events", "copies"
     )
 
     def __init__(self) -> None:
+        self.dependence = Dependence(BINS, 4, score_dispersions)  # on the bins of events that were evidence
         self.bursts: list[float] = []
-        self.dispersions: list[float] = []
+        self.evidence: list[float] = []  # the share of events that were
         self.rates: list[float] = []  # events a millisecond
         self.gap_ms = 0.0  # between events, in the last epoch that was not mostly copies
         self.wander = [0.0, 0.0]  # the furthest that an epoch with no incident has moved down, and up
-        self.blend = [0.0, 0.0]  # more tolerance, for the swing within a reference that spans a day
+        self.swing = np.array([CUTS, CUTS])  # as `score_swing` gives it
         self.time = NO_TIME  # at the end of the last epoch
-        self.measured = 0  # events, in all measurements
-        self.events = self.copies = self.fresh = 0  # since the last: ranked events, sum of streaks, bins
-        self._bins = bytearray()  # of the latest events that were evidence
-
-    def state(self) -> Tree:
-        return super().state() | {"bins": np.array(self._bins, np.uint8)}
+        self.events = self.copies = 0  # since the last measurement: ranked events, and the sum of streaks
+        self._settle()
 
     def restore(self, tree: Tree) -> None:
         super().restore(tree)
-        self._bins = bytearray(tree["bins"].tobytes())
+        if "dependence" not in tree:  # format 1 had one dispersion, and a shift in place of the swing
+            self.dependence.add(tree["bins"] % BINS, tree["bins"] >= BINS)
+            self.dependence.measure(tree["measured"])
+            self.swing = ndtr(ndtri(CUTS) + np.array(tree["blend"])[:, None])
+        self._settle()
 
     @property
     def burst(self) -> float:
@@ -102,70 +69,88 @@ class Traffic(Saved):
         return median_high(self.bursts or [1])
 
     @property
-    def dispersion(self) -> float:
-        """What dependence is left once copies are set aside."""
-        recent = self.dispersions or [1]
-        return max(median_high(recent), recent[-1], min(TRUSTED / max(self.measured, 1), CAUTIOUS))
-
-    @property
     def inflation(self) -> float:
         """How many events, copies and all, tell as much as one independent event."""
-        return self.dispersion * (self.burst if self.burst > 1.5 else 1)
+        return self.dispersion * self._copied
+
+    @property
+    def session(self) -> float:
+        """The same, were sessions the only dependence."""
+        return self.session_dispersion * self._copied
 
     @property
     def stride(self) -> int:
         """A run of near-copies counts once in so many events."""
-        return min(round(32 * self.inflation), 2048)
+        return min(round(32 * self.session), 2048)
 
     @property
     def reach(self) -> int:
         """Times the reference's radius, within which scores are copies: more where sessions are the rule."""
-        return 2 if self.burst > 3 else 1
+        return 2 if self.burst > 6 else 1
+
+    @property
+    def evidence_share(self) -> float:
+        return median_high(self.evidence or [1])
+
+    @property
+    def rate(self) -> float | None:
+        """Events a millisecond."""
+        return median_high(self.rates) if self.rates else None
 
     def patience(self, every_ms: int) -> float:
         """How many events `every_ms` holds, rounded up to a power of two."""
-        if not self.rates:
+        if self.rate is None:
             return UNTIMED_PATIENCE
-        return 2.0 ** math.ceil(math.log2(max(median_high(self.rates) * every_ms, 1000)))
+        return 2.0 ** math.ceil(math.log2(max(self.rate * every_ms, LEAST_PATIENCE)))
 
     def add(self, bins: Bins, troubled: Bools, streaks: Ints, ranked: int) -> None:
-        if troubled.any():
-            bins = bins + (troubled & (bins != NO_BIN)).view(np.uint8) * TROUBLED
-        self._bins += (evidence := bins.tobytes().replace(bytes([NO_BIN]), b""))
-        del self._bins[:-MOST]
-        self.fresh += len(evidence)
+        evidence = bins != NO_BIN
+        self.dependence.add(bins[evidence], troubled[evidence] if troubled.any() else None)
         self.copies += int(streaks[streaks < LONGEST_STREAK].sum())
         self.events += ranked
 
+    def allow(self, swing: Floats) -> None:
+        self.swing = np.maximum(self.swing, swing)
+
     def begin_with(self, fitted: Fit, samples: Scores, *, span_ms: int) -> None:
         """The first references stand in for the epochs that could not be ranked."""
-        if self.measured or fitted.distinct.sum() < FEWEST / 2 or samples.shape[1] < FEWEST:
+        if self.dependence.measured or fitted.distinct.sum() < FEWEST / 2 or samples.shape[1] < FEWEST:
             return
         slot, sizes = np.repeat(np.arange(len(samples)), samples.shape[1]), fitted.distinct.sum(axis=1)
         bins = rank(samples.reshape(-1), noise(0, samples.size), slot, fitted.cuts, sizes)
-        self.add(bins[fitted.distinct.reshape(-1)], np.zeros(0, bool), fitted.streaks, samples.size)
-        self._measure()
-        self.measured = max(self.measured, TRUSTED)  # any sessions are in the references, in order
-        if span_ms >= DAY_LONG_MS:  # the reference blends any daily cycle, and is like none of its hours
-            parts = np.array_split(np.array(self._bins, np.uint8), 10)
-            swing = np.max([(0, 0), *(shifts(part, self.dispersion) for part in parts)], axis=0)
-            self.blend = (0.7 * swing).round(2).tolist()  # the tolerance covers the rest
+        distinct = bins[fitted.distinct.reshape(-1)]
+        self.add(distinct, np.zeros(len(distinct), bool), fitted.streaks, samples.size)
+        self._measure(least=TRUSTED)  # any sessions are in the references, in order
+        if span_ms >= DAY_LONG_MS:
+            parts = np.tile(equal_parts(samples.shape[1]), len(samples))[fitted.distinct.reshape(-1)]
+            self.allow(score_swing(distinct, parts, self.dispersion))
 
     def end_epoch(self, events: int, time: int, *, troubled: bool) -> None:
+        fresh = self.dependence.fresh
         if self.time != NO_TIME:
             self.rates = [*self.rates, events / max(time - self.time, 1)][-MEMORY:]
-            if 2 * self.fresh > events:
+            if 2 * fresh > events:
                 self.gap_ms = 1 / self.rates[-1]
         self.time = time
-        if self.fresh >= FEWEST:
+        if fresh >= FEWEST:
             if not troubled:
-                moved = shifts(np.array(self._bins[-self.fresh :], np.uint8), self.dispersion)
+                moved = shifts(self.dependence.latest(fresh), self.dispersion)
                 most = np.add(self.wander, WANDER_PACE * self.events)
                 self.wander = np.clip(moved, self.wander, most).tolist()
             self._measure()
 
-    def _measure(self) -> None:
+    @property
+    def _copied(self) -> float:
+        return self.burst if self.burst > 1.5 else 1
+
+    def _measure(self, least: int = 0) -> None:
         self.bursts = [*self.bursts, 1 + 2 * self.copies / self.events][-MEMORY:]
-        self.dispersions = [*self.dispersions, dispersion(np.array(self._bins, np.uint8))][-MEMORY:]
-        self.measured += self.events
-        self.events = self.copies = self.fresh = 0
+        self.evidence = [*self.evidence, min(self.dependence.fresh / self.events, 1)][-MEMORY:]
+        self.dependence.measure(max(self.events, least))
+        self.events = self.copies = 0
+        self._settle()
+
+    def _settle(self) -> None:
+        """What dependence is left once copies are set aside."""
+        figures: list[float] = self.dependence.settled().tolist()
+        *self.tail_dispersions, self.dispersion, self.session_dispersion = figures

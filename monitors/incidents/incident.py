@@ -13,7 +13,7 @@ from monitors.statistics.rows import WHOLE
 class Incident(Saved):
     saved = keys(
         *("slot", "version", "onset_position", "onset_time", "critical"),
-        *("hold", "lenient", "recovery", "tally"),
+        *("hold", "lenient", "recovery", "focus", "tally"),
         gravity="escalation",
     )
 
@@ -23,7 +23,8 @@ class Incident(Saved):
         self.critical = False
         self.hold = hold  # how many times its limit `recovery` must reach
         self.lenient = lenient  # it began in the hours of a daily cycle, and so may end at that level
-        self.recovery = 0  # the sum of the chart that runs backwards
+        self.focus = 0  # which of the things that its watch follows set it off
+        self.recovery = [0]  # the sums of the charts that run backwards
         self.tally, self.escalation = Tally(), Escalation(hit.onset_time)
 
     @classmethod

@@ -6,19 +6,53 @@ from numpy.typing import NDArray
 from monitors.saved import Saved, Tree, keys
 from monitors.statistics.counts import Counts
 from monitors.statistics.ranks import BINS, CUTS, NO_BIN, TWENTIETH
-from monitors.statistics.rows import WHOLE, Floats, Ints, Rows
+from monitors.statistics.rows import WHOLE, Bools, Floats, Ints, Rows, exact_probabilities
 
 EXAMPLES = 5
 BLOCK = 1000  # events, over which a drift's worst is measured
 
 
-class Tally(Saved):
-    saved = keys("counts", "bins", "labels", "suspects", "badness", "latest", "worst_low", "worst_high")
+class Decisions(Saved):
+    """The predicted classes of the events whose slot had a usual mix."""
+
+    saved = keys("by_class", "by_slot_events", "probability")
 
     def __init__(self) -> None:
-        self.counts = Counts()
+        self.by_class, self.by_slot_events = np.zeros(1, np.int64), np.zeros(1, np.int64)
+        self.probability = 0.0  # their sum
+
+    @property
+    def events(self) -> int:
+        return int(self.by_class.sum())
+
+    def add(self, rows: Rows, known: Bools) -> None:
+        """`known` is by slot."""
+        at = np.flatnonzero(known.take(rows.slot) & (rows.label > 0))
+        self.by_class = _added(self.by_class, rows.label[at])
+        self.by_slot_events = _added(self.by_slot_events, rows.slot[at])
+        self.probability += float(exact_probabilities(rows)[at].sum())
+
+
+class Tally(Saved):
+    saved = keys(
+        "total",
+        "summed",
+        "decisions",
+        "counts",
+        "bins",
+        "labels",
+        "suspects",
+        "badness",
+        "latest",
+        "worst_low",
+        "worst_high",
+    )
+
+    def __init__(self) -> None:
+        self.counts, self.decisions = Counts(), Decisions()
+        self.total, self.summed = 0.0, 0  # of the scores, and their number
         self.bins = np.zeros(BINS, np.int64)
-        self.labels = np.zeros(1, np.int64)  # classes or reasons of the suspects, by code
+        self.labels = np.zeros(1, np.int64)  # reasons of the invalid suspects, by code
         self.suspects = np.zeros(1, np.int64)  # by slot
         self.examples = Rows.none()
         self.badness = np.zeros(0)  # of the examples
@@ -36,7 +70,12 @@ class Tally(Saved):
         """`suspects` are the rows that show the trouble, and `badness` is how much each does."""
         self.counts.add(rows)
         self._add_bins(rows)
-        self.labels = _added(self.labels, rows.label[suspects])
+        scores = rows.score[~rows.invalid]
+        self.total, self.summed = (
+            float(np.r_[self.total, scores.astype(float)].cumsum()[-1]),
+            self.summed + len(scores),
+        )
+        self.labels = _added(self.labels, rows.label[suspects[rows.slot[suspects] == WHOLE]])
         self.suspects = _added(self.suspects, rows.slot[suspects])
         if len(self.badness) == EXAMPLES:
             worse = badness > self.badness[-1]

@@ -12,18 +12,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from monitors.alert import State
+from monitors.alert import Resolution, State
 from monitors.baseline.baseline import Baseline, Run
-from monitors.incidents import wording
+from monitors.incidents import decisions, wording
 from monitors.incidents.incident import Incident
 from monitors.incidents.wording import Facts, Sentence
 from monitors.ledger import Finding, Ledger, Moment
 from monitors.saved import Saved, Tree, keys
 from monitors.settings import Cusum, Rules
 from monitors.signal import Signal
-from monitors.statistics.charts import YES, Charts
+from monitors.statistics.charts import YES, Charts, bounded
 from monitors.statistics.cusum import FULL, RESET, Cusums, Hit, Scan, running_sums
-from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
+from monitors.statistics.rows import WHOLE, Bools, Floats, Groups, Ints, Rows, Symbols
 from monitors.strict import UNIT_MS
 from monitors.words import subject
 
@@ -39,7 +39,7 @@ class Work:
 
     rows: Rows
     groups: Groups
-    symbols: Bins
+    symbols: Symbols
     claimed: Bools
     restarts: list[int] = field(default_factory=list)  # rows at which a chart reached its limit
     endings: list[int] = field(default_factory=list)  # rows at which an incident ended
@@ -62,6 +62,7 @@ class Watch(Signal):
 
     def __init__(self, rules: Rules, baseline: Baseline, ledger: Ledger) -> None:
         super().__init__(rules, baseline, ledger)
+        self.recent = baseline.recent  # the rows that it has judged lately
         self.whole: Charts | None = None  # None while the watch is off
         self.own: Charts | None = None  # None where segments are not watched apart
         self.whole_sums, self.own_sums = Cusums(self.charts), Cusums(self.charts)
@@ -81,7 +82,7 @@ class Watch(Signal):
     def parts(self) -> list[Saved]:
         return [self.own_sums]  # the whole monitor's have one row
 
-    def judge(self, run: Run, symbols: Bins, alarms: list[Hit] | None = None) -> Work:
+    def judge(self, run: Run, symbols: Symbols, alarms: list[Hit] | None = None) -> Work:
         """`alarms` are another detector's, which stand in for the charts' own."""
         work = Work(run.rows, run.groups, symbols, np.zeros(len(symbols), bool))
         for incident in list(self.open):
@@ -94,10 +95,10 @@ class Watch(Signal):
         return work
 
     def resume(self) -> list[Finding]:
-        return [] if self.whole else self._close(None, "the rule has been removed")
+        return [] if self.whole else self._close(None, "the rule has been removed", "reconfigured")
 
     def rebaseline(self, slots: list[int] | None) -> list[Finding]:
-        return self._close(slots, "rebaselined")
+        return self._close(slots, "rebaselined", "rebaselined")
 
     def busy_slots(self) -> list[int]:
         return [slot for incident in self.open for slot in incident.main_slots()]
@@ -111,12 +112,13 @@ class Watch(Signal):
 
     @property
     def dispersion(self) -> float:
-        return self.baseline.traffic.dispersion
+        traffic = self.baseline.traffic
+        return bounded(traffic.tail_dispersions[self.direction == "high"], traffic.session_dispersion)
 
-    def describe(self, facts: Facts) -> Sentence:
+    def describe(self, facts: Facts, incident: Incident) -> Sentence:
         raise NotImplementedError
 
-    def suspects(self, rows: Rows) -> Bools:
+    def suspects(self, rows: Rows, incident: Incident) -> Bools:
         """The events that an alert should describe and give examples of."""
         return rows.flagged
 
@@ -126,7 +128,7 @@ class Watch(Signal):
 
     def causes(self, incident: Incident) -> Facts:
         return {
-            "classes": wording.classes(incident, self.baseline),
+            "classes": decisions.moved_classes(incident, self.baseline),
             "segments": wording.segments(incident, self.baseline),
         }
 
@@ -134,7 +136,7 @@ class Watch(Signal):
         versions = {self.baseline.table.versions[slot] for slot in incident.tally.slots()}
         return versions.pop() if len(versions) == 1 else ""
 
-    def at_rest(self, symbols: Bins) -> bool:
+    def at_rest(self, symbols: Symbols) -> bool:
         """Whether the charts are at zero with nothing to raise them, as those of rare failures mostly are."""
         return not (self.whole_sums.sums.any() or self.own_sums.sums.any() or (symbols == YES.start).any())
 
@@ -142,9 +144,16 @@ class Watch(Signal):
         """Whether a chart that has reached its limit is believed."""
         return True
 
-    def culprit(self, past: Rows, slot: int) -> int:
-        """Whose incident it is, when an event of this slot has raised the whole monitor's chart."""
+    def culprit(self, past: Rows, hit: Hit) -> int:
+        """Whose incident it is, when these events have raised the whole monitor's chart."""
         return WHOLE
+
+    def focus(self, hit: Hit) -> int:
+        return 0
+
+    def large_events(self, symbols: Symbols) -> tuple[Bools, Floats | float]:
+        """Which events are bad, and the share of those at which an incident is large."""
+        return (symbols >= self.bad_symbols.start) & (symbols < self.bad_symbols.stop), self.large
 
     def lenient(self, slot: int) -> bool:
         """Whether some trouble is expected at this hour."""
@@ -167,7 +176,7 @@ class Watch(Signal):
         rows, groups, symbols = work.rows, work.groups, work.symbols
         assert self.whole
         if claims := work.claimed.any():
-            symbols = np.where(work.claimed, np.uint8(self.whole.blank), symbols)
+            symbols = np.where(work.claimed, symbols.dtype.type(self.whole.blank), symbols)
         steps = self.whole.aging.take(self.whole.columns(rows.slot, symbols), axis=1)
         if work.restarts:
             steps[:, work.restarts] = RESET
@@ -182,15 +191,16 @@ class Watch(Signal):
         return scans
 
     def _open(self, hit: Hit, work: Work) -> None:
-        past = self.baseline.recent.up_to(work.rows[: hit.row + 1])
+        past = self.recent.up_to(work.rows[: hit.row + 1])
         past = past[past.position >= hit.onset_position]
         if len(self.open) + sum(row > hit.row for row in work.endings) >= MOST_SEGMENT_INCIDENTS:
             hit = replace(hit, slot=WHOLE)
         elif hit.slot == WHOLE and self.own:
-            hit = replace(hit, slot=self.culprit(past, int(work.rows.slot[hit.row])))
+            hit = replace(hit, slot=self.culprit(past, hit))
         past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
         hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)
         incident = Incident(hit, hold=hold, lenient=self.lenient(hit.slot))
+        incident.focus = self.focus(hit)
         self._see(incident, past)
         incident.version = self.version(incident)
         self.open.append(incident)
@@ -202,7 +212,7 @@ class Watch(Signal):
         """A faint change is the kind that flaps, so its relapses raise the bar the most."""
         calm = (at.seen - self.ended_seen[slot]) / self.baseline.traffic.inflation
         relapse = calm < RELAPSE_EVENTS and at.time - self.ended_time[slot] < RELAPSE_MS
-        factor, most = (4, 64) if faint else (2, 4)
+        factor, most = (4, 64) if faint else (2, 2)
         self.hold[slot] = max(min(factor * self.hold[slot], most), 1) if relapse else 1
         return int(self.hold[slot])
 
@@ -229,27 +239,26 @@ class Watch(Signal):
 
     def _see(self, incident: Incident, rows: Rows) -> None:
         if len(rows):
-            suspects = np.flatnonzero(self.suspects(rows))
+            suspects = np.flatnonzero(self.suspects(rows, incident))
             incident.tally.add(rows, suspects, self.badness(rows)[suspects])
+            incident.tally.decisions.add(rows, self.baseline.mix.events > 0)
 
     def _recovery(self, incident: Incident, work: Work, at: Ints) -> int | None:
         charts = self.whole if incident.slot == WHOLE or not self.own else self.own
         assert charts
         table = charts.back if incident.lenient else charts.home
         steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
-        (sums,) = running_sums(steps, Groups.one(len(at)), np.array([[incident.recovery]]))
-        incident.recovery, recovered = int(sums[-1]), sums >= incident.hold * FULL
+        sums = running_sums(steps, Groups.one(len(at)), np.resize(incident.recovery, (len(steps), 1)))
+        incident.recovery, recovered = sums[:, -1].tolist(), sums.min(axis=0) >= incident.hold * FULL
         return int(recovered.argmax()) if recovered.any() else None
 
-    def _escalation(self, incident: Incident, rows: Rows, symbols: Bins) -> int | None:
+    def _escalation(self, incident: Incident, rows: Rows, symbols: Symbols) -> int | None:
         assert self.whole
         at = np.flatnonzero(symbols != self.whole.blank)
-        bad, symbols = self.bad_symbols, symbols[at]
         critical = incident.escalation.first_critical(
             rows.time[at],
             rows.slot[at] * (incident.slot == WHOLE and self.own is not None),
-            (symbols >= bad.start) & (symbols < bad.stop),
-            share=self.large,
+            *self.large_events(symbols[at]),
             after_ms=self.rules.critical_after,
             dispersion=self.dispersion,
         )
@@ -263,12 +272,13 @@ class Watch(Signal):
         self._raise(incident, "resolved", work, row)
         work.recovered.append((incident, at.time))
 
-    def _close(self, slots: list[int] | None, why: str) -> list[Finding]:
+    def _close(self, slots: list[int] | None, why: str, resolution: Resolution) -> list[Finding]:
         """Resolve the incidents of these slots, or all, for a cause other than recovery."""
         closing = [incident for incident in self.open if slots is None or incident.slot in slots]
         self.open = [incident for incident in self.open if incident not in closing]
         self.whole_sums.sums[:] = 0
-        return [self._finding(i, "resolved", self.baseline.now(i.slot), why) for i in closing]
+        found = (self._finding(i, "resolved", self.baseline.now(i.slot), why) for i in closing)
+        return [replace(finding, resolution=resolution) for finding in found]
 
     def _raise(self, incident: Incident, state: State, work: Work, row: int) -> None:
         work.found.append(self._finding(incident, state, self._moment(work, row, incident.slot)))
@@ -279,7 +289,7 @@ class Watch(Signal):
         if state == "resolved":
             detail = f"{why or self.recovered} after {wording.lasted(incident, at.time)}"
         else:
-            detail = self.describe(facts).text(incident, facts, at.time)
+            detail = self.describe(facts, incident).text(incident, facts, at.time)
         key, onset = (
             f"{self.kind}/{self.direction}/{incident.slot}",
             (incident.onset_position, incident.onset_time),

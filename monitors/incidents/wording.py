@@ -22,10 +22,20 @@ class Sentence(NamedTuple):
     trouble: str
     figures: str
     advice: str
+    during: str = "for"  # leads from the trouble to how long it has lasted
 
     def text(self, incident: Incident, facts: Facts, time: int) -> str:
-        length = f" for {lasted(incident, time)}" if incident.critical else ""
-        return f"{self.trouble}{length}, {self.figures}{_where(incident, facts)}; {self.advice}"
+        length = f" {self.during} {lasted(incident, time)}" if incident.critical else ""
+        clauses = self.trouble + length, self.figures, _where(incident, facts)
+        return f"{', '.join(filter(None, clauses))}; {self.advice}"
+
+
+def more_flags(facts: Facts) -> str:
+    """The flag rate, if it is well above the expected one."""
+    rate, expected = facts["flag_rate"], facts["expected_flag_rate"]
+    if rate is None or expected is None or rate <= 1.4 * expected:
+        return ""
+    return f"with {percent(rate)} of events flagged against {percent(expected)} expected"
 
 
 def lasted(incident: Incident, time: int) -> str:
@@ -48,43 +58,37 @@ def figures(incident: Incident, baseline: Baseline, topic: str) -> Facts:
 
 
 def examples(rows: Rows, topic: str) -> list[Example]:
-    columns = (column.tolist() for column in (rows.partition, rows.offset, rows.id, rows.score))
+    columns = (column.tolist() for column in (rows.partition, rows.offset, rows.row, rows.id, rows.score))
     return [
         Example(
             topic=topic,
             partition=partition,
             offset=offset,
+            row=row,
             id=name.decode(errors="replace") or None,
             score=None if np.isnan(score) else rounded(score),
         )
-        for partition, offset, name, score in zip(*columns, strict=True)
+        for partition, offset, row, name, score in zip(*columns, strict=True)
     ]
 
 
-def classes(incident: Incident, baseline: Baseline) -> list[Excess]:
-    counts = incident.tally.labels
-    usual = padded(baseline.classes.usual, len(counts))
-    return (
-        _excesses(counts, (usual / usual.sum())[: len(counts)], baseline.classes.names) if usual.any() else []
-    )
-
-
-def segments(incident: Incident, baseline: Baseline) -> list[Excess]:
+def segments(incident: Incident, baseline: Baseline, usual_rates: Floats | None = None) -> list[Excess]:
+    """`usual_rates` are, by slot, the share of normal events that would be suspects."""
     table, events = baseline.table, incident.tally.counts.events
+    expected = events * (1.0 if usual_rates is None else usual_rates[: len(events)])
     if incident.slot != WHOLE or not events[1:].any():
         return []
     names = [place(*key) for key in zip(table.segments, table.versions, strict=True)]
-    suspects = padded(incident.tally.suspects, len(events))
-    return _excesses(suspects, events / events[1:].sum(), names, first=incident.escalation.critical_slot)
+    suspects, usual = padded(incident.tally.suspects, len(events)), expected if expected[1:].any() else events
+    return _excesses(suspects, usual / usual[1:].sum(), names, first=incident.escalation.critical_slot)
 
 
 def _where(incident: Incident, facts: Facts) -> str:
-    if incident.escalation.critical_slot and facts["segments"]:
-        return f", and far more in {facts['segments'][0].name}"
-    for name, lead in ("segments", "in"), ("classes", "predicted as"):
-        if (ranked := facts.get(name)) and ranked[0].share >= 0.3:
-            return f", {percent(ranked[0].share)} of them {lead} {ranked[0].name}"
-    return ""
+    if not (ranked := facts.get("segments")):
+        return ""
+    if incident.escalation.critical_slot:
+        return f"and far more in {ranked[0].name}"
+    return f"{percent(ranked[0].share)} of them in {ranked[0].name}" if ranked[0].share >= 0.3 else ""
 
 
 def _excesses(counts: Ints, usual: Floats, names: list[str], *, first: int = 0) -> list[Excess]:

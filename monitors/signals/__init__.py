@@ -1,6 +1,7 @@
 """What is watched about events. Each signal holds its own state, detector and wording."""
 
 from monitors.signal import Signal
+from monitors.signals.class_mix import ClassMix
 from monitors.signals.drift import Drift
 from monitors.signals.flag_rate import FlagRate
 from monitors.signals.invalid_rate import InvalidRate
@@ -10,4 +11,13 @@ from monitors.signals.stuck import Stuck
 from monitors.signals.threshold_scale import ThresholdScale
 
 # Alerts that one event raises come in this order.
-SIGNALS: tuple[type[Signal], ...] = (Silence, ThresholdScale, Release, Drift, Stuck, FlagRate, InvalidRate)
+SIGNALS: tuple[type[Signal], ...] = (
+    Silence,
+    ThresholdScale,
+    Release,
+    Drift,
+    Stuck,
+    ClassMix,
+    FlagRate,
+    InvalidRate,
+)

@@ -4,6 +4,7 @@ import numpy as np
 
 from monitors.baseline.baseline import Run
 from monitors.baseline.copies import Repeat
+from monitors.incidents.incident import Incident
 from monitors.incidents.watch import Watch
 from monitors.incidents.wording import Facts, Sentence
 from monitors.ledger import Finding
@@ -30,7 +31,7 @@ class FlagRate(Watch):
         self.whole = rate_charts(self.rules.max_flag_rate, ODDS, self.patience, coarse(self.dispersion))
         self.large = large_rate(self.rules.max_flag_rate, self.rules.critical_share)
 
-    def describe(self, facts: Facts) -> Sentence:
+    def describe(self, facts: Facts, incident: Incident) -> Sentence:
         trouble = f"the flag rate has been above its limit of {percent(self.rules.max_flag_rate or 0)}"
         return Sentence(
             trouble, f"with {percent(facts['flag_rate'])} of events flagged", "check the examples"

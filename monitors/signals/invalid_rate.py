@@ -32,7 +32,7 @@ class InvalidRate(Watch):
         self.whole = rate_charts(self.rules.max_invalid_rate, ODDS, self.patience, 1)
         self.large = large_rate(self.rules.max_invalid_rate, 0.1)
 
-    def suspects(self, rows: Rows) -> Bools:
+    def suspects(self, rows: Rows, incident: Incident) -> Bools:
         return rows.invalid
 
     def badness(self, rows: Rows) -> Floats:
@@ -50,7 +50,7 @@ class InvalidRate(Watch):
         ]
         return {"affected_share": round(counts.invalid / int(counts.events.sum()), 3), "reasons": reasons}
 
-    def describe(self, facts: Facts) -> Sentence:
+    def describe(self, facts: Facts, incident: Incident) -> Sentence:
         reason, advice = facts["reasons"][0].name, "check the examples and their producer"
         if reason == OTHER_WIDTH:
             advice = "rebaseline if the number of classes was meant to change"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from monitors.baseline.baseline import Run
+from monitors.incidents.incident import Incident
 from monitors.incidents.watch import SEGMENT_PATIENCE, Watch
 from monitors.incidents.wording import Facts, Sentence
 from monitors.ledger import Finding
@@ -26,17 +27,17 @@ class Stuck(Watch):
         if self.baseline.segmented:
             self.own = self._charts(SEGMENT_PATIENCE * self.patience)
 
-    def suspects(self, rows: Rows) -> Bools:
+    def suspects(self, rows: Rows, incident: Incident) -> Bools:
         return ~rows.invalid
 
     def badness(self, rows: Rows) -> Floats:
         return np.zeros(len(rows))
 
-    def describe(self, facts: Facts) -> Sentence:
+    def describe(self, facts: Facts, incident: Incident) -> Sentence:
         figures = f"repeating scores such as {facts['examples'][0].score:.4g}"
         return Sentence("outputs have been stuck", figures, "check for a frozen input, cache or model")
 
     def _charts(self, patience: float) -> Charts:
         ties = np.ceil(self.baseline.references.tie_share.clip(0.5) * 200) / 200
-        burst = coarse(self.baseline.traffic.inflation)
+        burst = coarse(self.baseline.traffic.session)
         return Charts.of(ties, lambda slot: stuck_table(ties[slot], patience=patience, burst=burst))

@@ -13,24 +13,22 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, ndtr, ndtri
 
 from monitors.statistics.cusum import FULL, aging
-from monitors.statistics.ranks import CUTS
-from monitors.statistics.rows import Bins, Floats, Ints
+from monitors.statistics.rows import Floats, Ints, Symbols
 
-# Each chart looks for one change: this share of the events moves this many standard deviations.
-FALLS = ((0.06, 1.3), (0.3, 1.3), (1.0, 1.6))
-RISES = ((0.4, 1.0), (0.8, 2.5))
-# An incident has ended once even this faint change is ruled out, by a chart that runs backwards.
-FAINTEST, RECOVERY_PATIENCE = FALLS[:1], 1e6
+RECOVERY_PATIENCE = 1e6
+LONGEST_RECOVERY = 1500  # normal events
+# The most that any dependence but that of sessions may slow the chart for a gross change. Some traffic swings
+# more, and pays with a few more warnings; without a bound it could hide a fault of any size.
+MOST_DISCOUNT = 12
 YES, BLANK = range(1, 2), np.uint8(2)  # symbols of a rate's charts
 
 
 @dataclass(frozen=True)
 class StepTable:
     forward: Ints  # toward an incident
-    back: Ints  # toward its end; one chart
+    back: Ints  # toward its end, which comes once all of these charts are at their limits
     home: Ints | None = None  # the same without the allowance of a daily cycle, where there is one
 
 
@@ -55,40 +53,13 @@ class Charts:
         symbols = tables[0].forward.shape[1]
         return cls(forward, aging(forward), back, home, places * symbols, symbols - 1)
 
-    def columns(self, slot: Ints, symbols: Bins) -> Ints | Bins:
+    @classmethod
+    def shared(cls, table: StepTable) -> Self:
+        """One table for all slots."""
+        return cls.of(np.zeros(1), lambda _: table)
+
+    def columns(self, slot: Ints, symbols: Symbols) -> Ints | Symbols:
         return symbols if self.forward.shape[1] == self.blank + 1 else self.first_column.take(slot) + symbols
-
-
-@lru_cache(maxsize=1024)
-def drift_table(
-    *,
-    rising: bool,
-    events: float,
-    confidence: float,
-    tolerance: float,
-    tails: tuple[float, ...],
-    patience: float,
-    dispersion: float,
-) -> StepTable:
-    """Charts against the worst harmless traffic, whose symbols are bins.
-
-    That traffic has each of its `tails`, which are the reference's or those of a daily cycle, at its
-    upper bound for a reference of so many `events`, moved further by the tolerance. Recovery is measured
-    against half the tolerance, so that traffic on the border does not flap.
-    """
-
-    def steps(tails: Floats, tolerance: float, *, back: bool) -> Ints:
-        share, shift = np.array(FAINTEST if back else RISES if rising else FALLS).T[:, :, None]
-        bounds = betaincinv(tails * events + 1, (1 - tails) * events + 0.5, ndtr(confidence))
-        edges = ndtri(bounds.clip(0, 1 - 1e-9)) + tolerance
-        harmless = _masses(edges[None])
-        changed = (1 - share) * harmless + share * _masses(edges + shift)
-        scaled = _steps(harmless, changed, patience, dispersion, back=back)
-        return _with_blank(scaled[:, ::-1] if rising else scaled)
-
-    allowed = np.array(tails)
-    home = steps(CUTS, tolerance / 2, back=True) if (allowed > CUTS).any() else None
-    return StepTable(steps(allowed, tolerance, back=False), steps(allowed, tolerance / 2, back=True), home)
 
 
 def rate_charts(
@@ -96,9 +67,7 @@ def rate_charts(
 ) -> Charts | None:
     if limit is None:
         return None
-    return Charts.of(
-        np.zeros(1), lambda _: rate_table(limit, odds=odds, patience=patience, dispersion=dispersion)
-    )
+    return Charts.shared(rate_table(limit, odds=odds, patience=patience, dispersion=dispersion))
 
 
 def large_rate(limit: float | None, least: float) -> float:
@@ -116,9 +85,9 @@ def rate_table(limit: float, *, odds: tuple[float, ...], patience: float, disper
     """Charts for odds these many times those of `limit`, the faintest first. Symbols are no and yes."""
     raised = np.array(odds) * limit / (np.array(odds) * limit + 1 - limit)
     harmless, changed = np.array([[1 - limit, limit]]), np.stack((1 - raised, raised), axis=1)
-    forward = _steps(harmless, changed, patience, dispersion, back=False)
-    back = _steps(harmless, changed[:1], patience, dispersion, back=True)
-    return StepTable(_with_blank(forward), _with_blank(back))
+    forward = scaled_steps(harmless, changed, patience, dispersion, back=False)
+    back = scaled_steps(harmless, changed[:1], patience, dispersion, back=True)
+    return StepTable(whole_steps(forward), whole_steps(back))
 
 
 @lru_cache(maxsize=256)
@@ -130,27 +99,50 @@ def stuck_table(tie_share: float, *, patience: float, burst: float) -> StepTable
     return StepTable(np.array([[-FULL, step, -FULL, 0]]), np.array([[max(step, FULL // 200), -step, 0, 0]]))
 
 
-def _masses(edges: Floats) -> Floats:
-    masses: Floats = np.diff(ndtr(edges), prepend=0, append=1).clip(1e-12)
-    return masses
+def bounded(dispersion: float, sessions: float) -> float:
+    return min(dispersion, max(MOST_DISCOUNT, sessions))
 
 
-def _steps(harmless: Floats, changed: Floats, patience: float, dispersion: float, *, back: bool) -> Floats:
+def scaled_steps(
+    harmless: Floats,
+    changed: Floats,
+    patience: float,
+    dispersion: Floats | float,
+    *,
+    back: bool,
+    runs: bool = True,
+) -> Floats:
+    """Steps as shares of the limit, from the chance of each symbol. A row is one chart.
+
+    With `runs`, dependence is priced as its worst kind: runs of one symbol.
+    """
     patience = min(patience, RECOVERY_PATIENCE) if back else patience
     ratios = np.log(changed / harmless)
-    weight = _weight(harmless, ratios, dispersion)
+    weight = _weight_of_runs(harmless, ratios, dispersion) if runs else 1 / dispersion
     # A chart that moves slowly tries less often to reach its limit, so it can have a lower one.
     pace = np.clip(-(harmless * ratios).sum(axis=1, keepdims=True), 1e-4, 0.3)
     steps: Floats = (-ratios if back else ratios) * weight / np.log(np.e + patience * pace * weight)
     return steps
 
 
-def _weight(harmless: Floats, ratios: Floats, dispersion: float) -> Floats:
+def timely(back: Floats, normal: Floats) -> Floats:
+    """Steps toward recovery, made large enough for `normal` traffic to end an incident in good time."""
+    pace = (back * normal).sum(axis=1, keepdims=True)
+    steps: Floats = back * np.clip(1 / LONGEST_RECOVERY / pace.clip(1e-9), 1, 100)
+    return steps
+
+
+def whole_steps(steps: Floats) -> Ints:
+    """With a last column for the blank."""
+    return np.pad(np.floor(steps.clip(-1, 1) * FULL), ((0, 0), (0, 1))).astype(np.int64)
+
+
+def _weight_of_runs(harmless: Floats, ratios: Floats, dispersion: Floats | float) -> Floats:
     """The discount that keeps false alarms as rare as if events did not come in geometric runs."""
     high = np.ones((len(ratios), 1))
-    if dispersion <= 1:
+    if np.all(dispersion <= 1):
         return high
-    stays = (dispersion - 1) / (dispersion + 1)
+    stays = np.maximum((dispersion - 1) / (dispersion + 1), 1e-9)
     low, high = 0 * high, np.minimum(high, -np.log(stays) / ratios.max(axis=1, keepdims=True).clip(1e-9))
     for _ in range(16):
         middle = (low + high) / 2
@@ -158,7 +150,3 @@ def _weight(harmless: Floats, ratios: Floats, dispersion: float) -> Floats:
         safe = (harmless * (1 - stays) * growth / (1 - stays * growth)).sum(axis=1, keepdims=True) < 1
         low, high = np.where(safe, middle, low), np.where(safe, high, middle)
     return low.clip(1e-6)
-
-
-def _with_blank(steps: Floats) -> Ints:
-    return np.pad(np.floor(steps.clip(-1, 1) * FULL), ((0, 0), (0, 1))).astype(np.int64)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitors.saved import Saved, keys
+from monitors.saved import Saved, Tree, keys
 from monitors.statistics.rows import Groups, Ints, Rows
 
 FULL = 2**20  # every chart's limit
@@ -59,6 +59,11 @@ class Cusums(Saved):
         self.sums = np.zeros((0, charts), np.int64)
         self.onset_position = np.zeros((0, charts), np.int64)
         self.onset_time = np.zeros((0, charts), np.int64)
+
+    def restore(self, tree: Tree) -> None:
+        """Sums that were saved for another set of charts start again."""
+        if tree["sums"].shape[1] == self.sums.shape[1]:
+            super().restore(tree)
 
 
 class Scan:

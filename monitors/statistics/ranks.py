@@ -36,6 +36,10 @@ def noise(start: int, count: int) -> NDArray[np.uint64]:
     return np.resize(np.roll(_NOISE, -start), count)
 
 
+def noise_at(positions: Ints) -> NDArray[np.uint64]:
+    return _NOISE.take(positions % len(_NOISE))
+
+
 def untied(scores: Scores, bits: NDArray[np.uint64]) -> Floats:
     return ((scores + np.float32(0)).astype(np.float64).view(np.uint64) | bits).view(np.float64)  # -0 is 0
 

@@ -19,6 +19,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Scores = NDArray[np.float32]
 Bins = NDArray[np.uint8]
+Symbols = NDArray[np.unsignedinteger[Any]]
 WHOLE = 0
 # The stored key of each column of `Rows`, in its order, and its type.
 _COLUMNS = {
@@ -32,6 +33,8 @@ _COLUMNS = {
     "score": "f4",
     "threshold": "f4",
     "bin": "u1",
+    "probability": "f4",
+    "row": "i4",
 }
 
 
@@ -49,6 +52,8 @@ class Rows:
     score: Scores
     threshold: Scores  # NaN where it met none
     bin: Bins  # its rank in the reference, or NO_BIN where it is no evidence of drift
+    probability: Scores  # a binary model's, of class 1; otherwise 0
+    row: NDArray[np.int32]  # within its message
 
     def __len__(self) -> int:
         return len(self.score)
@@ -144,6 +149,11 @@ class Groups:
         earlier[self.starts] = last[self.slots]
         last[self.slots] = column[self.lasts]
         return earlier
+
+
+def exact_probabilities(rows: Rows) -> Floats:
+    """Rounded so that they add up to the same bits in any order."""
+    return np.rint(rows.probability.astype(np.float64) * 2**22) / 2**22
 
 
 def streaks(at: Ints, carried: Ints) -> Ints:

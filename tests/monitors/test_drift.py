@@ -104,7 +104,6 @@ def test_detect_refuses_a_reference_that_it_cannot_use(reference, cause):
 
 HARMLESS = {
     "independent": lambda draw: draw(200_000),
-    "constant": lambda draw: np.zeros(50_000),
     "70% ties at the top": lambda draw: draw(200_000).clip(max=np.quantile(pool("id"), 0.3)),
     "70% ties at the bottom": lambda draw: draw(200_000).clip(min=np.quantile(pool("id"), 0.7)),
     "int8 logits": lambda draw: draw.rng.choice(logit_gap(logits("id").round().astype(np.int8)), 200_000),
@@ -131,7 +130,7 @@ def test_traffic_that_turns_bursty_raises_at_most_one_incident_and_its_drift_is_
 
 
 def test_a_constant_reference_still_sees_a_change():
-    assert story(alerts(events(np.ones(6000), np.zeros(100), np.ones(5000)))) == LOW
+    assert story(alerts(events(np.ones(6000), np.zeros(100), np.ones(5000)))) == ["blind firing", *LOW]
 
 
 @pytest.mark.parametrize("clients", [1, 8])

@@ -4,39 +4,42 @@ import math
 
 import numpy as np
 
-from monitors.baseline.traffic import dispersion
+from monitors.incidents import decisions, wording
+from monitors.incidents.cycles import Cycles, RecurringDrift
 from monitors.incidents.incident import Incident
-from monitors.incidents.watch import SEGMENT_PATIENCE, Watch, Work
+from monitors.incidents.watch import SEGMENT_PATIENCE
+from monitors.incidents.watch_change import ChangeWatch
 from monitors.incidents.wording import Facts, Sentence
 from monitors.signal import Signal
-from monitors.signals.drift.cycles import Cycles, RecurringDrift, excess
-from monitors.statistics.charts import FALLS, RISES, Charts, StepTable, coarse, drift_table
-from monitors.statistics.cusum import FULL, Hit, running_sums
+from monitors.statistics.charts import Charts, StepTable, coarse
+from monitors.statistics.cusum import Hit
+from monitors.statistics.drift_charts import FALLS, RISES, Harmless, drift_table
+from monitors.statistics.fit import LEVELS
 from monitors.statistics.ranks import BINS, NO_BIN, TWENTIETH
-from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
+from monitors.statistics.rows import Bins, Bools, Floats, Ints, Rows
 from monitors.words import percent
 
 SEGMENT_CONFIDENCE = 2.5  # standard errors allowed for a reference; among many segments, some are far out
-SECOND_LOOK = 1000  # events before an onset, in which new bursts are looked for
 
 
-class Direction(Watch):
+class Direction(ChangeWatch):
     kind = "drift"
     recovered = "scores are back to normal"
 
     def __init__(self, drift: Signal, cycles: Cycles, *, rising: bool) -> None:
-        self.cycles, self.rising = cycles, rising
-        if rising:
-            self.direction, self.charts, self.bad_symbols = "high", len(RISES), range(BINS - TWENTIETH, BINS)
-        else:
-            self.direction, self.charts, self.bad_symbols = "low", len(FALLS), range(TWENTIETH)
-            self.large = drift.rules.critical_share
-        super().__init__(drift.rules, drift.baseline, drift.ledger)
+        self.rising, self.direction = rising, "high" if rising else "low"
+        self.bad_symbols = range(BINS - TWENTIETH, BINS) if rising else range(TWENTIETH)
+        self.changes, self.value = RISES, str(drift.rules.score.kind) == "value"
+        if self.value:
+            self.recovered = "the value is back to normal"
+        if not rising or self.value:  # a value is as wrong too high as too low
+            self.changes, self.large = FALLS, drift.rules.critical_share
+        self.charts = len(self.changes)
+        super().__init__(drift.rules, drift.baseline, drift.ledger, cycles)
 
     def tune(self) -> None:
-        baseline, traffic = self.baseline, self.baseline.traffic
-        least, most = (tolerance + traffic.blend[self.rising] for tolerance in self.rules.tolerances)
-        earned = _earned(least, most, traffic.wander[self.rising])
+        baseline, (least, most) = self.baseline, self.rules.tolerances
+        earned = _earned(least, most, baseline.traffic.wander[self.rising])
         events = np.full(len(baseline.table), baseline.certainty)
         self.whole = self._charts(events, earned, _confidence(baseline.certainty), self.patience)
         if baseline.segmented:
@@ -48,42 +51,21 @@ class Direction(Watch):
         tails, start = incident.tally.worst_tails(rising=self.rising), incident.onset_time
         ended = not incident.lenient or incident.tally.ended_normal(rising=self.rising)
         if ended and not incident.critical and tails[TWENTIETH - 1] < self.large:
-            size = excess(incident.tally.bins, rising=self.rising)
+            size = _excess(incident.tally.bins, rising=self.rising)
             self.cycles.remember(
                 RecurringDrift(incident.slot, self.rising, start, time - start, tails.tolist(), size)
             )
 
-    def at_rest(self, symbols: Bins) -> bool:
-        return False
-
     def lenient(self, slot: int) -> bool:
         return self.cycles.allows(slot, rising=self.rising)
 
-    def stands(self, hit: Hit, work: Work) -> bool:
-        """If traffic has turned bursty since it was last measured, its evidence is worth that much less."""
-        past = self.baseline.recent.up_to(work.rows[: hit.row + 1])
-        past = past[past.bin != NO_BIN]
-        burstier = dispersion(past.bin[past.position < hit.onset_position][-SECOND_LOOK:])
-        burstier /= self.baseline.traffic.dispersion
-        if burstier < 4:
-            return True
-        past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
-        steps = self._steps(past)
-        sums = running_sums(steps, Groups.one(len(past)), np.zeros((len(steps), 1), np.int64))
-        return bool(sums[:, -1].max() >= burstier * FULL)
+    def past_symbols(self, past: Rows, hit: Hit) -> Bins:
+        return past.bin
 
-    def culprit(self, past: Rows, slot: int) -> int:
-        """The slot, if its events make the whole monitor's case and the others' speak against it."""
-        steps = self._steps(past)
-        own, others = steps[:, past.slot == slot].sum(axis=1), steps[:, past.slot != slot].sum(axis=1)
-        chart = own.argmax()
-        return slot if own[chart] >= FULL and others[chart] <= -FULL // 4 else WHOLE
-
-    def suspects(self, rows: Rows) -> Bools:
+    def suspects(self, rows: Rows, incident: Incident) -> Bools:
         if self.rising:
-            highest: Bools = (rows.bin >= BINS - TWENTIETH) & (rows.bin != NO_BIN)
-            return highest
-        return rows.flagged | (rows.bin < TWENTIETH)  # a fixed threshold may flag next to nothing
+            return np.isin(rows.bin, self.bad_symbols)
+        return np.where(rows.bin < TWENTIETH, True, rows.flagged)  # a fixed threshold may flag nothing
 
     def badness(self, rows: Rows) -> Floats:
         return super().badness(rows) * (-1 if self.rising else 1)
@@ -93,39 +75,66 @@ class Direction(Watch):
             "affected_share": incident.tally.affected_share(rising=self.rising)
         }
 
-    def describe(self, facts: Facts) -> Sentence:
-        rate, expected = facts["flag_rate"], facts["expected_flag_rate"]
-        figures = f"with at least {percent(facts['affected_share'])} of events affected"
+    def describe(self, facts: Facts, incident: Incident) -> Sentence:
+        figures = (not self.rising and wording.more_flags(facts)) or _affected(facts["affected_share"])
+        probability = decisions.probability_change(incident, self.baseline)
+        changes = decisions.class_change(facts["classes"], incident, self.baseline), probability
+        figures += "".join(f", and {change}" for change in changes if change)
+        if self.value:
+            return Sentence(self._value_change(incident), figures, "check the examples", "in the last")
+        trouble = f"scores have been {'higher' if self.rising else 'lower'} than normal"
+        if incident.tally.decisions.probability:  # "higher" would read as a higher probability
+            trouble = f"the model has been {'more' if self.rising else 'less'} certain than normal"
         if self.rising:
-            return Sentence(
-                "scores have been higher than normal", figures, "check input scaling and the model version"
-            )
-        if rate is not None and expected is not None and rate > expected:
-            figures = f"with {percent(rate)} of events flagged against {percent(expected)} expected"
-        return Sentence(
-            "scores have been lower than normal", figures, "check the examples for unfamiliar inputs"
-        )
+            return Sentence(trouble, figures, "check input scaling and the model version")
+        return Sentence(trouble, figures, "check the examples for unfamiliar inputs")
 
-    def _steps(self, rows: Rows) -> Ints:
-        assert self.whole
-        return self.whole.forward.take(self.whole.columns(rows.slot, rows.bin), axis=1)
+    def _value_change(self, incident: Incident) -> str:
+        tally, moved = incident.tally, "rose" if self.rising else "fell"
+        quantiles = self.baseline.references.quantiles[slots := tally.slots()].astype(np.float64)
+        weights = tally.counts.events[slots] * (self.baseline.references.count[slots] > 0)
+        was = np.average(np.trapezoid(quantiles, LEVELS), weights=weights)
+        if not tally.summed or ((now := tally.total / tally.summed) > was) != self.rising:
+            return f"the value {moved} for some events"
+        return f"the value {moved} from a mean of {was:.4g} to {now:.4g}"
 
     def _charts(self, events: Floats, tolerance: float, confidence: float, patience: float) -> Charts:
-        places, allowed = self.cycles.allowed(len(events), rising=self.rising)
-        sizes = np.floor(4 * np.log2(events))  # in steps of a fifth, so that tables are shared
+        traffic = self.baseline.traffic
+        places, allowed = self.cycles.allowed(
+            len(events), traffic.swing[int(self.rising)], rising=self.rising
+        )
+        sizes = np.floor(4 * np.log2(events * traffic.dispersion))  # in steps of a fifth, to share tables
 
         def table(slot: int) -> StepTable:
-            return drift_table(
-                rising=self.rising,
+            harmless = Harmless(
+                tails=tuple(allowed[places[slot]]),
                 events=2 ** (sizes[slot] / 4),
                 confidence=confidence if tolerance else 0,
                 tolerance=tolerance,
-                tails=tuple(allowed[places[slot]]),
-                patience=patience,
-                dispersion=coarse(self.dispersion),
+                dispersion=coarse(traffic.dispersion),
+                tail_dispersion=coarse(traffic.tail_dispersions[self.rising]),
+                session_dispersion=coarse(traffic.session_dispersion),
             )
+            return drift_table(self.changes, harmless, rising=self.rising, patience=patience)
 
         return Charts.of(sizes * len(allowed) + places, table)
+
+
+def excess(bins: Bins, *, rising: bool) -> int:
+    return _excess(np.bincount(bins, minlength=NO_BIN)[:BINS], rising=rising)
+
+
+def _excess(counts: Ints, *, rising: bool) -> int:
+    """Twenty times the events in the twentieth at one end, less all events: about 0 for normal traffic."""
+    return int(20 * (counts[-TWENTIETH:] if rising else counts[:TWENTIETH]).sum() - counts.sum())
+
+
+def _affected(share: float) -> str:
+    return (
+        "with nearly all events affected"
+        if share >= 0.95
+        else f"with at least {percent(share)} of events affected"
+    )
 
 
 def _earned(least: float, most: float, wander: float) -> float:

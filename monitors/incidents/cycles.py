@@ -6,14 +6,14 @@ harmless in those hours of every day, until it has stayed away for over a week. 
 so leaves no spell; at other hours the reference is as strict as ever.
 """
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
 from monitors.events import NO_TIME
 from monitors.saved import Saved, Tree, keys
-from monitors.statistics.ranks import BINS, CUTS, NO_BIN, TWENTIETH
-from monitors.statistics.rows import WHOLE, Floats, Ints, Rows
+from monitors.statistics.rows import WHOLE, Bools, Floats, Ints, Rows
 from monitors.strict import UNIT_MS
 
 HOUR, DAY = UNIT_MS["h"], UNIT_MS["d"]
@@ -28,11 +28,12 @@ class RecurringDrift:
     rising: bool
     start: int  # of its last occurrence
     length: int
-    tails: list[float]  # at its worst, the share of events beyond each cut
-    excess: int  # its size, as `excess` measures it
+    tails: list[float]  # what was seen at its worst, in the signal's own terms; more is worse
+    excess: int  # its size, as the signal measures it
     recurred: bool = False
     days: int | None = None  # while it is expected: the days since its last occurrence...
     seen: int = 0  # ...and the excess so far
+    focus: list[int] = field(default_factory=list)  # whatever else the signal needs to measure that
 
     def due(self, now: int) -> int | None:
         """How many days after the last occurrence the hour from `now` is, if it is one of the spell's."""
@@ -97,14 +98,14 @@ class Cycles(Saved):
         if lasted and self._maturing(spell.start + spell.length):
             self.spells = [*self.spells, spell][-MOST_SPELLS:]
 
-    def watch(self, rows: Rows) -> None:
+    def watch(self, rows: Rows, excess: Callable[[RecurringDrift, Bools], int]) -> None:
+        """`excess` measures how much of a cycle some of the rows hold."""
         for spell in self._expected():
-            bins = rows.bin if spell.slot == WHOLE else rows.bin[rows.slot == spell.slot]
-            spell.seen += excess(np.bincount(bins, minlength=NO_BIN)[:BINS], rising=spell.rising)
+            spell.seen += excess(spell, (rows.slot == spell.slot) | (spell.slot == WHOLE))
 
-    def allowed(self, slots: int, *, rising: bool) -> tuple[Ints, list[Floats]]:
+    def allowed(self, slots: int, usual: Floats, *, rising: bool = False) -> tuple[Ints, list[Floats]]:
         """The tails that are harmless in this hour: a list of them, and by slot a place in the list."""
-        tails = {WHOLE: CUTS}
+        tails = {WHOLE: usual}
         for spell in sorted(self._expected(), key=lambda spell: spell.slot):
             if spell.rising == rising:
                 tails[spell.slot] = np.maximum(tails.get(spell.slot, tails[WHOLE]), spell.tails)
@@ -112,7 +113,7 @@ class Cycles(Saved):
         places[list(tails)] = range(len(tails))
         return places, list(tails.values())
 
-    def allows(self, slot: int, *, rising: bool) -> bool:
+    def allows(self, slot: int, *, rising: bool = False) -> bool:
         return any(spell.slot in (WHOLE, slot) and spell.rising == rising for spell in self._expected())
 
     @property
@@ -124,8 +125,3 @@ class Cycles(Saved):
 
     def _maturing(self, now: int) -> bool:
         return self.since != NO_TIME and now < self.since + self.matures_for
-
-
-def excess(counts: Ints, *, rising: bool) -> int:
-    """Twenty times the events in the twentieth at one end, less all events: about 0 for normal traffic."""
-    return int(20 * (counts[-TWENTIETH:] if rising else counts[:TWENTIETH]).sum() - counts.sum())

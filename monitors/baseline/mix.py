@@ -1,0 +1,211 @@
+"""Each slot's usual mix of predicted classes.
+
+A slot's mix has one *column* for each class. Past 63 classes several share a column, so that state is
+bounded: a class that takes over the traffic still shows in its column. Column 0 is a binary model's mean
+probability. To make that a share like the others, each event *draws* it with its own probability.
+
+The mix is learned beside the score reference. Where that cannot be done, because the reference came without
+one or its events were mostly copies, it is learned from the calm traffic that follows.
+"""
+
+from collections.abc import Iterable
+from statistics import median_low
+
+import numpy as np
+
+from monitors.baseline.dependence import FEWEST, TRUSTED, Dependence
+from monitors.baseline.names import Names
+from monitors.baseline.references import References
+from monitors.baseline.segments import SegmentTable
+from monitors.events import Categorical
+from monitors.reference import UsualClasses, most_common
+from monitors.saved import Saved, keys, padded, widened
+from monitors.statistics.dependence import dispersions
+from monitors.statistics.ranks import NOISE_BITS, noise_at
+from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Ints, Rows, exact_probabilities
+from monitors.statistics.swing import equal_parts, part_counts, share_swing
+
+COLUMNS = 64
+PROBABILITY = 0
+_COLUMN: Bins = np.r_[0, np.arange(2**15 - 1) % (COLUMNS - 1) + 1].astype(np.uint8)  # by a class's code
+
+
+def columns_of(codes: Ints) -> Bins:
+    return _COLUMN.take(codes)
+
+
+def symbols_of(rows: Rows, counted: Bools) -> Bins:
+    """Twice each event's column, and one more if it draws the probability; 0 for one that does not count."""
+    symbols: Bins = 2 * _COLUMN.take(rows.label)
+    if rows.probability.any():
+        symbols += noise_at(rows.position) < rows.probability * np.float32(2**NOISE_BITS)
+    symbols *= counted & (symbols > 1)
+    return symbols
+
+
+def column_counts(counts: Ints) -> tuple[Ints, Ints]:
+    """From rows of counts of symbols, to counts by column and the events in each row."""
+    columns = counts[:, ::2] + counts[:, 1::2]
+    columns[:, PROBABILITY] = counts[:, 3::2].sum(axis=1)
+    return columns, columns[:, 1:].sum(axis=1)
+
+
+def _class_dispersions(counts: Ints, troubled: Bools) -> Floats:
+    """A rare class shows little of its own dependence, so none is given less than the typical class."""
+    columns, _ = column_counts(counts)
+    found, present = np.ones(COLUMNS), np.flatnonzero(columns.any(axis=0))
+    found[present] = dispersions(columns[:, present], troubled)
+    return found.clip(median_low(found[present[present != PROBABILITY]].tolist()))
+
+
+class Mix(Saved):
+    saved = keys("by_class", "pending_by_class", "dependence", "swing")
+    by_slot = keys("counts", "pending", "started", "complete")
+
+    def __init__(self, events: int, names: Names, table: SegmentTable) -> None:
+        self._events, self._names, self._table = events, names, table
+        self.counts = np.zeros((0, 1))  # by slot and column
+        self.pending = np.zeros((0, 1))  # those that wait for the next time of learning
+        self.started = np.zeros(0, bool)  # the slot's warm-up is over
+        self.complete = np.zeros(0, bool)
+        self.start_again()
+
+    def start_again(self) -> None:
+        """Forget what all slots share."""
+        self.by_class = np.zeros(1, np.int64)  # all slots together, to tell apart the classes of one column
+        self.pending_by_class = np.zeros(1, np.int64)
+        self.dependence = Dependence(2 * COLUMNS, COLUMNS, _class_dispersions)
+        self.swing = np.zeros(COLUMNS)  # as `share_swing` gives it
+
+    @property
+    def width(self) -> int:
+        """The number of columns in use."""
+        return min(len(self._names.names), COLUMNS)
+
+    @property
+    def events(self) -> Floats:
+        """By slot, how many its mix was learned from; 0 if it has none yet."""
+        totals = self.counts[:, 1:].sum(axis=1)
+        return np.where(self.started & (totals >= min(FEWEST, self._events)), totals, 0)
+
+    @property
+    def gathered(self) -> int:
+        """Events, in all slots together."""
+        return int(self.by_class.sum() + self.pending_by_class.sum())
+
+    def shares(self) -> Floats:
+        """By slot and column; zeros for a slot that has no mix."""
+        events = self.events[:, None]
+        return widened(self.counts * (events > 0) / np.maximum(events, 1), self.width)
+
+    def blend(self, events: Ints) -> Floats | None:
+        """The usual shares by column, for traffic with so many `events` in each slot; None if unknown."""
+        weights = padded(events, len(self.counts)) * (self.events > 0)
+        if not weights.any():
+            return None
+        slots = np.flatnonzero(weights)
+        blended: Floats = (self.shares()[slots] * weights[slots, None]).sum(axis=0) / weights.sum()
+        return blended
+
+    def usual(self, events: Ints) -> Floats | None:
+        """The same by class code."""
+        if (shares := self.blend(events)) is None:
+            return None
+        by_class = padded(self.by_class, len(self._names.names))
+        columns = _COLUMN[: len(by_class)]
+        usual: Floats = shares[columns] * by_class / np.maximum(np.bincount(columns, by_class), 1)[columns]
+        return usual
+
+    def observe(self, rows: Rows, symbols: Bins, troubled: Bools, *, cyclic: bool) -> None:
+        counted = symbols > 0
+        if not cyclic:
+            self.dependence.add(symbols[counted], troubled[counted] if troubled.any() else None)
+        if self.complete[1:].all():
+            return
+        at = np.flatnonzero(counted & ~troubled & ~self.complete.take(rows.slot))
+        slot, self.pending = rows.slot[at], widened(self.pending, self.width)
+        places = slot * self.width + (symbols[at] >> 1)
+        self.pending += np.bincount(places, minlength=self.pending.size).reshape(self.pending.shape)
+        self.pending[:, PROBABILITY] += np.bincount(slot, exact_probabilities(rows)[at], len(self.pending))
+        more = np.bincount(rows.label[at], minlength=len(self.pending_by_class))
+        self.pending_by_class = padded(self.pending_by_class, len(more)) + more
+
+    def learn(self, references: References, warmed: Bools, *, day_long: bool) -> None:
+        """`warmed` are the slots whose warm-up is over, and `day_long` is whether it spanned a day."""
+        if self.width == 1:
+            return
+        first = not self.started.any() and bool(warmed.any())
+        self.counts = widened(self.counts, self.width) + widened(self.pending, self.width)
+        self.by_class = padded(self.by_class, size := len(self._names.names))
+        self.by_class += padded(self.pending_by_class, size)
+        self.pending[:], self.pending_by_class[:] = 0, 0
+        self._start(np.flatnonzero(warmed & ~self.started), references)
+        self.complete |= self.events >= 0.9 * self._events  # a few events are copies
+        if first and not self.events.any():
+            self.start_again()
+        elif self.started.any() and self.dependence.fresh >= FEWEST:
+            self._measure(first=first, day_long=day_long)
+        self.inherit(self._table.in_use())
+
+    def inherit(self, slots: Iterable[int]) -> None:
+        """A new version of a segment is held to the mix of the one that it follows."""
+        if len(self._table.releases) < 2:
+            return
+        segments, learned = self._table.segments, self.counts.sum(axis=1) + self.pending.sum(axis=1)
+        known = {segments[slot]: slot for slot in np.flatnonzero(self.complete).tolist()}
+        for slot in slots:
+            if not learned[slot] and segments[slot] in known:
+                self.counts[slot] = self.counts[known[segments[slot]]]
+                self.started[slot] = self.complete[slot] = True
+
+    def expect(self, given: Iterable[UsualClasses]) -> None:
+        """Take what all slots share from a reference file, before any event."""
+        for usual in given:
+            codes = self._codes(usual.counts)
+            self.by_class = padded(self.by_class, len(self._names.names))
+            np.add.at(self.by_class, codes, [*usual.counts.values()])
+            np.maximum.at(self.swing, columns_of(self._codes(usual.swing)), [*usual.swing.values()])
+            self.swing[PROBABILITY] = max(self.swing[PROBABILITY], usual.probability_swing)
+
+    def adopt(self, slot: int, usual: UsualClasses | None) -> None:
+        self.started[slot] = True
+        if usual is None:
+            return
+        columns, self.counts = columns_of(self._codes(usual.counts)), widened(self.counts, self.width)
+        counts = np.bincount(columns, [*usual.counts.values()], self.width)
+        if len(usual.counts) >= COLUMNS:  # some may be too rare to be listed
+            counts[1:] += (usual.events - counts.sum()) / (COLUMNS - 1)
+        counts[PROBABILITY] = usual.events * (usual.mean_probability or 0)
+        self.counts[slot], self.complete[slot] = counts, True
+
+    def export(self, slot: int) -> UsualClasses | None:
+        if (shares := self.usual(np.arange(len(self.counts)) == slot)) is None:
+            return None
+        events, names = round(self.events[slot]), self._names.names
+        counts = most_common(names, np.rint(shares * events).astype(np.int64))
+        swing = dict(zip(counts, self.swing[columns_of(self._codes(counts))].tolist(), strict=True))
+        return UsualClasses(
+            events=max(events, sum(counts.values())),
+            counts=counts,
+            mean_probability=round(self.counts[slot, PROBABILITY] / events, 6) or None,
+            swing={name: angle for name, angle in swing.items() if angle},
+            probability_swing=self.swing[PROBABILITY],
+        )
+
+    def _start(self, slots: Ints, references: References) -> None:
+        """Counts are kept only if they are of the same events as the reference, and those were distinct."""
+        count, counted = references.count[slots], self.counts[slots, 1:].sum(axis=1)
+        others = references.complete[slots] & (counted > 1.1 * count)
+        self.counts[slots[others | (references.distinct[slots] < 0.55 * count)]] = 0
+        self.started[slots] = slots != WHOLE
+
+    def _measure(self, *, first: bool, day_long: bool) -> None:
+        whole = first and bool(self.complete.any())
+        self.dependence.measure(max(self.dependence.fresh, TRUSTED * whole))
+        if whole and day_long:
+            symbols = self.dependence.latest()
+            counts = column_counts(part_counts(symbols, equal_parts(len(symbols)), 2 * COLUMNS))
+            self.swing = np.maximum(self.swing, share_swing(*counts, self.dependence.settled()))
+
+    def _codes(self, names: Iterable[str]) -> Ints:
+        return self._names.codes(Categorical.of(list(names)))

@@ -1,0 +1,52 @@
+"""What the watches that compare traffic with a reference have in common."""
+
+import numpy as np
+
+from monitors.baseline.baseline import Baseline
+from monitors.incidents.cycles import Cycles
+from monitors.incidents.watch import Watch, Work
+from monitors.ledger import Ledger
+from monitors.settings import Rules
+from monitors.statistics.cusum import FULL, Hit, running_sums
+from monitors.statistics.dependence import cell_counts, session_dispersion
+from monitors.statistics.ranks import BINS, NO_BIN
+from monitors.statistics.rows import WHOLE, Groups, Ints, Rows, Symbols
+
+SECOND_LOOK = 600  # events before a hit, in which new sessions are looked for
+NEW_SESSIONS = 6  # times the measured dispersion
+
+
+class ChangeWatch(Watch):
+    def __init__(self, rules: Rules, baseline: Baseline, ledger: Ledger, cycles: Cycles) -> None:
+        super().__init__(rules, baseline, ledger)
+        self.cycles = cycles
+
+    def past_symbols(self, past: Rows, hit: Hit) -> Symbols:
+        """Those of the events that led up to a hit."""
+        raise NotImplementedError
+
+    def at_rest(self, symbols: Symbols) -> bool:
+        return False
+
+    def stands(self, hit: Hit, work: Work) -> bool:
+        """If sessions have begun since the traffic was last measured, its evidence is worth less."""
+        past = self.recent.up_to(work.rows[: hit.row + 1])
+        latest = past.bin[past.bin != NO_BIN][-SECOND_LOOK:]
+        burstier = session_dispersion(cell_counts(latest, BINS)) / self.baseline.traffic.session_dispersion
+        if burstier < NEW_SESSIONS:
+            return True
+        past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
+        steps = self._steps(past, hit)
+        sums = running_sums(steps, Groups.one(len(past)), np.zeros((len(steps), 1), np.int64))
+        return bool(sums[:, -1].max() >= burstier * FULL)
+
+    def culprit(self, past: Rows, hit: Hit) -> int:
+        """The last event's slot, if its events make the case and the others' speak against it."""
+        steps, slot = self._steps(past, hit), int(past.slot[-1])
+        own, others = steps[:, past.slot == slot].sum(axis=1), steps[:, past.slot != slot].sum(axis=1)
+        chart = own.argmax()
+        return slot if own[chart] >= FULL and others[chart] <= -FULL // 4 else WHOLE
+
+    def _steps(self, past: Rows, hit: Hit) -> Ints:
+        assert self.whole
+        return self.whole.forward.take(self.whole.columns(past.slot, self.past_symbols(past, hit)), axis=1)

@@ -1,0 +1,102 @@
+"""How much events depend on each other.
+
+A *dispersion* is the number of events that it takes to tell as much as one independent event. It is measured
+by how much more than chance neighbouring blocks of events differ, and is 1 unless that is clear. It belongs
+to one share, not to the traffic: the middle of real scores often swings widely while their lowest twentieth
+hardly moves.
+
+The functions take counts with a row for each *cell* of `CELL` events.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitors.statistics.rows import Bins, Bools, Floats, Ints
+
+CELL = 25
+BLOCKS = (1, 4, 16)  # their sizes, in cells. A slower swell is a matter for the tolerance
+SHORT_BLOCK = 4
+CLEAR = 3.3  # standard errors
+MOST_DISPERSION = 200
+SESSION_LENGTHS = 3.5  # a short block shows about one in so many of a session's events
+CHI_SQUARE_MEDIAN = 0.455
+
+
+def cell_counts(symbols: Bins, kinds: int) -> Ints:
+    """How often each symbol comes in each cell. The oldest symbols, short of a cell, are left out."""
+    cells = symbols[len(symbols) % CELL :].reshape(-1, CELL)
+    places = cells + kinds * np.arange(len(cells))[:, None]
+    return np.bincount(places.reshape(-1), minlength=kinds * len(cells)).reshape(-1, kinds)
+
+
+def dispersions(counts: Ints, troubled: Bools) -> Floats:
+    """The dispersion of each column's share.
+
+    A fault makes blocks differ too, so blocks in or just before `troubled` cells are left out. They count
+    only toward the median of short blocks, which the start and end of a fault do not move.
+    """
+    found, longest = np.ones(counts.shape[1]), 1
+    for size, first, second, calm in _neighbours(counts, troubled):
+        both, squares = first + second, (first - second) ** 2
+        chance = both * (1 - both / (2 * size * CELL))
+        pairs = len(calm) / min(size, 2)  # longer blocks overlap by half
+        if pairs * calm.mean() >= 4:
+            # One step in the traffic is no dependence, so long blocks lose their most different pairs.
+            kept = np.sort(squares[calm], axis=0)[: None if size <= SHORT_BLOCK else -2]
+            expected = np.maximum(chance[calm].sum(axis=0), 1)
+            error = np.sqrt(2.5 / (pairs * calm.mean()) + 1 / expected)
+            found, longest = (
+                np.maximum(found, _if_above(kept.sum(axis=0) / expected, _clear(error))),
+                size,
+            )
+        if size <= SHORT_BLOCK and not calm.all():
+            typical = np.median(squares / np.maximum(chance, 0.5), axis=0) / CHI_SQUARE_MEDIAN
+            found = np.maximum(found, _if_above(typical, 0.5 + _clear(np.sqrt(6 / pairs))))
+    # Short blocks see only the beginning of a long dependence.
+    return _if_above(found * (BLOCKS[-1] / longest) ** 0.5 * (found > 1), 1).clip(max=MOST_DISPERSION)
+
+
+def session_dispersion(counts: Ints) -> float:
+    """The dispersion that interleaved sessions give to every share. The columns are bins, in order.
+
+    A session fills one bin and not the next. A swell or a fault moves neighbouring bins together.
+    """
+    for size, first, second, _ in _neighbours(counts[:, 2:-2], np.zeros(len(counts), bool)):
+        if size == SHORT_BLOCK:
+            a, b, c, d = first[:, :-1], first[:, 1:], second[:, :-1], second[:, 1:]
+            margins = (a + b) * (c + d) * (a + c) * (b + d)
+            chi_squares = (a * d - b * c) ** 2 * (a + b + c + d - 1) / np.maximum(margins, 1)
+            excess = chi_squares.sum() / max(np.count_nonzero(margins), 1) - 1
+            if excess > 1.7 / np.sqrt(len(first) / 2):
+                return float(1 + SESSION_LENGTHS * excess)
+    return 1.0
+
+
+def highest_shares(counts: Ints | Floats, events: Ints, dispersion: Floats | float) -> Floats:
+    """The highest share that each column clearly has in any row, where a row is a part of a day."""
+    sizes = np.maximum(events, 1)[:, None]
+    shares = counts / sizes
+    highest: Floats = (shares - np.sqrt(dispersion * (shares * (1 - shares) + 1 / sizes) / sizes)).max(axis=0)
+    return highest.clip(0)
+
+
+def _neighbours(counts: Ints, troubled: Bools) -> Iterator[tuple[int, Ints, Ints, Bools]]:
+    """For each size of block: the counts of pairs, and whether each pair and the next block are calm."""
+    totals = np.pad(counts.cumsum(axis=0), ((1, 0), (0, 0)))
+    troubles = np.pad(troubled.cumsum(), (1, 0))
+    for size in BLOCKS:
+        if len(counts) >= 5 * size:
+            at = np.arange(len(counts) - 2 * size, -1, -max(size // 2, 1))
+            calm = troubles[np.minimum(at + 3 * size, len(counts))] == troubles[at]
+            yield size, totals[at + size] - totals[at], totals[at + 2 * size] - totals[at + size], calm
+
+
+def _clear(error: Floats) -> Floats:
+    """The ratio that chance seldom exceeds. The cube root of a chi-square is close to normal."""
+    return (1 + CLEAR * error / 3) ** 3
+
+
+def _if_above(ratios: Floats, bar: NDArray[np.floating] | float) -> Floats:
+    return np.where(ratios > bar, ratios, 1.0)
