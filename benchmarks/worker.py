@@ -79,13 +79,13 @@ def judge(count: int = 20_000_000, block: int = 6250, blocks_a_fetch: int = 10) 
                 )
             keys, values = map(list, zip(*records, strict=True))
             fetches[-1].append(Messages(partition, 0, 0, offsets[:0], offsets[:0], values, keys, []))
-    live = LiveJudge(source, {"m": build_monitor(source.monitors[0], "d")})
-    live.widen(4)
+    live = LiveJudge(source, {"m": build_monitor(source.monitors[0], "d")}, now_ms=1)
+    live.widen(4, 1)
     started, judged = time.process_time(), 0
     for fetch in fetches:
         for records in fetch:
             live.read(records)
-        verdict = live.advance()[1]["m"]
+        verdict = live.advance(1)[1]["m"]
         judged += len(verdict.events)
         list(map(window_record, verdict.windows))
     print(f"judge alone: {judged / (time.process_time() - started) / 1e6:.1f}M events per CPU-second")

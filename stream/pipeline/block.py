@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.events import NO_TIME, Categorical, Events
 from stream.basics.packing import by_attribute, by_key
@@ -13,16 +14,42 @@ SPARE_NAMES = 40
 COLUMN_KEYS = {
     "time": "time", "partition": "partition", "offset": "offset", "score": "score", "reason": "reason",
     "predicted": "predicted", "segment": "segment", "version": "version", "width": "width", "id": "id",
-    "late": "late",
+    "late": "late", "probability": "probability", "actual": "actual", "row": "row",
+    "batch_size": "batch_size",
 }  # fmt: skip
+BLOCK_KEYS = {
+    "partition": "partition", "first": "first", "next": "next", "stamp": "watermark", "untimed": "untimed"
+}  # fmt: skip
+TIMES_KEYS = {"offsets": "offsets", "own": "own", "fallback": "fallback"}
+
+
+@dataclass(frozen=True, slots=True)
+class MessageTimes:
+    """The time of each message, including those that every monitor skips."""
+
+    offsets: NDArray[np.int64]
+    own: NDArray[np.int64]  # NO_TIME where it cannot be used
+    fallback: NDArray[np.int64] | None = None  # for a scored message without one, its record's; else NO_TIME
+
+    def __getitem__(self, rows: slice) -> "MessageTimes":
+        fallback = None if self.fallback is None else self.fallback[rows]
+        return MessageTimes(self.offsets[rows], self.own[rows], fallback)
+
+    @staticmethod
+    def join(parts: Sequence["MessageTimes"]) -> "MessageTimes":
+        offsets, own = np.concatenate([p.offsets for p in parts]), np.concatenate([p.own for p in parts])
+        if all(part.fallback is None for part in parts):
+            return MessageTimes(offsets, own)
+        fallbacks = [np.full(len(p.own), NO_TIME) if p.fallback is None else p.fallback for p in parts]
+        return MessageTimes(offsets, own, np.concatenate(fallbacks))
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
     """Every monitor's events from the offset range [first, next) of one partition.
 
-    An event's `time` is the largest usable event time so far in this block, counting messages that
-    a monitor skips. The merge raises it to the partition's watermark.
+    An event's `time` is the largest usable event time so far in this block, counting messages that a monitor
+    skips. The merge replaces it with the partition's watermark, which it works out from `times`.
     """
 
     partition: int
@@ -30,19 +57,44 @@ class Block:
     next: int
     watermark: int = NO_TIME  # the largest usable event time in the block
     events: dict[str, Events] = field(default_factory=dict)  # by monitor
-    untimed: int = 0  # messages whose time was missing or too far ahead of the wall clock
+    untimed: int = 0  # messages whose time was missing or too far ahead
+    times: MessageTimes | None = None  # without them, the events' times are believed as they are
+
+    @property
+    def size(self) -> int:
+        """In events, of all monitors."""
+        return sum(map(len, self.events.values()))
+
+    def split(self, offset: int) -> tuple["Block", "Block"]:
+        """What lies before an offset, and the rest."""
+        cuts = {name: events.offset.searchsorted(offset) for name, events in self.events.items()}
+        before = {name: self.events[name][:cut] for name, cut in cuts.items()}
+        after = {name: self.events[name][cut:] for name, cut in cuts.items()}
+        cut = self.times and self.times.offsets.searchsorted(offset)
+        return (
+            replace(self, next=offset, events=before, times=self.times and self.times[:cut]),
+            replace(self, first=offset, events=after, times=self.times and self.times[cut:]),
+        )
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
         """Blocks that follow each other in one partition, as one."""
-        watermark, parts = NO_TIME, {name: list[Events]() for name in blocks[0].events}
+        if len(blocks) == 1:
+            return blocks[0]
+        watermark, parts = NO_TIME, dict[str, list[Events]]()
         for block in blocks:
             for name, events in block.events.items():
-                parts[name].append(at_watermark(events, watermark))
+                parts.setdefault(name, []).append(at_watermark(events, watermark))
             watermark = max(watermark, block.watermark)
-        joined = {name: Events.join(each) for name, each in parts.items()}
-        untimed = sum(block.untimed for block in blocks)
-        return Block(blocks[0].partition, blocks[0].first, blocks[-1].next, watermark, joined, untimed)
+        times = [block.times for block in blocks if block.times]
+        return replace(
+            blocks[0],
+            next=blocks[-1].next,
+            watermark=watermark,
+            events={name: Events.join(each) for name, each in parts.items()},
+            untimed=sum(block.untimed for block in blocks),
+            times=MessageTimes.join(times) if len(times) == len(blocks) else None,
+        )
 
 
 def at_watermark(events: Events, watermark: int) -> Events:
@@ -50,6 +102,19 @@ def at_watermark(events: Events, watermark: int) -> Events:
     if len(events) and events.time[0] < watermark:
         return replace(events, time=np.maximum(events.time, watermark))
     return events
+
+
+def block_to_tree(block: Block) -> dict[str, Any]:
+    return by_key(block, BLOCK_KEYS) | {
+        "events": {name: events_to_tree(events) for name, events in block.events.items()},
+        "times": block.times and by_key(block.times, TIMES_KEYS),
+    }
+
+
+def block_from_tree(tree: dict[str, Any]) -> Block:
+    events = {name: events_from_tree(events) for name, events in tree["events"].items()}
+    times = MessageTimes(**by_attribute(tree["times"], TIMES_KEYS)) if tree.get("times") else None
+    return Block(events=events, times=times, **by_attribute(tree, BLOCK_KEYS))
 
 
 def events_to_tree(events: Events) -> dict[str, Any]:

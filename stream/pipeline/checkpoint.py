@@ -72,7 +72,9 @@ def state_of(manifest: Manifest, records: Iterable[tuple[bytes | None, bytes | N
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    """It kept the open incidents of all monitors in one list."""
+    """It kept the open incidents of all monitors in one list, and knew one cause of a `data_gap`."""
+    state["fingerprints"] = state["memory"].pop("fingerprints")
+    state["gaps"] = {"deleted": state["memory"].pop("gap_ms")}
     alerts = [(msgspec.json.decode(text)["monitor"], text) for text in state.pop("incidents")]
     for name, tree in state["monitors"].items():
         state["monitors"][name] = from_format_1(tree, [text for monitor, text in alerts if monitor == name])

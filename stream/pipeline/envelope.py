@@ -8,25 +8,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from monitors.reference import Reference
 from stream.basics.errors import Failure
 from stream.basics.packing import by_attribute, by_key, pack, pieces, unpack
-from stream.pipeline.block import Block, events_from_tree, events_to_tree
+from stream.pipeline.block import Block, block_from_tree, block_to_tree
 
 FORMAT = 1
-BLOCK_KEYS = {
-    "partition": "partition", "first": "first", "next": "next", "stamp": "watermark", "untimed": "untimed"
-}  # fmt: skip
 ENVELOPE_KEYS = {
     "written_ms": "written_ms", "topic_id": "topic_id", "fingerprints": "fingerprints", "idle_ms": "idle_ms",
-    "resumed": "resumed", "riders": "other_idle_partitions",
+    "resumed": "resumed", "riders": "other_idle_partitions", "rewound": "rewound",
 }  # fmt: skip
-REBASELINE_KEYS = {"monitor": "monitor", "segment": "segment"}
+REBASELINE_KEYS = {"monitor": "monitor", "segment": "segment", "fingerprint": "fingerprint"}
 MAX_UNFINISHED = 4  # in a partition: one for each scorer that died, or lingers, within an envelope
 
 
 @dataclass(frozen=True)
 class BlockEnvelope:
-    """A block, and what the judge must know of its writing. An idle mark is an empty block with `idle_ms`."""
+    """A block, and what the judge must know of its writing. An idle mark may come with an empty block."""
 
     block: Block
     written_ms: int
@@ -35,22 +33,23 @@ class BlockEnvelope:
     idle_ms: int | None = None
     resumed: bool = False  # the scorer could not see the source for a while before this
     other_idle_partitions: Sequence[tuple[int, int]] = ()  # partitions with the same mark, and their offsets
+    rewound: bool = False  # the partition's log was cut back, and goes on from this block
 
 
 @dataclass(frozen=True)
 class Rebaseline:
     monitor: str
     segment: dict[str, str] | None
+    references: dict[str, Reference] | None = None  # by segment; without them, the next events give them
+    fingerprint: str | None = None  # of the scoring settings that the references were made with
 
 
 def to_records(item: BlockEnvelope | Rebaseline) -> list[tuple[bytes, bytes]]:
     """Keys and values."""
     if isinstance(item, Rebaseline):
-        tree: dict[str, Any] = {"rebaseline": by_key(item, REBASELINE_KEYS)}
+        tree: dict[str, Any] = {"rebaseline": _command_to_tree(item)}
     else:
-        block = by_key(item.block, BLOCK_KEYS)
-        block["events"] = {name: events_to_tree(events) for name, events in item.block.events.items()}
-        tree = {"parcel": by_key(item, ENVELOPE_KEYS) | {"block": block}}
+        tree = {"parcel": by_key(item, ENVELOPE_KEYS) | {"block": block_to_tree(item.block)}}
     values, name = pieces(pack({"format": FORMAT, **tree})), secrets.token_hex(6)
     return [(f"{name}/{index}/{len(values)}".encode(), value) for index, value in enumerate(values)]
 
@@ -81,8 +80,18 @@ def _from_tree(tree: dict[str, Any]) -> BlockEnvelope | Rebaseline:
     if tree["format"] > FORMAT:
         raise Failure(f"a newer Driftwire writes blocks of format {tree['format']}; upgrade this worker")
     if "rebaseline" in tree:
-        return Rebaseline(**by_attribute(tree["rebaseline"], REBASELINE_KEYS))
-    envelope, block = tree["parcel"], tree["parcel"]["block"]
-    events = {name: events_from_tree(events) for name, events in block["events"].items()}
-    block = Block(events=events, **by_attribute(block, BLOCK_KEYS))
-    return BlockEnvelope(block, **by_attribute(envelope, ENVELOPE_KEYS))
+        return _command_from_tree(tree["rebaseline"])
+    envelope = tree["parcel"]
+    return BlockEnvelope(block_from_tree(envelope["block"]), **by_attribute(envelope, ENVELOPE_KEYS))
+
+
+def _command_to_tree(command: Rebaseline) -> dict[str, Any]:
+    references = {name: reference.model_dump_json() for name, reference in (command.references or {}).items()}
+    return by_key(command, REBASELINE_KEYS) | {"references": references}
+
+
+def _command_from_tree(tree: dict[str, Any]) -> Rebaseline:
+    references = {
+        name: Reference.model_validate_json(text) for name, text in tree.get("references", {}).items()
+    }
+    return Rebaseline(references=references or None, **by_attribute(tree, REBASELINE_KEYS))

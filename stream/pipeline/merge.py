@@ -1,6 +1,6 @@
 """One order for the events of all partitions, whatever the workers, batch sizes and timing.
 
-1. An event's watermark is the largest event time so far in its partition.
+1. An event's watermark is the largest event time so far in its partition, but for stray ones: see `clock`.
 2. Events leave in (watermark, partition, offset) order. Each partition is already in that order.
 3. An event leaves once every other partition has passed it, or has an idle mark that is later, by the grace,
    than the writing of the event's block. Marks are in wall time, so lagging event times work too.
@@ -18,12 +18,13 @@ import numpy as np
 
 from monitors.events import NO_TIME, Events
 from stream.basics.packing import by_attribute, by_key
-from stream.pipeline.block import Block, at_watermark, events_from_tree, events_to_tree
+from stream.pipeline.block import Block, events_from_tree, events_to_tree
+from stream.pipeline.clock import PartitionClock
 
 GRACE_MS = 1000
 FOREVER = 2**62  # the mark of a partition that has ended, or that does not exist
 BUFFERED_EVENTS = 400_000  # shared among the partitions; one that holds its share is not read
-BUFFER_KEYS = {"expected": "expected", "stamp": "watermark", "idle_ms": "idle_ms"}
+BUFFER_KEYS = {"expected": "expected", "idle_ms": "idle_ms"}
 
 Key = tuple[int, int]  # watermark and partition
 
@@ -39,20 +40,60 @@ class WaitingEvents:
 @dataclass
 class PartitionBuffer:
     expected: int | None = None  # the next offset; None before the first block
-    watermark: int = NO_TIME
     idle_ms: int | None = None
+    clock: PartitionClock = field(default_factory=PartitionClock)
     runs: dict[str, deque[WaitingEvents]] = field(default_factory=dict)  # by monitor
+
+    @property
+    def watermark(self) -> int:
+        return self.clock.watermark
+
+    def add(self, block: Block, written_ms: int) -> None:
+        before = self.watermark
+        if certain := self.clock.add(block, written_ms):
+            self._queue(certain, written_ms)
+        if self.watermark > before or (self.idle_ms == FOREVER and block.events):
+            self.idle_ms = None
+
+    def start_again(self) -> None:
+        """The next block may begin at any offset. Watermarks go on from here."""
+        self.expected = None
+        self.settle(most_held=0)
+
+    def settle(self, most_held: float) -> None:
+        """Stop holding events behind a jump in time, if the partition is idle or they are too many."""
+        clock = self.clock
+        if not clock.held:
+            return
+        if self.idle_ms == FOREVER:
+            self._queue(clock.settle(last=True), clock.written_ms)
+        elif (self.idle_ms or 0) > clock.held_ms + GRACE_MS:
+            self._queue(clock.settle(now_ms=clock.written_ms), clock.written_ms)
+        elif clock.held.size >= most_held:
+            self._queue(clock.settle(), clock.written_ms)
+
+    def _queue(self, block: Block, written_ms: int) -> None:
+        for monitor, events in block.events.items():
+            if len(events):
+                self.runs.setdefault(monitor, deque()).append(WaitingEvents(written_ms, events))
+
+    def oldest_ms(self, monitor: str | None = None) -> int:
+        """When the oldest waiting event, of one monitor or of any, was written; FOREVER if none waits."""
+        held = self.clock.held.events if self.clock.held else {}
+        times = [(name, self.clock.held_ms) for name, events in held.items() if len(events)]
+        times += [(name, runs[0].written_ms) for name, runs in self.runs.items() if runs]
+        return min((ms for name, ms in times if monitor in (None, name)), default=FOREVER)
 
     def buffered(self) -> int:
         return sum(len(run.events) for runs in self.runs.values() for run in runs)
 
     def state(self) -> dict[str, Any]:
         runs = [(m, run.written_ms, events_to_tree(run.events)) for m in self.runs for run in self.runs[m]]
-        return by_key(self, BUFFER_KEYS) | {"runs": runs}
+        return by_key(self, BUFFER_KEYS) | self.clock.state() | {"runs": runs}
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> Self:
-        buffer = cls(**by_attribute(state, BUFFER_KEYS))
+        buffer = cls(clock=PartitionClock.restored(state), **by_attribute(state, BUFFER_KEYS))
         for monitor, written_ms, events, *_ in state["runs"]:
             buffer.runs.setdefault(monitor, deque()).append(
                 WaitingEvents(written_ms, events_from_tree(events))
@@ -75,14 +116,7 @@ class Merge:
         expected = block.first if buffer.expected is None else buffer.expected
         if block.next < expected:
             return 0
-        for monitor, events in block.events.items():
-            if block.first < expected:
-                events = events[np.searchsorted(events.offset, expected) :]
-            if len(events):
-                waiting = WaitingEvents(written_ms, at_watermark(events, buffer.watermark))
-                buffer.runs.setdefault(monitor, deque()).append(waiting)
-        if block.watermark > buffer.watermark:
-            buffer.watermark, buffer.idle_ms = block.watermark, None
+        buffer.add(block.split(expected)[1] if block.first < expected else block, written_ms)
         if idle_ms is not None:
             buffer.idle_ms = idle_ms
         buffer.expected = block.next
@@ -90,26 +124,34 @@ class Merge:
 
     def wanted(self) -> list[int]:
         """The partitions worth reading. They always include the one that holds back the others."""
-        share = BUFFERED_EVENTS / max(1, len(self.partitions))
-        return [partition for partition, buffer in self.partitions.items() if buffer.buffered() < share]
+        return [number for number, buffer in self.partitions.items() if buffer.buffered() < self._room]
 
-    def holds(self, monitor: str) -> bool:
-        return any(buffer.runs.get(monitor) for buffer in self.partitions.values())
+    @property
+    def _room(self) -> float:
+        return BUFFERED_EVENTS / max(1, len(self.partitions))
+
+    def oldest_ms(self, monitor: str | None = None) -> int:
+        return min((buffer.oldest_ms(monitor) for buffer in self.partitions.values()), default=FOREVER)
 
     def forget(self, monitor: str) -> None:
         self._released.pop(monitor, None)
         for buffer in self.partitions.values():
             buffer.runs.pop(monitor, None)
+            if buffer.clock.held:
+                buffer.clock.held.events.pop(monitor, None)
 
     def release(self) -> dict[str, Events]:
         """Each monitor's events whose place in the order is now certain."""
+        for buffer in self.partitions.values():
+            buffer.settle(self._room)
         (watermark, partition), slowest = self._bound()
         parts: dict[str, list[Events]] = {}
         for number, buffer in sorted(self.partitions.items()):
             until = watermark if number <= partition else watermark - 1
             for monitor, runs in buffer.runs.items():
                 parts.setdefault(monitor, []).extend(_take(runs, until))
-        self.waits_for = slowest if any(map(self.holds, parts)) else None
+        waiting = any(runs for buffer in self.partitions.values() for runs in buffer.runs.values())
+        self.waits_for = slowest if waiting else None
         return {monitor: self._in_order(monitor, taken) for monitor, taken in parts.items() if taken}
 
     def _bound(self) -> tuple[Key, int | None]:

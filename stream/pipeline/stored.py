@@ -18,15 +18,19 @@ OPEN_TRANSACTION_S = 15
 
 def take_over(kafka: KafkaConfig, source: Source) -> tuple[Manifest | None, Any]:
     """The checkpoint to go on from. Call it after fencing the last judge."""
-    topic, deadline = source.checkpoint_topic, time.monotonic() + OPEN_TRANSACTION_S
+    await_commits(kafka, source.checkpoint_topic, OPEN_TRANSACTION_S)
+    return latest(kafka, source)
+
+
+def await_commits(kafka: KafkaConfig, topic: str, timeout_s: float) -> None:
+    """A commit is hidden until its marker arrives, and for as long as an earlier transaction is open."""
+    deadline = time.monotonic() + timeout_s
     with Admin(kafka) as admin:
-        high_watermark = admin.ends(topic, committed=False).get(0, 0)
-        # The last judge's commit is decided by now, but it is hidden until its marker arrives.
-        while admin.ends(topic).get(0, 0) < high_watermark:
+        high_watermarks = admin.ends(topic, committed=False)
+        while any(end < high_watermarks.get(partition, 0) for partition, end in admin.ends(topic).items()):
             if time.monotonic() > deadline:
                 raise Unavailable(f"a transaction on {topic} is still open")
             time.sleep(0.05)
-    return latest(kafka, source)
 
 
 def latest(kafka: KafkaConfig, source: Source) -> tuple[Manifest | None, Any]:
@@ -54,7 +58,7 @@ def live_monitors(config: Config, source: Source) -> dict[str, Monitor]:
         raise Failure(f"deployment {config.name} has no checkpoint for topic {source.topic} yet")
     monitors = {}
     for settings in source.monitors:
-        if state["memory"]["fingerprints"].get(settings.name) == settings.fingerprint:
+        if state["fingerprints"].get(settings.name) == settings.fingerprint:
             monitors[settings.name] = build_monitor(settings, config.name)
             monitors[settings.name].restore(state["monitors"][settings.name])
     return monitors

@@ -7,6 +7,8 @@ from monitors.alert import Alert
 from monitors.window import Window
 from stream.service.supervised import ThreadHealth
 
+STALL = "events of "  # and a topic: the key of the problem that its judge is a minute behind
+
 
 @dataclass
 class Judging:
@@ -35,3 +37,8 @@ class SourceHealth:
 @dataclass
 class WorkerHealth(ThreadHealth):
     sources: dict[str, SourceHealth]  # by topic
+
+    def unready(self) -> dict[str, str]:
+        """A judge that is behind still works, and a rollout that waited for it might be the remedy."""
+        problems = {key: text for key, text in dict(self.problems).items() if not key.startswith(STALL)}
+        return dict.fromkeys(set(self.starting), "starting") | problems

@@ -1,7 +1,8 @@
 """When a scorer may say that a partition is idle. It alone can tell quiet from behind.
 
 Note the time, fetch the high watermarks, and once all below a partition's is written, that time is its mark.
-One whose event time moves needs none. Marks go out when the judge will want one, and else as a heartbeat.
+Marks go out when the judge will want one, and else as a heartbeat. A partition whose event time moves needs
+none, unless it lags: so its blocks carry an older mark, with which it holds the others for a few seconds.
 Between heartbeats, which each partition gets in its own partition, one record carries the marks of many.
 """
 
@@ -16,7 +17,8 @@ HEARTBEAT_MS = 5000
 SHORT_INTERVAL_MS, LONG_INTERVAL_MS, QUIET_PROBE_MS = 350, 700, 1000
 BUSY_RECORDS = 4  # with so many an interval in every partition, none is waited for and the interval is long
 BLIND_MS = 4000  # probes this far apart mean that the broker, or this worker, was away
-OPEN_TRANSACTION_MS = 60_000
+LAGGING_MS = 5000  # for which a partition that is caught up, but has earlier event times, holds the others
+OPEN_TRANSACTION_MS = 45_000  # short of the minute after which the judge reports that it cannot see
 
 
 @dataclass
@@ -24,6 +26,7 @@ class _PartitionActivity:
     watermark: int = NO_TIME
     moved: bool = False  # since the last probe
     probe: tuple[int, int] | None = None  # a time and the high watermark then, until the partition reaches it
+    caught_up_ms: int | None = None  # the time of the last probe that it reached
     marked_ms: int = 0
     written_ms: int = 0  # of the last record in its own partition
 
@@ -48,6 +51,11 @@ class IdleMarks:
         if watermark > state.watermark:
             state.watermark, state.moved = watermark, True
         self._note_change(now_ms)
+
+    def for_block(self, number: int) -> int | None:
+        """The mark that goes with a partition's next block."""
+        caught_up_ms = self._partitions[number].caught_up_ms
+        return caught_up_ms and caught_up_ms - (LAGGING_MS - GRACE_MS)
 
     def wait_ms(self, now_ms: int, *, holding: bool = False) -> int:
         """How long the next probe can wait, and with it any blocks that the scorer is holding."""
@@ -79,7 +87,7 @@ class IdleMarks:
             if positions[number] >= state.probe[1]:
                 if not state.moved and self._wanted(state.marked_ms, state.probe[0]):
                     marks[number] = state.marked_ms = state.probe[0]
-                state.probe = None
+                state.caught_up_ms, state.probe = state.probe[0], None
             state.moved = False
         self._changes = [change for change in self._changes if change > time_ms - 3 * GRACE_MS]
         return marks

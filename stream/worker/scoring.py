@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
+from typing import Any
 
 from stream.basics.clock import now_ms
 from stream.basics.errors import Failure, Unavailable
@@ -52,7 +52,7 @@ class ScorerLoop:
         self._marks = IdleMarks()
         self._held: dict[int, list[Block]] = {}
         self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
-        self._positions: dict[int, int] = {}  # at the last probe
+        self._reached: dict[int, int] = {}  # the offset up to which each partition has been read
         self._commit_at, self._joined, self._warned_of_times = 0.0, False, False
         self._behind_transaction: list[int] = []
 
@@ -95,11 +95,14 @@ class ScorerLoop:
     def _take_partitions(self) -> None:
         """Start each partition at its committed offset, unless that was for an earlier topic of this name."""
         self._joined, assigned = True, self._consumer.assignment
+        self._held, self._next, self._reached = {}, {}, {}
         for partition in assigned:
             commit = self._consumer.committed(partition)
-            usable = commit and commit.note in ("", self._topics.topic_id)
-            self._consumer.seek(partition, commit.offset if commit and usable else None)
-        self._held, self._next, self._positions = {}, {}, {}
+            if commit and commit.note in ("", self._topics.topic_id):
+                self._consumer.seek(partition, commit.offset)
+                self._reached[partition] = commit.offset
+            else:
+                self._consumer.seek(partition, None)
         self._marks.assign(assigned)
         for spare in range(self._topics.partitions, self._topics.score_partitions):
             self._send(Block(spare, 0, 0), idle_ms=FOREVER)
@@ -126,6 +129,7 @@ class ScorerLoop:
 
     def _hold(self, messages: Messages, scored: Scored) -> None:
         """A partition's blocks are written together, with the next probe."""
+        self._move(messages.partition, messages.first, messages.next)
         held = self._held.get(messages.partition)
         if held and held[-1].next != messages.first:  # the judge must see that offsets are missing
             self._write()
@@ -141,23 +145,33 @@ class ScorerLoop:
         if scored.rejects:
             self._health.dead_letters += self._dead_letters.send(self._producer, messages, scored.rejects)
 
+    def _move(self, partition: int, first: int, reached: int) -> None:
+        """The consumer goes back only in a log that was lost or truncated.
+
+        That is committed at once: if the next scorer told the judge too, it would judge some events twice.
+        """
+        if first < self._reached.get(partition, 0):
+            self._write()
+            self._send(Block(partition, first, first), rewound=True)
+            self._producer.settle()
+            self._next[partition] = first
+            self._consumer.commit(self._next, self._topics.topic_id)
+        self._reached[partition] = reached
+
     def _held_events(self) -> int:
-        return sum(len(e) for held in self._held.values() for block in held for e in block.events.values())
+        return sum(block.size for held in self._held.values() for block in held)
 
     def _write(self) -> None:
         blocks, self._held = [Block.join(held) for held in self._held.values()], {}
         for block in blocks:
-            self._send(block)
+            self._send(block, idle_ms=self._marks.for_block(block.partition))
             self._marks.wrote(block.partition, watermark=block.watermark, now_ms=now_ms())
         self._producer.settle()
         self._next |= {block.partition: block.next for block in blocks}
 
-    def _send(
-        self, block: Block, *, idle_ms: int | None = None, others: Sequence[tuple[int, int]] = ()
-    ) -> None:
-        fingerprints = self._fingerprints if block.events else {}
+    def _send(self, block: Block, **details: Any) -> None:
         envelope = BlockEnvelope(
-            block, now_ms(), self._topics.topic_id, fingerprints, idle_ms, self._marks.resumed, others
+            block, now_ms(), self._topics.topic_id, self._fingerprints, resumed=self._marks.resumed, **details
         )
         for key, value in to_records(envelope):
             self._producer.send(self._source.scores_topic, key, value, partition=block.partition)
@@ -165,21 +179,24 @@ class ScorerLoop:
     def _mark_idle_partitions(self) -> None:
         asked_ms, ends = now_ms(), self._watcher.ends(range(self._topics.partitions))
         assigned = self._consumer.assignment if self._joined else ()
-        self._positions = positions = {number: self._position(number, ends[number]) for number in assigned}
+        positions = {number: self._position(number, ends[number]) for number in assigned}
         self._health.lag = {number: max(0, ends[number] - position) for number, position in positions.items()}
         marks = self._marks.probe(asked_ms, ends, positions)
         marks |= dict.fromkeys(self._held_by_transactions(positions), asked_ms)
         for number, others in self._marks.grouped(marks).items():
             mark = Block(number, positions[number], positions[number])
-            self._send(mark, idle_ms=marks[number], others=[(other, positions[other]) for other in others])
+            shared = [(other, positions[other]) for other in others]
+            self._send(mark, idle_ms=marks[number], other_idle_partitions=shared)
         self._producer.settle()
         self._marks.resumed &= not (marks or self._next)
 
     def _position(self, partition: int, end: int) -> int:
         """The client looks at every partition to answer for one, so it is asked only of one that lags."""
-        if partition in self._next:
-            return self._next[partition]
-        return end if self._positions.get(partition) == end else self._consumer.position(partition)
+        reached = self._reached.get(partition)
+        if reached is None or reached > end or (reached < end and partition not in self._next):
+            position = self._consumer.position(partition)
+            self._move(partition, position, position)
+        return self._reached[partition]
 
     def _held_by_transactions(self, positions: dict[int, int]) -> list[int]:
         """Those that count as idle, because all that they lack is behind a long-open upstream transaction."""
@@ -188,7 +205,7 @@ class ScorerLoop:
         held = sorted(partition for partition, end in stable.items() if positions[partition] >= end)
         if held and held != self._behind_transaction:
             log.warning(
-                "partitions %s of %s have been behind an open transaction for over a minute; judging the "
+                "partitions %s of %s have been behind an open transaction for a long time; judging the "
                 "others without them, so their events may be late", held, self._source.topic,
             )  # fmt: skip
         self._behind_transaction = held

@@ -22,7 +22,7 @@ class Worker:
         for source in config.sources:
             health = self.health.sources[source.topic]
             self._supervisor.add(f"scorer of {source.topic}", scoring(config, source, health))
-            self._supervisor.add(f"judge of {source.topic}", JudgeElection(config, source, health).work)
+            self._supervisor.add(f"judge of {source.topic}", JudgeElection(config, source, self.health).work)
 
     def connect(self) -> None:
         """Fail at once on a wrong address, password or ACL. From here on, an outage is waited out."""

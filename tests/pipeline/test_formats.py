@@ -41,28 +41,34 @@ def test_every_column_has_a_stored_key():
 
 def test_a_block_from_a_later_release_opens_without_what_this_one_does_not_know():
     pipeline = Pipeline(source(CLASSIFIER), 1)
-    ((key, value),) = pipeline.records(0, traffic([("clean", 3)]))
+    ((key, value),) = pipeline.records(0, traffic([("clean", 50)]))
     tree = unpack(value)
     block = tree["parcel"]["block"]
     for part in tree, tree["parcel"], block, block["events"]["classifier"]:
         part["later"] = [1, 2, 3]
     pipeline.read(0, [(key, pack(tree))])
-    assert (pipeline.seen, pipeline.alerts) == (3, [])
+    assert (pipeline.seen, pipeline.alerts) == (50, [])
 
 
 def test_a_checkpoint_opens_with_keys_that_are_unknown_or_missing():
-    pipeline, values = Pipeline(source(CLASSIFIER), 2), traffic([("clean", 6)])
-    pipeline.send(0, values[:3])
+    pipeline, values = Pipeline(source(CLASSIFIER), 2), traffic([("clean", 100)])
+    pipeline.send(0, values[:50])
     state = unpack(pack(pipeline.live.state()))
     buffer = state["merge"]["lanes"]["0"]
     columns = buffer["runs"][0][2]
     for part in state, state["memory"], state["feeds"]["0"], state["merge"], buffer, columns:
         part["later"] = [1, 2, 3]
-    del state["memory"]["gap_ms"], state["feeds"]["0"]["unreadable"], buffer["idle_ms"], columns["id"]
+    del (
+        state["gaps"],
+        state["memory"]["unmatched"],
+        state["feeds"]["0"]["unreadable"],
+        buffer["idle_ms"],
+        columns["id"],
+    )
     pipeline.start(state)
-    pipeline.send(0, values[3:], 3, last=True)
+    pipeline.send(0, values[50:], 50, last=True)
     pipeline.send(1, [], last=True)
-    assert (pipeline.seen, pipeline.alerts) == (6, [])
+    assert (pipeline.seen, pipeline.alerts) == (100, [])
     manifest = b'{"format": 1, "slot": 0, "first_offset": 5, "chunks": 2, "crc32c": 7, "later": 1}'
     assert Manifest.parse(manifest) == Manifest(1, 0, 5, 2, 7)
 

@@ -35,12 +35,16 @@ def source(*monitors):
 class Pipeline:
     def __init__(self, source, partitions, state=None):
         self.source, self.scorer, self.alerts, self.windows = source, Scorer(source.monitors), [], []
+        self.now_ms = NOW
         self.start(state)
-        self.live.widen(partitions)
+        self.live.widen(partitions, NOW)
 
     def start(self, state):
         self.live = LiveJudge(
-            self.source, {m.name: build_monitor(m, "d") for m in self.source.monitors}, state
+            self.source,
+            {m.name: build_monitor(m, "d") for m in self.source.monitors},
+            state,
+            now_ms=self.now_ms,
         )
 
     def restart(self):
@@ -65,7 +69,7 @@ class Pipeline:
         self.live.read(
             Messages(partition, 0, 0, none, none, [r[1] for r in records], [r[0] for r in records], [])
         )
-        alerts, verdicts = self.live.advance()
+        alerts, verdicts = self.live.advance(self.now_ms)
         self.alerts += alerts
         self.windows += [window for verdict in verdicts.values() for window in verdict.windows]
 
@@ -165,8 +169,8 @@ def test_foreign_records_are_passed_over_and_newer_blocks_stop_it():
         (b"a/0/1", pack([1])),
         (b"a/0/1", pack({"format": 1})),
     ]
-    pipeline.read(0, foreign + pipeline.records(0, traffic([("clean", 3)])))
-    assert pipeline.seen == 3
+    pipeline.read(0, foreign + pipeline.records(0, traffic([("clean", 50)])))
+    assert pipeline.seen == 50
     with pytest.raises(Failure, match="format 2; upgrade"):
         pipeline.read(0, [(b"a/0/1", pack({"format": 2}))])
 
@@ -176,7 +180,7 @@ def test_a_zombie_of_a_recreated_topic_is_ignored():
     pipeline.send(0, values[:10], 500)
     pipeline.send(0, values[10:20], 0, topic_id="b")
     pipeline.send(0, values[:10], 510)
-    pipeline.send(0, values[20:], 10, topic_id="b")
+    pipeline.send(0, values[20:], 10, topic_id="b", last=True)
     assert (pipeline.seen, pipeline.alerts) == (30, [])
 
 
@@ -195,14 +199,14 @@ def test_silence_needs_every_partition_heard_and_counts_from_the_end_of_an_outag
 
     def mark(partition, second, **envelope):
         time_ms = NOW + 1000 * second
-        pipeline.send(partition, [], 10 * (partition == 0), written_ms=time_ms, idle_ms=time_ms, **envelope)
+        pipeline.send(partition, [], 50 * (partition == 0), written_ms=time_ms, idle_ms=time_ms, **envelope)
 
-    pipeline.send(0, traffic([("clean", 10)]))
+    pipeline.send(0, traffic([("clean", 50)]))
     mark(1, 2)
     mark(0, 600, resumed=True)
     mark(1, 601)
     mark(0, 670)
-    assert (pipeline.seen, pipeline.alerts) == (10, [])
+    assert (pipeline.seen, pipeline.alerts) == (50, [])
     mark(1, 670)
     assert pipeline.kinds() == [("silence", "firing")]
 
@@ -210,8 +214,8 @@ def test_silence_needs_every_partition_heard_and_counts_from_the_end_of_an_outag
 @pytest.mark.parametrize("resumed", [False, True])
 def test_a_hole_in_the_events_is_silence_unless_an_outage_left_it(resumed):
     pipeline = Pipeline(source(CLASSIFIER | {"silence": "1m"}), 1)
-    pipeline.send(0, traffic([("clean", 10)]))
-    pipeline.send(0, traffic([("clean", 10)], first=300_000), 10, written_ms=NOW + 600_000, resumed=resumed)
+    pipeline.send(0, traffic([("clean", 50)]))
+    pipeline.send(0, traffic([("clean", 50)], first=300_000), 50, written_ms=NOW + 600_000, resumed=resumed)
     assert pipeline.kinds() == ([] if resumed else [("silence", "firing"), ("silence", "resolved")])
 
 
@@ -234,16 +238,16 @@ def test_format_1_opens_and_goes_on():
 
 @pytest.mark.parametrize("mark_first", [False, True])
 @pytest.mark.parametrize(
-    ("offset", "topic_id", "seen"), [(1, "a", 11), (0, "a", 1), (2, "a", 1), (1, "b", 1)]
+    ("offset", "topic_id", "seen"), [(50, "a", 100), (49, "a", 50), (51, "a", 50), (50, "b", 50)]
 )
 def test_a_mark_in_another_partition_holds_at_its_own_offset(mark_first, offset, topic_id, seen):
     pipeline, values = Pipeline(source(), 3), traffic()
-    pipeline.send(0, values[1:11])
+    pipeline.send(0, values[50:100])
     later = NOW + 5000
     mark = pipeline.records(
         1, [], written_ms=later, idle_ms=later, other_idle_partitions=[(2, offset)], topic_id=topic_id
     )
-    parts = [(2, pipeline.records(2, values[:1])), (1, mark)]
+    parts = [(2, pipeline.records(2, values[:50])), (1, mark)]
     for partition, records in parts[::-1] if mark_first else parts:
         pipeline.read(partition, records)
     assert pipeline.seen == seen

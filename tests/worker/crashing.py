@@ -10,7 +10,7 @@ from stream.cluster import client_patches
 from stream.cluster.producer import CheckedProducer
 from stream.pipeline import stored
 from stream.service import supervised
-from stream.worker import judging, marks, scoring
+from stream.worker import marks, scoring, transactions
 
 alerting = threading.local()  # whether this thread's transaction carries an alert
 
@@ -41,7 +41,7 @@ def die_if_alerting(*_):
 def freeze_if_alerting(*_):
     if getattr(alerting, "now", False):
         alerting.now = False
-        judging.alert_record = alert_record
+        transactions.alert_record = alert_record
         os.kill(os.getpid(), signal.SIGSTOP)
 
 
@@ -72,7 +72,7 @@ POINTS = {
     "fenced": lambda: hook(CheckedProducer, "fence", after=die),
     "reading the checkpoint": lambda: hook(stored, "state_of", before=die),
     "alerts written": lambda: hook(CheckedProducer, "send", before=die_before_chunks),
-    "chunks written": lambda: hook(judging, "manifest_record", before=die_if_alerting),
+    "chunks written": lambda: hook(transactions, "manifest_record", before=die_if_alerting),
     "manifest written": lambda: hook(client_patches, "commit_transaction", before=die_if_alerting),
     "committed": lambda: hook(CheckedProducer, "commit", after=die_if_alerting),
 }
@@ -83,7 +83,7 @@ OTHERS = {
 }
 
 if __name__ == "__main__":
-    alert_record = judging.alert_record
-    hook(judging, "alert_record", before=lambda _: setattr(alerting, "now", True))
+    alert_record = transactions.alert_record
+    hook(transactions, "alert_record", before=lambda _: setattr(alerting, "now", True))
     (POINTS | OTHERS)[sys.argv.pop(1)]()
     main()
