@@ -33,4 +33,16 @@ class AlignmentScore(Strict):
         return self.tau + math.log((1 - self.epsilon) / self.epsilon) / self.k
 
 
-Score = Annotated[LogitScore | AlignmentScore, Field(discriminator="kind")]
+class ValueScore(Strict):
+    """Any number as it is, such as a regression's output. A rise and a fall count alike."""
+
+    kind: Literal["value"] = "value"
+
+
+class NoScore(Strict):
+    """For a model that gives only its class. It is the default where `fields.predicted` stands alone."""
+
+    kind: Literal["none"] = "none"
+
+
+Score = Annotated[LogitScore | AlignmentScore | ValueScore | NoScore, Field(discriminator="kind")]

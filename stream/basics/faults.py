@@ -10,6 +10,7 @@ from stream.basics.errors import BadUsage
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_CLASSES = 262_144
+MAX_EVENTS = 2_000_000  # of one message
 MAX_NESTING = 256
 MAX_TEXT_CHARS = 256  # of a segment value or a version
 MAX_ID_BYTES = 128

@@ -1,5 +1,6 @@
 """Field values as text: for segments, versions, ids and `where`."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
@@ -46,13 +47,37 @@ def texts_of(values: list[Any]) -> Categorical:
 
 
 def ids_of(values: Sequence[Any]) -> NDArray[np.bytes_]:
-    """UTF-8, cut to the limit between characters."""
+    """One spelling in UTF-8 for each, so that ids from different topics and files can be joined.
+
+    >>> ids_of([17, 17.0, "17", "17.0", b"17", None]).tolist()
+    [b'17', b'17', b'17', b'17', b'17', b'']
+    """
+    ids = _plain_ids(values)
+    if ids is None or (longest := max(map(len, ids))) > MAX_ID_BYTES:
+        ids = list(map(_id_of, values))
+        longest = max(map(len, ids), default=0)
+    return np.array(ids, f"S{longest or 1}")
+
+
+def _plain_ids(values: Sequence[Any]) -> Sequence[str | bytes] | None:
+    """All at once, if they are integers, or ASCII that needs no change."""
     kinds = set(map(type, values))
-    if kinds <= {int, type(None)}:
-        values = ["" if value is None else str(value) for value in values]
-    elif kinds != {str}:
-        values = [value if type(value) is str else text_of(value) for value in values]
-    if "".join(values).isascii():
-        return np.array(values, f"S{min(max(map(len, values), default=0) or 1, MAX_ID_BYTES)}")
-    cut = (value.encode(errors="replace")[:MAX_ID_BYTES] for value in values)
-    return np.array([value.decode(errors="ignore").encode() for value in cut])
+    if kinds and kinds <= {int, type(None)}:
+        return msgspec.json.encode(values)[1:-1].replace(b"null", b"").split(b",")
+    if (present := kinds - {type(None)}) not in ({str}, {bytes}):
+        return None
+    marks: Any = ("", ",", ".0,") if str in present else (b"", b",", b".0,")
+    blank, comma, decimal = marks
+    values = values if kinds == present else [value or blank for value in values]
+    text = comma.join([*values, blank])
+    return values if text.isascii() and decimal not in text else None
+
+
+def _id_of(value: Any) -> bytes:
+    """One past the limit is cut between characters, and ends in a digest that keeps it distinct."""
+    text = text_of(value)
+    whole = (text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text).encode()
+    if len(whole) <= MAX_ID_BYTES:
+        return whole
+    end = b"~" + hashlib.blake2b(whole, digest_size=8).hexdigest().encode()
+    return whole[: MAX_ID_BYTES - len(end)].decode(errors="ignore").encode() + end

@@ -25,6 +25,7 @@ FastPath = Callable[[Spans, Positions, "Decoded"], Positions]
 class Wanted:
     arrays: tuple[Path, ...]  # lead to numbers
     fields: tuple[Path, ...]  # lead to times, ids and other plain values
+    cells: tuple[Path, ...] = ()  # those among `fields` that are only read by `cells_of`
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ class Decoded:
 
     def __init__(self, size: int, wanted: Wanted) -> None:
         self.faults: Faults = {}  # messages that could not be decoded at all
+        self.absent = np.zeros(size, np.bool_)  # tombstones, and messages that no monitor needs
         self.fields: dict[Path, list[Any]] = {path: [None] * size for path in wanted.fields}
         self.stacks: dict[Path, list[Stack]] = {path: [] for path in wanted.arrays}
         self.path_faults: dict[Path, Faults] = {path: {} for path in wanted.arrays}

@@ -39,6 +39,7 @@ class Decoder:
         )
 
     def __call__(self, values: Spans, headers: Sequence[Headers], decoded: Decoded) -> None:
+        decoded.absent = values.sizes < 0
         too_large = values.sizes > MAX_MESSAGE_BYTES
         decoded.faults = dict.fromkeys(np.flatnonzero(too_large).tolist(), _TOO_LARGE)
         left = np.flatnonzero((values.sizes >= 0) & ~too_large)

@@ -31,10 +31,14 @@ _MESSAGES = {
         (5, "contents", "Contents"),
     ],
     "Contents": [
+        (1, "flags", "bool*"),
         (2, "int32", "int32*"),
         (3, "int64", "int64*"),
+        (4, "uint32", "uint32*"),
+        (5, "uint64", "uint64*"),
         (6, "f4", "bytes*"),
         (7, "f8", "bytes*"),
+        (8, "texts", "bytes*"),
     ],
     "Entry": [(1, "key", "string"), (2, "value", "Parameter")],
     "Parameter": [(1, "flag", "bool"), (2, "whole", "int64"), (3, "text", "string"), (4, "real", "double")],
@@ -76,8 +80,10 @@ def read_response(value: bytes) -> dict[str, Any]:
 
 def _output(encoded: bytes) -> dict[str, Any]:
     output = Output.FromString(encoded)
-    data = None
+    data: Any = None
     for field, values in output.contents.ListFields():
-        is_packed = field.type == field.TYPE_BYTES
-        data = np.frombuffer(b"".join(values), f"<{field.name}") if is_packed else np.array(values)
+        if field.name in ("f4", "f8"):
+            data = np.frombuffer(b"".join(values), f"<{field.name}")
+        else:
+            data = values[:] if field.name in ("flags", "texts") else np.array(values)
     return {"name": output.name, "datatype": output.datatype, "shape": output.shape[:], "data": data}

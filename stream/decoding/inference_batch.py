@@ -81,9 +81,9 @@ def _template(value: bytes, paths: tuple[Path, ...]) -> ResponseTemplate | None:
     return None
 
 
-def _gap(tail: bytes, outputs: list[dict[str, bytes]], at: int) -> slice | None:
+def _gap(tail: bytes, outputs: list[dict[str, Any]], at: int) -> slice | None:
     """Where an output's numbers lie. Turning all those bytes into others proves that they are its own."""
-    data = bytes(outputs[at]["data"] if outputs[at]["data"] is not None else b"")
+    data = bytes(numbers if isinstance(numbers := outputs[at]["data"], bytes | np.ndarray) else b"")
     if data and (start := tail.rfind(data)) >= 0:
         other, gap = (~np.frombuffer(data, np.uint8)).tobytes(), slice(start, start + len(data))
         with suppress(Unreadable, LookupError, TypeError):

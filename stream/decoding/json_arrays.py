@@ -136,11 +136,10 @@ def parse_arrays(texts: Sequence[Any]) -> Iterator[tuple[Positions, NDArray[np.f
 
 
 def _shape(outline: bytes) -> tuple[int, ...] | None:
-    if not outline:
-        return ()
-    width = outline.count(b",", 0, outline.find(b"]")) + 1
-    row = b"[%b]" % (b"," * (width - 1))
-    if outline == row:
-        return (width,)
-    rows = len(outline) // (len(row) + 1)
-    return (rows, width) if rows and outline == b"[%b]" % b",".join([row] * rows) else None
+    """None unless it is that of a number, or of a regular array of up to three axes."""
+    depth, shape, item = len(outline) - len(outline.lstrip(b"[")), list[int](), b""
+    for closed in range(1, min(depth, 3) + 1):
+        length = outline.find(b"]" * closed) + closed - (depth - closed)  # of the first array at this depth
+        shape.insert(0, max(length - 1, 0) // (len(item) + 1))
+        item = b"[%b%b]" % ((item + b",") * (shape[0] - 1), item)
+    return tuple(shape) if outline == item else None

@@ -66,6 +66,8 @@ def _around_long_array(message: bytes) -> Any:
     if not len(packed := flattened(array)):
         return None
     unplaced = [np.frombuffer(packed)]
+    if unplaced[0].max() >= 2**53:
+        return None  # perhaps ids, which a float cannot hold
     try:
         document = json.JSONDecoder(parse_constant=lambda _: unplaced.pop()).decode(rest.decode())
     except ValueError:

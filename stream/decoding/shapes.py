@@ -51,11 +51,11 @@ def as_floats(numbers: NDArray[Any]) -> NDArray[np.floating]:
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Without leading axes of one, which carry nothing, and with no more axes than it takes to refuse it.
 
-    >>> squeezed((1, 1, 5)), squeezed((3, 1)), squeezed((2, 3, 4, 5)), squeezed((7, 0))
-    ((5,), (3, 1), (2, 3, 20), (0,))
+    >>> squeezed((1, 1, 5)), squeezed((3, 1)), squeezed((2, 3, 4, 5, 6)), squeezed((7, 0))
+    ((5,), (3, 1), (2, 3, 4, 30), (0,))
     """
     kept = (*(size for size in shape[:-1] if size != 1), *shape[-1:]) if all(shape) else (0,)
-    return kept if len(kept) < 4 else (*kept[:2], math.prod(kept[2:]))
+    return kept if len(kept) < 5 else (*kept[:3], math.prod(kept[3:]))
 
 
 def tensor_of(value: Any) -> Tensor:
@@ -105,6 +105,8 @@ def _from_list(items: list[Any]) -> Tensor:
 def _from_nested(items: Any) -> Tensor:
     if isinstance(items, np.ndarray) or (len(items) == 1 and isinstance(items[0], np.ndarray)):
         return tensor_of(np.asarray(items))
+    if _are_uneven_sentences(items):
+        items = list(chain.from_iterable(items))
     shape = [len(items)]
     while items and isinstance(items[0], _SEQUENCES):
         shape.append(len(items[0]))
@@ -112,6 +114,13 @@ def _from_nested(items: Any) -> Tensor:
             raise Unreadable("bad_shape", "the rows differ in length")
         items = list(chain.from_iterable(items))
     return Tensor(_packed(items), "<f8", tuple(shape))
+
+
+def _are_uneven_sentences(items: list[Any]) -> bool:
+    """A tagger's [B, T, K] with no padding, so that T differs."""
+    if not items or type(items[0]) is not list or not items[0] or not isinstance(items[0][0], _SEQUENCES):
+        return False
+    return all(type(item) is list for item in items) and len(set(map(len, items))) > 1
 
 
 def is_shaped(fields: dict[Any, Any]) -> bool:

@@ -56,7 +56,7 @@ def rows(result, monitor="m"):
         for row in zip(*(column(result, n, monitor) for n in names), strict=True)
     ]
     return [
-        {name: value for name, value in event.items() if value not in BLANKS}
+        {name: value for name, value in event.items() if value not in BLANKS and value == value}
         | {"offset": event["offset"], "score": None if math.isnan(event["score"]) else event["score"].hex()}
         for event in events
     ]

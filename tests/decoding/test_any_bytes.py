@@ -46,6 +46,9 @@ READINGS = [
     {"fields": FIELDS, "score": {"kind": "energy"}, "classes": 3},
     {"fields": FIELDS | {"alignment": "logits"}, "score": {"kind": "alignment_likelihood"}},
     {"fields": FIELDS | {"embeddings": ["logits", "other"]}, "score": {"kind": "alignment_likelihood"}},
+    {"fields": FIELDS | {"predicted": "model", "actual": "other", "id": "logits"}},
+    {"fields": FIELDS | {"value": "logits"}},
+    {"fields": FIELDS, "values": "probabilities", "only_class": 0, "decision_threshold": 0.3},
 ]
 
 

@@ -47,7 +47,14 @@ ODDS = round(math.log(4), 4)
         ([1, math.inf], {}, ["not_finite"]),
         ([1, 10**400], {}, ["not_finite"]),
         ([[1, 2], [3]], {}, ["bad_shape"]),
-        ([[[1, 2], [3, 4]], [[1, 2], [3, 4]]], {}, ["bad_shape"]),
+        ([[[1, 2], [3, 4]], [[1, 2], [3, 7]]], {}, [1, 1, 1, 4]),
+        ([[[1, 2], [3, 5]], [[3, 7]]], {}, [1, 2, 4]),
+        ({"shape": [2, 2, 2], "data": [1, 2, 3, 5, 1, 4, 3, 7]}, {}, [1, 2, 3, 4]),
+        ({"shape": [2, 2, 2, 2], "data": [1] * 16}, {}, ["bad_shape"]),
+        ([80, 20], {"values": "percent"}, [ODDS]),
+        ([80, 120], {"values": "percent"}, ["out_of_range"]),
+        ([0.9, 0.7, 0.1], {"values": "probabilities"}, ["out_of_range"]),
+        ([-1, -3, -100], {"masked_at": -100}, [2]),
         ([], {}, ["bad_shape"]),
         ([1, [2], 3], {}, ["not_numeric"]),
         ([True, False], {}, ["not_numeric"]),
@@ -122,10 +129,11 @@ def test_an_invalid_message_keeps_what_is_readable():
     assert found == ["not_finite", START + 5, '{"locale":"de"}', "3", b"r1"]
 
 
-def test_ids_are_cut_between_characters():
-    ids = ["a" + "é" * 100, 7, None]
-    found = column(scored([GOOD | {"id": id} for id in ids], fields={"id": "id"}), "id")
-    assert found == [("a" + "é" * 63).encode(), b"7", b""]
+def test_long_ids_are_cut_between_characters_and_stay_distinct():
+    ids = ["a" + "é" * 100, "a" + "é" * 101, "é" * 64]
+    first, second, whole = column(scored([GOOD | {"id": id} for id in ids], fields={"id": "id"}), "id")
+    assert first.decode().startswith("a" + "é" * 55 + "~")
+    assert (len(first), first != second, whole.decode()) == (128, True, ids[2])
 
 
 def test_time_is_a_running_maximum_over_skipped_messages_too():

@@ -1,6 +1,6 @@
 """One decoded batch, from which each monitor takes its events. What monitors share is worked out once."""
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -8,20 +8,24 @@ from numpy.typing import NDArray
 
 from monitors.events import NO_TIME, Categorical, Events
 from monitors.scoring.settings import LogitScore
-from stream.basics.faults import MAX_TEXT_CHARS, Fault, Faults
+from stream.basics.classes import ClassNames
+from stream.basics.faults import MAX_EVENTS, MAX_TEXT_CHARS, Fault, Faults
 from stream.basics.headers import HeaderTable
 from stream.basics.messages import Messages
-from stream.basics.paths import HEADER, PREDICTED, Path, in_payload, parse_path
-from stream.basics.texts import ids_of, texts_of
+from stream.basics.paths import HEADER, PREDICTED, Path, in_payload, parse_path, spell
+from stream.basics.texts import texts_of
 from stream.basics.times import parse_times
 from stream.config.monitor import MonitorConfig, Reading
-from stream.decoding.decoded import Decoded
+from stream.decoding.cells import Cells, cells_of
+from stream.decoding.decoded import Decoded, Stack
 from stream.decoding.following import follow
-from stream.decoding.rows import alignments, logit_rows
-from stream.pipeline.scoring.outputs import Outputs
+from stream.decoding.rows import logit_rows, plain_numbers
+from stream.pipeline.scoring.outputs import Outputs, events_each
+from stream.pipeline.scoring.row_fields import GivenClasses, event_ids
 from stream.pipeline.scoring.segments import segments_of
 
 MAX_SKEW_MS = 5 * 60_000
+_TOO_MANY = Fault("too_large", f"the message holds more than {MAX_EVENTS:,} events")
 Shared = TypeVar("Shared")
 
 
@@ -58,8 +62,7 @@ class Batch:
         return _record_values(self.messages, path) if self.messages else [None] * len(self.offsets)
 
     def is_decoded(self, position: int) -> bool:
-        is_tombstone = self.messages and self.messages.values[position] is None
-        return not is_tombstone and position not in self.decoded.faults
+        return not self.decoded.absent[position] and position not in self.decoded.faults
 
     def texts(self, field: str) -> Categorical:
         return self._once(("texts", field), lambda: texts_of(self.values(parse_path(field))))
@@ -80,29 +83,42 @@ class Batch:
 
     def select(self, monitor: MonitorConfig) -> Selection:
         """Each event has its message's own time."""
-        reading, times = monitor.reading, self.times(monitor.fields.time)
-        fields, score = monitor.fields, monitor.score if isinstance(monitor.score, LogitScore) else None
+        fields, reading = monitor.fields, monitor.reading
+        score = monitor.score if isinstance(monitor.score, LogitScore) else None
         long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
         outputs = self._once((reading, not score, *long.items()), lambda: self._outputs(reading, score, long))
-        kept = self._kept(monitor)
-        rows = slice(None) if kept is None else np.flatnonzero(kept[outputs.message])
-        message = outputs.message[rows]
-        predicted = outputs.predicted[rows] if score else None
+        message, names = outputs.message, reading.class_names
+        predicted = segment_class = None
+        if reading.predicted is not None:
+            predicted = segment_class = self._classes(reading.predicted, names).of(outputs)
+        elif score:
+            segment_class = outputs.predicted
+            predicted = names.named(segment_class) if any(s.labels for s in outputs.stacks) else segment_class
         events = Events(
-            time=times[message],
+            time=self.times(fields.time)[message],
             partition=np.full(len(message), self.messages.partition if self.messages else 0, np.int32),
             offset=self.offsets[message],
-            score=self._once((id(outputs), score), lambda: outputs.scores(score))[rows],
-            reason=outputs.reason and outputs.reason[rows],
+            row=outputs.row,
+            batch_size=outputs.batch_size,
+            score=self._once((id(outputs), score), lambda: outputs.scores(score)),
+            probability=outputs.probability if score else None,
+            reason=outputs.reason,
             predicted=predicted,
-            segment=self._segments(monitor.segment_by, message, predicted) if monitor.segment_by else None,
+            actual=self._classes(parse_path(fields.actual), names).of(outputs) if fields.actual else None,
+            segment=self._segments(monitor.segment_by, message, segment_class)
+            if monitor.segment_by
+            else None,
             version=_short(self.texts(fields.version))[message] if fields.version else None,
-            width=outputs.width[rows] if score else None,
-            id=self._ids(fields.id)[message] if fields.id else None,
+            width=outputs.width if score else None,
+            id=self._ids(parse_path(fields.id), outputs) if fields.id else None,
         )
+        kept = self._kept(monitor)
         bad = [at for at in sorted(outputs.faults) if kept is None or kept[at]]
         rejects = [Reject(monitor.name, at, self.offsets.item(at), *outputs.faults[at]) for at in bad]
-        return Selection(events, rejects, message, outputs, np.arange(len(outputs.message))[rows])
+        if kept is None:
+            return Selection(events, rejects, message, outputs, np.arange(len(message)))
+        rows = np.flatnonzero(kept[message])
+        return Selection(events[rows], rejects, message[rows], outputs, rows)
 
     def _once(self, key: Hashable, work: Callable[[], Shared]) -> Shared:
         if key not in self._shared:
@@ -117,18 +133,43 @@ class Batch:
             times = self.messages.times if self.messages else np.full(len(self.offsets), NO_TIME)
         return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
 
-    def _ids(self, field: str) -> NDArray[np.bytes_]:
-        return self._once(("ids", field), lambda: ids_of(self.values(parse_path(field))))
+    def _cells(self, path: Path) -> Cells:
+        return self._once(("cells", path), lambda: cells_of(self.values(path)))
+
+    def _ids(self, path: Path, outputs: Outputs) -> NDArray[np.bytes_]:
+        return self._once(("ids", path, id(outputs)), lambda: event_ids(self._cells(path), outputs))
+
+    def _classes(self, path: Path, names: ClassNames) -> GivenClasses:
+        return self._once(("classes", path, names), lambda: GivenClasses(self._cells(path), names))
 
     def _outputs(self, reading: Reading, score: LogitScore | None, refused: Faults) -> Outputs:
-        decoded, faults = self.decoded, Faults()
+        faults = Faults()
         for path in reversed(reading.arrays):
-            faults |= decoded.path_faults[path]
-        faults |= decoded.faults
-        stacks = (logit_rows if score else alignments)(decoded, reading, faults)
-        if refused:
-            stacks = (stack.only(~np.isin(stack.messages, list(refused))) for stack in stacks)
-        return Outputs((stack for stack in stacks if len(stack.messages)), faults, score, refused)
+            faults |= self.decoded.path_faults[path]
+        faults |= self.decoded.faults
+        return Outputs(self._stacks(reading, score, refused, faults), faults, score, reading)
+
+    def _stacks(
+        self, reading: Reading, score: LogitScore | None, refused: Faults, faults: Faults
+    ) -> Iterator[Stack]:
+        """Those of the messages that give events. The others are in `faults` once it has ended."""
+        stacks = (logit_rows if score else plain_numbers)(self.decoded, reading, faults)
+        if reading.predicted is not None:
+            classes, field = self._classes(reading.predicted, reading.class_names), spell(reading.predicted)
+            readable = ~self.decoded.absent
+            readable[list(faults)] = False
+            refused = classes.faults(field, readable) | refused
+            stacks = stacks if reading.arrays else classes.stacks(readable)
+            stacks = (classes.matching(stack, field, faults) for stack in stacks)
+        positions = np.fromiter(refused, np.intp, len(refused))
+        for stack in stacks:
+            if events_each(stack) > MAX_EVENTS:
+                faults |= dict.fromkeys(stack.messages.tolist(), _TOO_MANY)
+            elif len(
+                (stack := stack.only(~np.isin(stack.messages, positions)) if refused else stack).messages
+            ):
+                yield stack
+        faults |= refused
 
     def _too_long(self, fields: list[str]) -> Faults:
         faults: Faults = {}

@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 from monitors.events import Categorical
 from monitors.scoring.logits import score_rows
 from monitors.scoring.settings import LogitScore
+from stream.basics.classes import ClassNames
 from stream.basics.faults import MAX_TEXT_CHARS, Faults
 from stream.basics.texts import texts_of
+from stream.config.monitor import Reading
+from stream.decoding.binary import positive_columns
 from stream.decoding.decoded import Stack
 
 
@@ -21,12 +24,11 @@ class Outputs:
     """One row for each event, and one for each message that gave none. Monitors that read alike share it."""
 
     def __init__(
-        self, stacks: Iterable[Stack], faults: Faults, score: LogitScore | None, refused: Faults
+        self, stacks: Iterable[Stack], faults: Faults, score: LogitScore | None, reading: Reading
     ) -> None:
-        """Takes logits of shape (messages, rows, K), or with no `score`, alignments (messages, events).
+        """Takes logits of shape (messages, rows, K), or with no `score`, the scores (messages, events).
 
         Each stack is scored as it comes, while it is in the CPU's cache. Making them may add to `faults`.
-        The `refused` are in no stack, and their faults prevail.
         """
         self.stacks, self._winners = list[Stack](), list[NDArray[np.intp]]()
         self._scores = {score: list[NDArray[np.floating]]()}
@@ -34,12 +36,28 @@ class Outputs:
             self.stacks.append(stack)
             self._winners.append(_winners(stack) if score else np.zeros(0, np.intp))
             self._scores[score].append(_scores(stack, self._winners[-1], score))
-        self.faults = faults | refused
+        self.faults, self._reading = faults, reading
 
     @cached_property
     def message(self) -> NDArray[np.intp]:
         """Each row's position in the batch."""
         return self._unsorted[self._order]
+
+    @cached_property
+    def row(self) -> NDArray[np.int32] | None:
+        """Each one's place in its message; None if no message has several."""
+        if all(events_each(stack) == 1 for stack in self.stacks):
+            return None
+        return self._in_order(
+            [np.tile(np.arange(events_each(s), dtype=np.int32), len(s.messages)) for s in self.stacks],
+            np.int32,
+        )
+
+    @cached_property
+    def batch_size(self) -> NDArray[np.int32] | None:
+        """The number of events in each one's message, where that is more than one; otherwise 0."""
+        sizes = [size if size > 1 else 0 for size in map(events_each, self.stacks)]
+        return self._for_each_event(sizes) if any(sizes) else None
 
     @cached_property
     def reason(self) -> Categorical | None:
@@ -52,20 +70,37 @@ class Outputs:
 
     @cached_property
     def width(self) -> NDArray[np.int32]:
-        widths = [0 if stack.tokens else stack.numbers.shape[2] for stack in self.stacks]
-        return np.repeat(np.array([*widths, 0], np.int32), [*self._counts, len(self.faults)])[self._order]
+        return self._for_each_event([0 if stack.tokens else stack.numbers.shape[2] for stack in self.stacks])
+
+    @cached_property
+    def probability(self) -> NDArray[np.float32] | None:
+        """That of class 1, for rows of two classes; NaN for others. None if there are no such rows."""
+        if not any(self._binary):
+            return None
+        parts = zip(self._binary, self._counts, strict=True)
+        return self._in_order(
+            [part[1] if part else np.full(count, np.nan) for part, count in parts], np.float32, blank=np.nan
+        )
 
     @cached_property
     def predicted(self) -> Categorical:
+        """The label or index of the largest logit, or of the class that the decision threshold picks."""
+        columns, names = self._winners, self._reading.class_names
+        if threshold := self._reading.decision_threshold:
+            columns = [
+                np.where(p > np.float32(threshold), one, 1 - one) for one, p in filter(None, self._binary)
+            ]
         blank = Categorical(np.zeros(len(self.faults), np.int32), [""])
         if any(stack.labels for stack in self.stacks):
-            return Categorical.join([*map(_predicted, self.stacks, self._winners), blank])[self._order]
-        return _indexes(np.concatenate([*self._winners, blank.codes - 1]))[self._order]
+            return Categorical.join([*map(_predicted, self.stacks, columns, repeat(names)), blank])[
+                self._order
+            ]
+        return _indexes(np.concatenate([*columns, blank.codes - 1]), names)[self._order]
 
     def scores(self, score: LogitScore | None) -> NDArray[np.float32]:
         """NaN for a message that gave no event."""
         parts = self._scores.get(score) or list(map(_scores, self.stacks, self._winners, repeat(score)))
-        return np.concatenate([*parts, np.full(len(self.faults), np.nan)], dtype=np.float32)[self._order]
+        return self._in_order(parts, np.float32, blank=np.nan)
 
     def logits(self, rows: NDArray[np.intp]) -> NDArray[np.floating]:
         """The logits behind some rows that have the same K."""
@@ -75,14 +110,26 @@ class Outputs:
         logits: NDArray[np.floating] = joined[places[self._order][rows]]
         return logits
 
+    def _for_each_event(self, numbers: list[int]) -> NDArray[np.int32]:
+        """From a number for each stack."""
+        return np.repeat(np.array([*numbers, 0], np.int32), [*self._counts, len(self.faults)])[self._order]
+
+    def _in_order(self, parts: list[NDArray[Any]], dtype: type, *, blank: float = 0) -> NDArray[Any]:
+        """From a column for each stack."""
+        return np.concatenate([*parts, np.full(len(self.faults), blank, dtype)], dtype=dtype)[self._order]
+
+    @cached_property
+    def _binary(self) -> list[tuple[NDArray[np.intp], NDArray[np.float32]] | None]:
+        return [_class_one(stack, self._reading.class_names) for stack in self.stacks]
+
     @cached_property
     def _counts(self) -> list[int]:
-        return [len(stack.messages) * _events_each(stack) for stack in self.stacks]
+        return [len(stack.messages) * events_each(stack) for stack in self.stacks]
 
     @cached_property
     def _unsorted(self) -> NDArray[np.intp]:
         scored = [
-            s.messages if _events_each(s) == 1 else s.messages.repeat(_events_each(s)) for s in self.stacks
+            s.messages if events_each(s) == 1 else s.messages.repeat(events_each(s)) for s in self.stacks
         ]
         return np.concatenate([*scored, np.fromiter(self.faults, np.intp, len(self.faults))])
 
@@ -92,12 +139,23 @@ class Outputs:
         return slice(None) if (messages[1:] >= messages[:-1]).all() else messages.argsort(kind="stable")
 
 
-def _events_each(stack: Stack) -> int:
+def events_each(stack: Stack) -> int:
     return 1 if stack.tokens else int(stack.numbers.shape[1])
 
 
 def _rows(stack: Stack) -> NDArray[np.floating]:
     return stack.numbers.reshape(-1, stack.numbers.shape[2])
+
+
+def _class_one(stack: Stack, names: ClassNames) -> tuple[NDArray[np.intp], NDArray[np.float32]] | None:
+    """Its column and its probability in each row; None unless the rows have two classes."""
+    if stack.tokens or stack.numbers.shape[2] != 2:
+        return None
+    columns, _ = positive_columns(stack, names)
+    with np.errstate(over="ignore"):
+        against = np.subtract(_rows(stack)[:, 0], _rows(stack)[:, 1], dtype=np.float64)
+        odds = np.exp(np.where(columns, against, -against) if stack.labels else against)
+    return columns, (1 / (1 + odds)).astype(np.float32)
 
 
 def _winners(stack: Stack) -> NDArray[np.intp]:
@@ -121,21 +179,30 @@ def _index_names(size: int) -> list[str]:
     return ["", *map(str, range(size))]
 
 
-def _indexes(winners: NDArray[np.integer]) -> Categorical:
-    if (size := 1 << int(winners.max(initial=0)).bit_length()) <= max(len(winners), 32):
+def _indexes(winners: NDArray[np.integer], names: ClassNames) -> Categorical:
+    size = 1 << int(winners.max(initial=0)).bit_length()
+    if size <= max(len(winners), 32) and not names.names:
         return Categorical(winners.astype(np.int32) + 1, _index_names(max(size, 32)))
-    used, codes = np.unique(winners, return_inverse=True)
-    return Categorical(codes.astype(np.int32), [str(index) if index >= 0 else "" for index in used.tolist()])
+    used = np.bincount(winners + 1) > 0
+    known = names.names
+    texts = [
+        known[at] if 0 <= at < len(known) else str(at) if at >= 0 else ""
+        for at in (np.flatnonzero(used) - 1).tolist()
+    ]
+    return Categorical.of(texts)[(used.cumsum() - 1)[winners + 1]]
 
 
-def _predicted(stack: Stack, winners: NDArray[np.intp]) -> Categorical:
+def _predicted(stack: Stack, winners: NDArray[np.intp], names: ClassNames) -> Categorical:
     if not stack.labels:
-        return _indexes(winners)
+        return _indexes(winners, names)
     if len(stack.labels) == 1 and len(stack.labels[0]) <= len(winners):
-        return _names(list(stack.labels[0]))[winners]
-    return _names(list(map(getitem, cycle(stack.labels), winners.tolist())))
+        return _named(list(stack.labels[0]), names)[winners]
+    return _named(list(map(getitem, cycle(stack.labels), winners.tolist())), names)
 
 
-def _names(labels: list[Any]) -> Categorical:
+def _named(labels: list[Any], names: ClassNames) -> Categorical:
+    """With no names in the config, a label stays as it is written, as segments already hold it."""
     texts = texts_of(labels)
+    if names.names:
+        return names.named(texts)
     return Categorical.of([name[:MAX_TEXT_CHARS] for name in texts.names])[texts.codes]

@@ -99,5 +99,7 @@ def _empty_block(messages: Messages, times: NDArray[np.int64]) -> Block:
 
 def _wanted(monitors: Sequence[MonitorConfig], also: Iterable[str]) -> Wanted:
     arrays = [path for monitor in monitors for path in monitor.reading.arrays]
-    fields = [*(path for monitor in monitors for path in monitor.paths), *map(parse_path, also)]
-    return Wanted(tuple(dict.fromkeys(arrays)), tuple(dict.fromkeys(filter(in_payload, fields))))
+    whole = [*(path for monitor in monitors for path in monitor.paths), *map(parse_path, also)]
+    cells = [path for monitor in monitors for path in monitor.row_paths if path not in whole]
+    parts = arrays, filter(in_payload, whole + cells), filter(in_payload, cells)
+    return Wanted(*(tuple(dict.fromkeys(paths)) for paths in parts))
