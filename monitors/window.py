@@ -1,6 +1,10 @@
 """A window, as it is published: one record for a monitor, with its segments as columns."""
 
+from typing import Any
+
 import msgspec
+
+from monitors.actuals.figures import AccuracyFigures
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
@@ -15,6 +19,24 @@ class Segments(msgspec.Struct, frozen=True, kw_only=True):
     flags: list[int]
     threshold: list[float | None]  # None during warm-up
     mean_score: list[float]
+
+
+class VersionScores(msgspec.Struct, frozen=True, kw_only=True):
+    """One model version's histogram, on bins that fit its own reference."""
+
+    version: str
+    histogram_edges: list[float]
+    histogram: list[int]
+    reference_histogram: list[float]
+
+
+class ClassCounts(msgspec.Struct, frozen=True, kw_only=True):
+    """Row i of every list describes one predicted class. Of more than 32, some are left out."""
+
+    events: int  # that had a class, listed or not
+    name: list[str]
+    count: list[int]
+    usual: list[float] | None  # shares of normal traffic; None until they are learned
 
 
 class Sensitivity(msgspec.Struct, frozen=True, kw_only=True):
@@ -51,3 +73,11 @@ class Window(msgspec.Struct, frozen=True, kw_only=True):
     late: int
     segments: Segments | None = None
     sensitivity: Sensitivity | None = None  # None during warm-up
+    last_event_ms: int | None = None  # the time of the window's last event
+    independent: float | None = None  # how many independent events those judged are worth...
+    reference_events: float | None = None  # ...and the reference. The two give the band of several windows
+    versions: list[VersionScores] = []  # with `fields.version`, those that have a reference
+    classes: ClassCounts | None = None
+    estimated_accuracy: float | None = None  # from the scores, and the accuracy that each band of them had
+    accuracy: AccuracyFigures | None = None  # in the latest window: of the whole monitor so far
+    incidents: list[dict[str, Any]] = []  # in the latest window: the alerts that open ones would send now

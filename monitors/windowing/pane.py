@@ -1,31 +1,40 @@
 """What is kept of the events of one step of time. A tumbling window is one pane, a sliding one several."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from monitors.events import NO_TIME
 from monitors.saved import Saved, Tree, keys, padded
 from monitors.statistics.counts import Counts
 from monitors.statistics.ranks import NOISE_BITS, noise
-from monitors.statistics.rows import Bools, Ints, Rows, Scores
+from monitors.statistics.rows import Bools, Floats, Ints, Rows, Scores
 
 ALL_LOTS = 1 << NOISE_BITS
+MILLION = 1_000_000
 SAMPLE = 8192  # scores kept for a window's quantiles, which are exact up to so many events
 
 
 class Pane(Saved):
     saved = keys(
-        "index", "seen", "count", "late", "reasons", "counts", "totals", "histogram", "sample", "lots"
+        *("index", "seen", "time", "count", "late", "reasons", "counts", "totals", "histogram", "sample"),
+        *("lots", "classes", "by_version", "estimates"),
     )
 
     def __init__(self, index: int = 0, edges: int = 0, slots: int = 1) -> None:
         self.index = index  # its start, in steps
         self.seen = 0  # by the monitor, up to the pane's last event
+        self.time = NO_TIME  # of that event
         self.count = 0  # scored events
         self.late = 0
         self.reasons: dict[str, int] = {}
         self.counts = Counts(slots)
         self.totals = np.zeros(slots)  # of scores, by slot
         self.histogram: Ints = np.zeros(edges + 1, np.int64)
+        self.by_version: dict[str, Ints] = {}  # histograms, each on its version's edges
+        self.classes = np.zeros(1, np.int64)  # by code
+        self.estimates = np.zeros(2, np.int64)  # of accuracy: their number, and their sum in millionths
         self.sample = np.zeros(0, np.float32)
         self.lots = np.zeros(0, np.uint32)  # random; the sample is of the events that drew the lowest
 
@@ -36,29 +45,46 @@ class Pane(Saved):
         return pane
 
     def add(self, rows: Rows, late: Bools | None, *, edges: Scores, names: list[str], room: int) -> None:
-        scores, slot, lots = rows.score, rows.slot, noise(int(rows.position[0]), len(rows))
-        self.seen = int(rows.position[-1]) + 1
+        scores, slot, classes = rows.score, rows.slot, rows.label
+        lots = noise(int(rows.position[0]), len(rows))
+        self.seen, self.time = int(rows.position[-1]) + 1, int(rows.time[-1])
         self.late += 0 if late is None else int(np.count_nonzero(late))
         invalid = self.counts.invalid
         self.counts.add(rows)
         if self.counts.invalid > invalid:
             valid = ~rows.invalid
             self._add_reasons(count_names(rows.label[~valid], names))
-            scores, slot, lots = scores[valid], slot[valid], lots[valid]
+            scores, slot, classes, lots = scores[valid], slot[valid], classes[valid], lots[valid]
         self.count += len(scores)
         self.totals = padded(self.totals, len(self.counts.events))
         np.add.at(self.totals, slot, scores.astype(np.float64))  # one by one, so any cut gives the same bits
         self.histogram += histogram(scores, edges)
+        self.classes = _added(self.classes, np.bincount(classes))
         self._draw(scores, lots, room)
+
+    def add_estimates(self, estimates: Floats) -> None:
+        known = estimates[~np.isnan(estimates)]
+        self.estimates += len(known), np.rint(known * MILLION).astype(np.int64).sum()
+
+    def estimated_accuracy(self) -> float | None:
+        """None unless nearly every event has an estimate."""
+        known, total = self.estimates.tolist()
+        return round(total / known / MILLION, 6) if known > 0.9 * self.count else None
+
+    def add_version(self, version: str, counts: Ints) -> None:
+        self.by_version[version] = self.by_version.get(version, 0) + counts
 
     def merge(self, later: "Pane") -> None:
         """Add all but the sample."""
         self.seen, self.count, self.late = later.seen, self.count + later.count, self.late + later.late
         self._add_reasons(later.reasons)
         self.counts.merge(later.counts)
-        self.totals = padded(self.totals, len(later.totals))
-        self.totals[: len(later.totals)] += later.totals
+        self.time, self.totals = later.time, _added(self.totals, later.totals)
         self.histogram += later.histogram
+        self.estimates += later.estimates
+        self.classes = _added(self.classes, later.classes)
+        for version, counts in later.by_version.items():
+            self.add_version(version, counts)
 
     def rebin(self, edges: Scores, room: int) -> None:
         """Take new edges. Past the size of the sample, the counts so far are estimates."""
@@ -82,6 +108,13 @@ class Pane(Saved):
             self.sample, self.lots = self.drawn(highest), self.lots[self.lots < highest]
         self.sample = np.concatenate((self.sample, scores))
         self.lots = np.concatenate((self.lots, lots), dtype=np.uint32, casting="unsafe")
+
+
+def _added(total: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+    """In place, unless `total` must grow."""
+    total = padded(total, len(more))
+    total[: len(more)] += more
+    return total
 
 
 def highest_lot(count: int, room: int) -> int:

@@ -1,23 +1,30 @@
 """Cutting events into windows. One closes with the first event past its end; an empty one is skipped."""
 
-import math
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.baseline.baseline import Baseline
 from monitors.events import NO_TIME
-from monitors.reference import shortest
 from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
 from monitors.statistics.counts import rounded
-from monitors.statistics.fit import LEVELS, MEDIAN
 from monitors.statistics.rows import Bools, Floats, Ints, Rows, Scores
-from monitors.window import QUANTILES, Segments, Window
-from monitors.windowing.pane import SAMPLE, Pane, highest_lot
-
-EDGES = 41
-BUSIEST = 32  # slots, whose references make the reference histogram
+from monitors.window import QUANTILES, Segments, VersionScores, Window
+from monitors.windowing.band import expected_band, wilson
+from monitors.windowing.bins import (
+    MOST_VERSIONS,
+    NO_BINS,
+    Binning,
+    bins_of,
+    given_bins,
+    learned_slots,
+    slots_by_version,
+)
+from monitors.windowing.classes import class_counts
+from monitors.windowing.pane import SAMPLE, Pane, highest_lot, histogram
 
 
 class Windows(Saved):
@@ -27,26 +34,30 @@ class Windows(Saved):
         self.rules, self.baseline = rules, baseline
         self.step, self.steps, self.timed = 0, 1, False  # a step is of time, or else of events
         self.panes: list[Pane] = []  # of the open window; the last is being filled
-        self.edges: list[float] = []
-        self.shares: list[float] = []  # the reference's, in each bin
+        self._given = given_bins(baseline)
+        self.edges, self.shares = self._given
+        self.by_version: dict[str, Binning] = {}
         self.warmed = 0  # scored events since the monitor last had no reference
-        if given := sorted(baseline.given.values(), key=lambda reference: -reference.count)[:BUSIEST]:
-            quantiles = np.array([reference.quantiles for reference in given], np.float32)
-            self._fit_histogram(quantiles, np.array([reference.count for reference in given]))
 
     def state(self) -> Tree:
-        return super().state() | {"panes": [pane.state() for pane in self.panes]}
+        by_version = {version: [list(part) for part in bins] for version, bins in self.by_version.items()}
+        return super().state() | {"panes": [pane.state() for pane in self.panes], "by_version": by_version}
 
     def restore(self, tree: Tree) -> None:
         super().restore(tree)
         self.panes = [Pane.restored(pane) for pane in tree["panes"]]
+        self.by_version = {version: Binning(*bins) for version, bins in tree.get("by_version", {}).items()}
+        if "by_version" not in tree:
+            self._follow_versions(learned_slots(self.baseline))
 
-    def add(self, rows: Rows, late: Bools | None) -> list[Window]:
-        """Count the rows, and return the windows that they close."""
+    def add(self, rows: Rows, late: Bools | None, estimates: Floats | None = None) -> list[Window]:
+        """Count the rows, and return the windows that they close. `estimates` are of accuracy, or NaN."""
         untimed = int(np.searchsorted(rows.time, NO_TIME, "right"))
         if 0 < untimed < len(rows):
             parts = slice(untimed), slice(untimed, None)
-            return [w for part in parts for w in self.add(rows[part], None if late is None else late[part])]
+            return [
+                w for part in parts for w in self.add(rows[part], _cut(late, part), _cut(estimates, part))
+            ]
         closed = self._shape(timed=not untimed)
         clock, edges = rows.time if self.timed else rows.position, np.array(self.edges, np.float32)
         for start, stop in pairwise(_bounds(clock, self.step)):
@@ -57,8 +68,12 @@ class Windows(Saved):
             pane, part = self.panes[-1], slice(start, stop)
             self.warmed -= pane.count
             names, room = self.baseline.reasons.names, SAMPLE // self.steps
-            pane.add(rows[part], None if late is None else late[part], edges=edges, names=names, room=room)
+            pane.add(rows[part], _cut(late, part), edges=edges, names=names, room=room)
             self.warmed += pane.count
+            if estimates is not None:
+                pane.add_estimates(estimates[part])
+            if any(self.baseline.table.releases):
+                self._add_versions(pane, rows.slot[part], rows.score[part])
         return closed
 
     def open_window(self) -> Window | None:
@@ -70,28 +85,34 @@ class Windows(Saved):
         return last
 
     def follow_references(self) -> None:
-        """Fit the histogram to the references. Its edges move only for one that lies outside them."""
-        references, volume = self.baseline.references, self.baseline.table.volume
-        slots = np.flatnonzero(references.count)
-        slots = slots[np.argsort(-volume[slots], kind="stable")[:BUSIEST]]
-        if len(slots):
-            self._fit_histogram(references.quantiles[slots], volume[slots] + 1)
-        else:
-            self.warmed = 0
-            self._set_edges([], [])
-
-    def _fit_histogram(self, quantiles: Scores, weights: Ints) -> None:
-        edges, medians = self.edges, quantiles[:, MEDIAN]
-        if not edges or medians.min() < edges[0] or medians.max() > edges[-1]:
-            edges = _edges(float(quantiles[:, 3].min()), float(quantiles[:, -4].max()))
-        below = [np.interp(np.nextafter(edges, -np.inf), row, LEVELS) for row in quantiles]
-        shares = np.diff(np.average(below, axis=0, weights=weights), prepend=0, append=1)
-        self._set_edges(edges, shares.round(5).tolist())
-
-    def _set_edges(self, edges: list[float], shares: list[float]) -> None:
+        """Fit the histograms to the references."""
+        slots = learned_slots(self.baseline)
+        edges, self.shares = bins_of(self.baseline, slots, self.edges)
         for pane in self.panes if edges != self.edges else []:
             pane.rebin(np.array(edges, np.float32), SAMPLE // self.steps)
-        self.edges, self.shares = edges, shares
+        self.edges, self.warmed = edges, self.warmed if edges else 0
+        self._follow_versions(slots)
+
+    def _follow_versions(self, learned: Ints) -> None:
+        """A version whose edges move starts its histogram again."""
+        by_version = slots_by_version(self.baseline, learned)
+        busiest = list(by_version.items())[:MOST_VERSIONS] if any(by_version) else []
+        before = {version: self._bins_of(version).edges for version, _ in busiest}
+        self.by_version = {v: bins_of(self.baseline, np.array(slots), before[v]) for v, slots in busiest}
+        kept = [version for version, bins in self.by_version.items() if bins.edges == before[version]]
+        for pane in self.panes:
+            pane.by_version = {v: counts for v, counts in pane.by_version.items() if v in kept}
+
+    def _bins_of(self, version: str) -> Binning:
+        given = version and [version] == self.baseline.given_for
+        return self.by_version.get(version, self._given if given else NO_BINS)
+
+    def _add_versions(self, pane: Pane, slot: Ints, scores: Scores) -> None:
+        present = np.flatnonzero(np.bincount(slot)[1:]) + 1
+        for version, slots in slots_by_version(self.baseline, present).items():
+            if edges := self._bins_of(version).edges:
+                own = scores[np.isin(slot, slots, kind="table")]
+                pane.add_version(version, histogram(own, np.array(edges, np.float32)))
 
     def _shape(self, *, timed: bool) -> list[Window]:
         """End the open window where times begin, or where the settings have been edited."""
@@ -140,7 +161,9 @@ class Windows(Saved):
             flag_rate=rate,
             flag_rate_interval=None if rate is None else wilson(rate, independent, 1.96),
             expected_flag_rate=expected,
-            expected_band=None if expected is None else _band(expected, independent, baseline.certainty),
+            expected_band=None
+            if expected is None
+            else expected_band(expected, independent, baseline.certainty),
             threshold=counts.mean_threshold(),
             quantiles=_quantiles(np.concatenate([pane.drawn(highest) for pane in self.panes])),
             histogram_edges=self.edges,
@@ -150,6 +173,22 @@ class Windows(Saved):
             invalid_reasons=dict(sorted(pane.reasons.items())),
             late=pane.late,
             segments=self._segments(pane),
+            last_event_ms=None if pane.time == NO_TIME else pane.time,
+            independent=rounded(independent),
+            reference_events=rounded(baseline.certainty),
+            versions=[self._version(version, counts) for version, counts in sorted(pane.by_version.items())],
+            estimated_accuracy=pane.estimated_accuracy(),
+            classes=class_counts(baseline.classes.names, pane.classes, self._usual_classes()),
+        )
+
+    def _usual_classes(self) -> Floats | None:
+        usual = self.baseline.classes.usual
+        return usual / usual.sum() if usual.any() else None
+
+    def _version(self, version: str, counts: Ints) -> VersionScores:
+        edges, shares = self._bins_of(version)
+        return VersionScores(
+            version=version, histogram_edges=edges, histogram=counts.tolist(), reference_histogram=shares
         )
 
     def _segments(self, pane: Pane) -> Segments | None:
@@ -169,20 +208,8 @@ class Windows(Saved):
         )
 
 
-def wilson(rate: float, events: float, z: float) -> tuple[float, float]:
-    """
-    >>> wilson(0.05, 1000, 1.96)
-    (0.03813, 0.065314)
-    """
-    spread = z * math.sqrt(rate * (1 - rate) / events + (z / events) ** 2 / 4)
-    middle, scale = rate + z * z / events / 2, 1 + z * z / events
-    return max(round((middle - spread) / scale, 6), 0.0), min(round((middle + spread) / scale, 6), 1.0)
-
-
-def _band(expected: float, events: float, reference_events: float) -> tuple[float, float]:
-    """Holds 99 in 100 normal windows, given the error of the reference as well as their own."""
-    low, high = wilson(expected, 1 / (1 / events + 1 / reference_events), 2.58)
-    return (0.0 if expected * events < 5 else low), high
+def _cut(column: NDArray[Any] | None, part: slice) -> NDArray[Any] | None:
+    return None if column is None else column[part]
 
 
 def _bounds(clock: Ints, step: int) -> list[int]:
@@ -190,14 +217,6 @@ def _bounds(clock: Ints, step: int) -> list[int]:
         return [0, len(clock)]
     index = clock // step
     return [0, *(np.flatnonzero(index[1:] != index[:-1]) + 1).tolist(), len(clock)]
-
-
-def _edges(low: float, high: float) -> list[float]:
-    """Round numbers, with more room below the reference than above it."""
-    span = max(high - low, abs(high) * 1e-4) or 1.0
-    step = float(f"{1.4 * span / (EDGES - 1):.2g}")
-    first = math.floor((low - 0.3 * span) / step)
-    return shortest((step * np.arange(first, first + EDGES)).clip(-3e38, 3e38))
 
 
 def _quantiles(sample: Scores) -> list[float]:

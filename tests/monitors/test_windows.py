@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from monitors.events import NO_TIME
+from monitors.reference import Reference
 from monitors.window import QUANTILES
+from monitors.windowing.band import expected_band
 from tests.monitors.traffic import DAY, MINUTE, MONDAY, SECOND, Draw, events, locale, monitor
 
 
@@ -69,3 +71,36 @@ def test_the_open_window_shows_the_warm_up():
     window = judge.open_window()
     assert (window.closed, window.warm_up, window.events_seen, window.threshold) == (False, 0.2, 1000, None)
     assert judge.progress().reference_end_ms == MONDAY + 999 * SECOND
+
+
+def test_a_window_counts_its_classes_and_of_many_lists_the_commonest_and_those_that_moved():
+    draw, judge = Draw(), monitor(window={"events": 5000})
+    usual = draw.rng.geometric(0.02, 20_000)
+    later = np.where(np.arange(5000) % 5, draw.rng.geometric(0.02, 5000), 150)
+    predicted = np.concatenate([usual, later])
+    judge.judge(events(draw(25_000), time=np.full(25_000, NO_TIME), predicted=predicted))
+    classes = judge.open_window().classes
+    assert (classes.events, len(classes.name)) == (5000, 32)
+    assert {"1", "2", "3", "150"} <= set(classes.name)
+    assert classes.count == [np.sum(later == int(name)) for name in classes.name]
+    assert classes.usual[classes.name.index("1")] == pytest.approx(0.02, abs=0.006)
+
+
+@pytest.mark.parametrize("given", [None, {"": Reference.of(Draw()(5000), width=7)}])
+def test_each_version_has_a_histogram_on_its_own_scale(given):
+    version = np.where((np.arange(40_000) > 12_000) & (np.arange(40_000) % 2 == 1), "v2", "v1")
+    scores = Draw()(40_000) * np.where(version == "v2", 3, 1)
+    found = windows(events(scores, version=version, gap_ms=6), references=given)
+    assert [each.version for each in found[0].versions] == ["v1"]
+    assert [each.version for each in found[-1].versions] == ["v1", "v2"]
+    for each in found[-1].versions:
+        own = scores[-10_000:][version[-10_000:] == each.version]
+        assert each.histogram == np.histogram(own, np.float32([-999, *each.histogram_edges, 999]))[0].tolist()
+        assert np.divide(each.histogram, 5000) == pytest.approx(each.reference_histogram, abs=0.025)
+
+
+def test_a_window_gives_its_last_events_time_and_what_its_band_comes_from():
+    [window] = windows(events(Draw()(9000), gap_ms=1))
+    assert window.last_event_ms == MONDAY + 8999
+    band = expected_band(window.expected_flag_rate, window.independent, window.reference_events)
+    assert band == pytest.approx(window.expected_band, abs=1e-5)
