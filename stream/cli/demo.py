@@ -17,14 +17,17 @@ from stream.demo import show
     "--bootstrap-servers", metavar="HOST:PORT", help="Use this broker. Its demo topics are deleted after."
 )
 @click.option("--stay", is_flag=True, help="Keep the traffic and the live page going until Ctrl-C.")
+@click.option("--http", metavar="HOST:PORT", help="Serve the live page here.  [default: loopback]")
 @click.option(
     "--traffic-only", is_flag=True, help="Only produce, until Ctrl-C, to the example config's topics."
 )
-def command(bootstrap_servers: str | None, stay: bool, traffic_only: bool) -> None:
+def command(bootstrap_servers: str | None, stay: bool, http: str | None, traffic_only: bool) -> None:
     """Stream real model outputs that drift and recover through a local Kafka, and show the alerts."""
     logs.configure(level=logging.ERROR)
     if traffic_only and not bootstrap_servers:
         raise BadUsage("--traffic-only needs --bootstrap-servers")
+    if traffic_only and http:
+        raise BadUsage("--traffic-only runs no worker, so there is no page for --http to serve")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if not bootstrap_servers:
@@ -32,7 +35,7 @@ def command(bootstrap_servers: str | None, stay: bool, traffic_only: bool) -> No
             try:
                 bootstrap_servers = stack.enter_context(LocalBroker()).address
             except NoBroker as why:
-                show.story.print(f"Running in process instead: {why}.\n")
+                show.story.print(f"Running in process instead, with no live page: {why}.\n")
                 show.in_process()
                 return
         try:
@@ -42,4 +45,4 @@ def command(bootstrap_servers: str | None, stay: bool, traffic_only: bool) -> No
         if traffic_only:
             show.traffic_only(kafka)
         else:
-            show.on_broker(kafka, endless=stay)
+            show.on_broker(kafka, endless=stay, http=http)

@@ -34,9 +34,9 @@ results = Console(soft_wrap=True)
 story = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, style="cyan")
 
 
-def on_broker(kafka: KafkaConfig, *, endless: bool) -> None:
+def on_broker(kafka: KafkaConfig, *, endless: bool, http: str | None) -> None:
     config = demo_config(f"demo-{secrets.token_hex(3)}", kafka)
-    with _temporary_topics(config), _working(config) as worker, serve(config, worker.health, None) as url:
+    with _temporary_topics(config), _working(config) as worker, serve(config, worker.health, http) as url:
         story.print(f"Live page: {url}")
         story.print(f"Alerts below are read from topic {config.alerts_topic}, as any subscriber would.\n")
         seen: list[Alert] = []

@@ -23,12 +23,16 @@ class Phase(NamedTuple):
     story: str
 
 
-STORY = (
-    Phase(10, 0.0, "Normal traffic. Its first 5,000 events become each monitor's reference."),
-    Phase(5, 0.4, "Drift: 40% of images are of classes the model never saw, and 40% of captions are wrong."),
-    Phase(7, 0.0, "Back to normal traffic."),
+WARM_UP = Phase(10, 0.0, "Normal traffic. Its first 5,000 events become each monitor's reference.")
+DRIFT = Phase(
+    5, 0.4, "Drift: 40% of images are of classes the model never saw, and 40% of captions are wrong."
 )
-REPEATS = (Phase(180, 0.0, "Normal traffic for three minutes."), STORY[1]._replace(seconds=60))
+RECOVERY = Phase(7, 0.0, "Back to normal traffic.")
+# Endless traffic drifts for long enough that a visitor to the live page finds the incidents open.
+REPEATS = (
+    DRIFT._replace(seconds=180, story=f"{DRIFT.story} It lasts for three minutes."),
+    Phase(180, 0.0, "Normal traffic for three minutes."),
+)
 
 
 class Tick(NamedTuple):
@@ -48,7 +52,7 @@ def ticks(tell: Callable[[str], None], *, endless: bool) -> Iterator[Tick]:
         ]
         return [pool[rng.integers(len(pool))].astype(float).round(5).tolist() for pool in pools]
 
-    for phase in itertools.chain(STORY, itertools.cycle(REPEATS) if endless else ()):
+    for phase in itertools.chain([WARM_UP], itertools.cycle(REPEATS) if endless else [DRIFT, RECOVERY]):
         tell(phase.story)
         for time_ms in itertools.islice(times, phase.seconds * 1000 // TICK_MS):
             locales = rng.choice(["en", "de", "ja"], TICK_EVENTS, p=[0.6, 0.3, 0.1]).tolist()
