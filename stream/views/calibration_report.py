@@ -77,7 +77,7 @@ class CalibrationReport:
             x_label="score",
             y_unit="percent",
             series=series,
-            threshold=self.threshold,
+            marker=(self.threshold, "threshold"),
         )
 
 
@@ -95,8 +95,8 @@ def _precision_recall(curve: PrecisionRecall) -> Chart:
         y_unit="percent",
         stepped=False,
         series=[
-            Series("precision", "line", "data", rounded(None if p is chosen else p[1] for p in points)),
-            Series("chosen", "dot", "critical", rounded(p[1] if p is chosen else None for p in points)),
+            Series("precision", "line", "data", rounded([None if p is chosen else p[1] for p in points])),
+            Series("chosen", "dot", "critical", rounded([p[1] if p is chosen else None for p in points])),
         ],
     )
 
@@ -113,5 +113,5 @@ def _likelihood(score: AlignmentScore, tau: float, alignments: NDArray[Any]) -> 
             Series("likelihood", "line", "data", rounded(likelihoods)),
             Series("epsilon", "dashed", "critical", [score.epsilon] * len(alignments)),
         ],
-        threshold=score.cut,
+        marker=None if score.cut is None else (score.cut, "threshold"),
     )

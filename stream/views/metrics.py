@@ -1,11 +1,12 @@
 """A worker's health as Prometheus metrics.
 
-Labels come from the config, partition numbers and fixed lists, never from events, so their number is bounded.
+Labels come from the config, partition numbers, fixed lists and a few classes, so their number is bounded.
 """
 
 import time
 from collections import Counter
 from collections.abc import Iterator
+from heapq import nlargest
 from itertools import product
 from typing import get_args
 
@@ -13,9 +14,13 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from monitors.alert import Kind, Severity
+from monitors.window import Window
 from stream.config.deployment import Config, Source
 from stream.service.health import Judging, SourceHealth, WorkerHealth
+from stream.views.accuracy import AccuracyView
 
+MOST_CLASSES = 10
+OUTCOMES = ("matched", "repeated", "unmatched", "unknown_class", "unreadable")
 HELP = {
     "healthy": "1 while this worker reports no problem.",
     "messages_total": "Messages that this worker has scored.",
@@ -34,6 +39,22 @@ HELP = {
     "threshold": "The threshold in the latest window.",
     "flag_rate": "Share of events flagged in the latest window.",
     "expected_flag_rate": "The flag rate of normal traffic.",
+    "catchable_share": "The smallest share of events turning into outliers that would be caught; 1 if none.",
+    "catchable_events": "About how many events that would take.",
+    "catchable_seconds": "About how long that would take, at the present rate.",
+    "class_share": "A predicted class's share of the latest window.",
+    "usual_class_share": "A predicted class's share of normal traffic.",
+    "accuracy": "Accuracy over the latest actuals.",
+    "expected_accuracy": "The accuracy of the reference period.",
+    "estimated_accuracy": "Accuracy as the scores of the latest window suggest it. It can be far too high.",
+    "precision": "A binary model's precision over the latest actuals.",
+    "recall": "A binary model's recall over the latest actuals.",
+    "completeness": "Share of the predictions that have an actual.",
+    "accuracy_by_flag": "The accuracy of flagged and of unflagged events.",
+    "confusion": "The latest actuals, by actual and predicted class.",
+    "actuals_total": "Actuals, by what became of them.",
+    "waiting_predictions": "Predictions that wait for an actual.",
+    "kept_ratio": "Share of the predictions that are kept waiting for an actual.",
     "open_incidents": "Incidents that have fired and are not resolved.",
 }
 
@@ -99,10 +120,41 @@ def _of_monitor(monitor: str, judging: Judging) -> Iterator[MetricSample]:
         if name == monitor:
             yield "invalid_total", {"reason": reason}, count
     if window := judging.windows.get(monitor):
-        yield "warm_up_ratio", {}, window.warm_up
-        yield "threshold", {}, window.threshold
-        yield "flag_rate", {}, window.flag_rate
-        yield "expected_flag_rate", {}, window.expected_flag_rate
+        yield from _of_window(window)
     incidents = Counter((a.kind, a.severity) for a in judging.open_incidents if a.monitor == monitor)
     for kind, severity in product(get_args(Kind), get_args(Severity)):
         yield "open_incidents", {"kind": kind, "severity": severity}, incidents[kind, severity]
+
+
+def _of_window(window: Window) -> Iterator[MetricSample]:
+    yield "warm_up_ratio", {}, window.warm_up
+    yield "threshold", {}, window.threshold
+    yield "flag_rate", {}, window.flag_rate
+    yield "expected_flag_rate", {}, window.expected_flag_rate
+    yield "estimated_accuracy", {}, window.estimated_accuracy
+    if sensitivity := window.sensitivity:
+        yield "catchable_share", {}, sensitivity.share or 1
+        yield "catchable_events", {}, sensitivity.events
+        yield "catchable_seconds", {}, sensitivity.ms and sensitivity.ms / 1000
+    if (mix := window.classes) and mix.usual:
+        # The usual mix chooses them, so that the series stay the same from scrape to scrape.
+        for usual, name, count in nlargest(MOST_CLASSES, zip(mix.usual, mix.name, mix.count, strict=True)):
+            yield "class_share", {"class": name}, count / mix.events
+            yield "usual_class_share", {"class": name}, usual
+    if window.accuracy:
+        yield from _of_accuracy(AccuracyView(window.accuracy, window.accuracy.recent))
+
+
+def _of_accuracy(accuracy: AccuracyView) -> Iterator[MetricSample]:
+    figures = accuracy.figures
+    for name, value in accuracy.shares().items():
+        yield name, {}, value
+    for flagged, share in ("true", figures.flagged), ("false", figures.unflagged):
+        yield "accuracy_by_flag", {"flagged": flagged}, share.value if share else None
+    for actual, row in accuracy.confusion.items():
+        for predicted, count in row.items():
+            yield "confusion", {"actual": actual, "predicted": predicted}, count
+    for outcome in OUTCOMES:
+        yield "actuals_total", {"outcome": outcome}, getattr(figures.actuals, outcome)
+    yield "waiting_predictions", {}, figures.actuals.waiting
+    yield "kept_ratio", {}, figures.actuals.share_kept

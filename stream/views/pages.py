@@ -2,17 +2,18 @@
 
 import base64
 import hashlib
+import shlex
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import msgspec
 from markupsafe import Markup
 
 from monitors.words import counted, duration
 from stream.views import words
-from stream.views.incidents import IncidentRecord
+from stream.views.charts import as_json
+from stream.views.incidents import IncidentRecord, to_ms
 
 HERE = Path(__file__).parent
 STYLES = ("vendor/uplot-1.6.32.min.css", "style.css")
@@ -49,10 +50,6 @@ def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _json(value: object) -> str:
-    return msgspec.json.encode(value, enc_hook=float).decode()  # the hook is for NumPy's numbers
-
-
 def _download(incident: IncidentRecord) -> str:
     """The incident's alerts as a JSON array in a link, which works in a saved page too."""
     alerts = ",\n".join(alert.model_dump_json() for alert in incident.alerts)
@@ -68,7 +65,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for word in words.percent, words.number, counted, duration, words.moment, words.place:
+    for word in words.percent, words.number, counted, duration, words.moment, words.place, words.sentence:
         templates.filters[word.__name__] = word
-    templates.filters |= {"download": _download, "json": _json}
+    templates.filters |= {"download": _download, "json": as_json, "quoted": shlex.quote, "ms": to_ms}
     return templates

@@ -1,18 +1,23 @@
 """What a page shows of one monitor. The live page and the replay report both draw from here."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from stream.config.monitor import MonitorConfig
-from stream.views.charts import Chart, OverTime, against_reference
+from stream.views.accuracy import AccuracyView
+from stream.views.charts import Chart, against_reference
 from stream.views.incidents import IncidentRecord, Incidents
+from stream.views.over_time import COLOURS, OverTime
 from stream.views.segments import SegmentFigures, figures_of
-from stream.views.timeline import ChartPoint, merged, thinned
+from stream.views.timeline import ChartPoint, in_sequence, merged, thinned
 
 POINTS = 800  # in a monitor's charts
 SMALL_POINTS = 100  # in a segment's or an incident's
+FEWEST_POINTS, POINT_EVENTS = 40, 100  # slow traffic is drawn in fewer points, of about so many events
+FINER = 8  # times as many points, at each level of zoom
+LATEST_WINDOWS = 5  # that stand for the present
 SCORE_KINDS = ("drift", "stuck", "flag_rate", "release")  # the incidents that show in the scores
 
 
@@ -20,7 +25,8 @@ SCORE_KINDS = ("drift", "stuck", "flag_rate", "release")  # the incidents that s
 class SegmentRow:
     name: str
     column: int
-    figures: SegmentFigures
+    figures: SegmentFigures  # over all the points
+    latest: SegmentFigures
     incidents: list[IncidentRecord]
 
     @property
@@ -34,14 +40,67 @@ class Panel:
     points: Sequence[ChartPoint]
     segment_names: Sequence[str]  # by column
     incidents: Incidents
+    accuracy: AccuracyView | None = None
+    finest: Sequence[ChartPoint] = ()  # the same span in finer steps, where `points` have been thinned
+    marker: tuple[float, str] | None = None
+
+    @property
+    def scored(self) -> bool:
+        """A monitor of classes alone has no scores, flags or threshold."""
+        return str(self.config.score.kind) != "none"
+
+    @property
+    def noun(self) -> str:
+        return "value" if str(self.config.score.kind) == "value" else "score"
 
     @cached_property
     def total(self) -> ChartPoint:
         return merged(self.points)
 
     @cached_property
-    def over_time(self) -> OverTime:
-        return OverTime(thinned(self._drawable, POINTS), self.incidents.ranked())
+    def latest(self) -> ChartPoint:
+        return merged(self.points[-LATEST_WINDOWS:])
+
+    @property
+    def threshold_label(self) -> str:
+        return "mean threshold" if self.config.segment_by else "threshold"
+
+    def flag_rate(self) -> Chart | None:
+        return self._zoomable(OverTime.flag_rate) if self.scored else None
+
+    def scores(self) -> Chart | None:
+        return self._zoomable(self._scores) if self.scored else None
+
+    def classes(self) -> Chart | None:
+        names = self._class_names(self.incidents.ranked())
+        return self._zoomable(lambda level: level.classes(names)) if names else None
+
+    def volume(self) -> Chart:
+        return self._zoomable(OverTime.volume)
+
+    def accuracy_charts(self) -> list[Chart]:
+        return (
+            self.accuracy.charts(self._drawable, self.incidents.ranked(), self.marker)
+            if self.accuracy
+            else []
+        )
+
+    def histograms(self, point: ChartPoint, label: str, colour: str = "data") -> list[Chart]:
+        """The point's scores against the reference: for each model version, against its own."""
+        whose = "All segments' " if self.config.segment_by else ""
+        title, thresholds = f"{whose}{self.noun} distribution".capitalize(), point.threshold_by_version()
+        charts = (
+            against_reference(
+                histogram,
+                title=f"{title} of {version}" if version else title,
+                noun=self.noun,
+                label=label,
+                colour=colour,
+                threshold=None if self.config.segment_by else thresholds.get(version),
+            )
+            for version, histogram in point.histograms.items()
+        )
+        return [chart for chart in charts if chart and self.scored]
 
     @cached_property
     def segments(self) -> list[SegmentRow]:
@@ -50,9 +109,10 @@ class Panel:
         for incident in self.incidents.ranked():
             for column in self._columns[incident.segment]:
                 incidents[column].append(incident)
+        total, latest = self.total.segments, self.latest.segments
         rows = [
-            SegmentRow(name, column, figures_of(self.total.segments, column), incidents[column])
-            for column, name in enumerate(self.segment_names)
+            SegmentRow(name, at, figures_of(total, at), figures_of(latest, at), incidents[at])
+            for at, name in enumerate(self.segment_names)
             if name
         ]
         return sorted(rows, key=lambda row: (not row.firing, not row.incidents, -row.figures.least_flag_rate))
@@ -61,42 +121,63 @@ class Panel:
         return [row for row in self.segments if text.strip().casefold() in row.name.casefold()]
 
     def segment_charts(self, row: SegmentRow) -> list[Chart]:
-        return OverTime(self._coarse, row.incidents).segment(row.column)
-
-    def histogram(self, label: str, *, last: int = 0) -> Chart | None:
-        """The scores of the last few points, or of all, against the reference."""
-        point = merged(self.points[-last:])
-        return against_reference(
-            point.histogram,
-            title="Score distribution",
-            label=label,
-            colour="data",
-            threshold=point.mean("threshold"),
-        )
+        return self._segment(OverTime(self._coarse, row.incidents), row.column)
 
     def close_up(self, incident: IncidentRecord) -> list[Chart]:
         """The time around an incident, and its scores against the reference."""
         if not incident.span or not self.points:
             return []
-        start, end = incident.span
+        if incident.cause.kind in ("accuracy", "actuals"):
+            return self.accuracy.charts(self._drawable, [incident]) if self.accuracy else []
+        (start, end), last = incident.span, self._drawable[-1]
         during = [point for point in self._drawable if point.end > start and point.start <= end]
-        margin = max((min(end, self.points[-1].end) - start) / 2, 10 * self.points[-1].size)
+        margin = max((min(end, last.end) - start) / 2, 10 * last.size)
         around = [p for p in self._drawable if p.end > start - margin and p.start < end + margin]
         if not around:
             return []
-        charts = OverTime(thinned(around, SMALL_POINTS), [incident])
-        if incident.cause.kind not in SCORE_KINDS or not during:
-            return [charts.volume()]
-        histogram = against_reference(
-            merged([p for p in during if start <= p.start and p.end <= end] or during).histogram,
-            title="All segments' scores" if incident.cause.segment else "Score distribution",
-            label="incident",
-            colour=incident.cause.severity,
-            threshold=None if incident.cause.segment else incident.cause.threshold,
-        )
-        columns = self._columns[incident.segment] if incident.cause.segment else []
-        over_time = charts.segment(columns[-1]) if columns else [charts.flag_rate()]
-        return [*over_time, histogram] if histogram else over_time
+        over_time = OverTime(thinned(around, _limit(around, SMALL_POINTS)), [incident], self.marker)
+        cause = incident.cause
+        if cause.kind == "class_mix" and (names := self._class_names([incident])):
+            return [over_time.classes(names)]
+        if cause.kind not in SCORE_KINDS or not during or not self.scored:
+            return [over_time.volume()]
+        within = merged([p for p in during if start <= p.start and p.end <= end] or during)
+        histograms = self.histograms(within, "incident", cause.severity)
+        if cause.segment and (columns := self._columns[incident.segment]):
+            return self._segment(over_time, columns[-1]) + histograms
+        flags_show_it = cause.kind == "flag_rate" or (cause.direction == "low" and self.noun == "score")
+        return [over_time.flag_rate() if flags_show_it else self._scores(over_time), *histograms]
+
+    def _scores(self, over_time: OverTime) -> Chart:
+        versions = self.total.thresholds.names[-len(COLOURS) :]
+        return over_time.scores(f"{self.noun}s".capitalize(), self.threshold_label, versions)
+
+    def _segment(self, over_time: OverTime, column: int) -> list[Chart]:
+        if not self.scored:
+            return [over_time.segment_share(column)]
+        return over_time.segment(column, f"{self.noun}s".capitalize())
+
+    def _class_names(self, incidents: Sequence[IncidentRecord]) -> list[str]:
+        """Those that incidents name, then the commonest. Of two classes, the rarer tells all."""
+        mix = self.total.classes
+        commonest = sorted(mix.names, key=lambda name: (-mix.get(name, 1), -mix.get(name, 0)))
+        if len(commonest) == 2:
+            return commonest[1:]
+        named = [part.name for i in incidents if i.cause.kind == "class_mix" for part in i.overall.classes]
+        return [name for name in dict.fromkeys(named + commonest) if name in mix.names][: len(COLOURS)]
+
+    def _zoomable(self, draw: Callable[[OverTime], Chart]) -> Chart:
+        whole, *finer = map(draw, self._levels)
+        return whole.with_finer(finer)
+
+    @cached_property
+    def _levels(self) -> list[OverTime]:
+        """The whole span, in ever finer steps."""
+        finest, limits = in_sequence(self.finest) or self._drawable, [_limit(self.points, POINTS)]
+        while limits[-1] < len(finest):
+            limits.append(limits[-1] * FINER)
+        by_length = {len(level): level for level in (thinned(finest, limit) for limit in limits)}
+        return [OverTime(level, self.incidents.ranked(), self.marker) for level in by_length.values()]
 
     @cached_property
     def _columns(self) -> dict[str, list[int]]:
@@ -109,9 +190,13 @@ class Panel:
 
     @cached_property
     def _drawable(self) -> list[ChartPoint]:
-        """Windows from before the first event with a time have no place on a time axis."""
-        return [point for point in self.points if point.timed == self.points[-1].timed]
+        return in_sequence(self.points)
 
     @cached_property
     def _coarse(self) -> list[ChartPoint]:
-        return thinned(self._drawable, SMALL_POINTS)
+        return thinned(self._drawable, _limit(self.points, SMALL_POINTS))
+
+
+def _limit(points: Sequence[ChartPoint], most: int) -> int:
+    events = sum(point.count("events") + point.count("invalid") for point in points)
+    return min(max(events // POINT_EVENTS, FEWEST_POINTS), most)

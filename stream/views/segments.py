@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from monitors.window import Segments
 from monitors.words import place
+from stream.views.named_sums import NamedSums
 
 EVENTS, JUDGED, FLAGS, SCORE, THRESHOLD = ROWS = range(5)
 EMPTY = np.zeros((len(ROWS), 0))
@@ -39,6 +40,17 @@ class SegmentIndex(dict[tuple[str, str], int]):
         events, judged, flags, score, threshold = (np.fromiter(each, float, len(columns)) for each in lists)
         rows = events, judged, flags, events * score, np.where(judged, judged * threshold, 0)
         return np.array([np.bincount(columns, row) for row in rows])
+
+
+def thresholds_by_version(segments: Segments | None) -> NamedSums:
+    """For each model version, the events judged and the sum of the thresholds that they met."""
+    if segments is None or not any(segments.version):
+        return NamedSums.none()
+    sums: dict[str, tuple[float, float]] = {}
+    for version, judged, threshold in zip(segments.version, segments.judged, segments.threshold, strict=True):
+        events, total = sums.get(version, (0, 0))
+        sums[version] = events + judged, total + judged * (threshold or 0)
+    return NamedSums.of(list(sums), list(sums.values()))
 
 
 def add_tables(tables: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -1,20 +1,28 @@
 """A monitor's windows as points to draw. A point holds sums only, so that two merge by adding."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, count, groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.window import QUANTILES, Window
-from stream.views.segments import SegmentIndex, add_tables
+from monitors.window import QUANTILES, VersionScores, Window
+from stream.views.named_sums import NamedSums
+from stream.views.segments import EMPTY, SegmentIndex, add_tables, thresholds_by_version
 
-COUNTS = ("events", "judged", "invalid", "late")
-MEANS = ("flag_rate", "expected", "low", "high", "threshold", *(f"p{q * 100:.0f}" for q in QUANTILES))
+COUNTS = ("events", "judged", "invalid", "late", "independent", "classified")
+PER_JUDGED = ("flag_rate", "expected", "low", "high", "threshold", "reference_events", "estimated_accuracy")
+MEANS = (*PER_JUDGED, *(f"p{level * 100:.0f}" for level in QUANTILES))
+QUANTILE_SUMS = slice(len(COUNTS) + len(PER_JUDGED), len(COUNTS) + len(MEANS))
+PERCENTILES = np.arange(1, 100) / 100
+TO_PERCENTILES = np.array([np.interp(PERCENTILES, QUANTILES, row) for row in np.eye(len(QUANTILES))])
 # Windows to a point. Each divides the next, and with windows of 1m they give 1h, 4h, 12h and 1d.
 STEPS = (1, 2, 4, 12, 60, 120, 240, 720, 1440)
+MOST_VERSIONS = 6  # that keep a histogram in a merged point
+NO_HISTOGRAMS: Mapping[str, "Histogram"] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +39,47 @@ class ChartPoint:
     timed: bool
     start: int
     end: int
+    last_event: int
     size: int  # of one window, or of the step by which it slides
     step: int  # of this point, had every window in it held events
-    counts: NDArray[Any]  # at COUNTS
-    sums: NDArray[Any]  # at MEANS, each times its weight
-    weights: NDArray[Any]
-    histogram: Histogram
+    sums: NDArray[Any]  # COUNTS, then MEANS times their weights, then those weights
+    thresholds: NamedSums  # by version: the events judged, and the sum of their thresholds
+    classes: NamedSums  # by class: its events, as many as are usual, and the events that those are out of
+    histograms: Mapping[str, Histogram]  # by version, or under "" for a monitor with none
     segments: NDArray[Any]  # a table of `SegmentIndex`
 
     def count(self, name: str) -> int:
-        return round(float(self.counts[COUNTS.index(name)]))
+        return round(float(counts_in(self.sums, name)))
 
     def mean(self, name: str) -> float | None:
-        at = MEANS.index(name)
-        return float(self.sums[at] / self.weights[at]) if self.weights[at] else None
+        value = float(means_in(self.sums, name))
+        return None if np.isnan(value) else value
+
+    def threshold_by_version(self) -> dict[str, float]:
+        """Under "" for a monitor with no versions."""
+        if self.thresholds.names:
+            return {version: total / judged for version, (judged, total) in self.thresholds.items() if judged}
+        return {} if (threshold := self.mean("threshold")) is None else {"": threshold}
+
+    def light(self) -> "ChartPoint":
+        """With only what the charts of the whole monitor over time need."""
+        return replace(self, histograms=NO_HISTOGRAMS, segments=EMPTY)
+
+
+def counts_in(sums: NDArray[Any], name: str) -> NDArray[Any]:
+    """`sums` are those of one point, or of one in each row."""
+    return sums[..., COUNTS.index(name)]
+
+
+def means_in(sums: NDArray[Any], name: str) -> NDArray[Any]:
+    at = len(COUNTS) + MEANS.index(name)
+    return ratio(sums[..., at], sums[..., at + len(MEANS)])
+
+
+def ratio(sums: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    """NaN where there is no weight."""
+    ratios: NDArray[Any] = sums / np.where(weights, weights, np.nan)
+    return ratios
 
 
 def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoint:
@@ -53,40 +88,102 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoi
         start, end, steps = window.events_seen - window.count - window.invalid, window.events_seen, 1
     else:
         start, end = window.end_ms - (window.end_ms - window.start_ms) // steps, window.end_ms
-    rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
-    means = np.array([*rates, window.threshold, *(window.quantiles or [np.nan] * len(QUANTILES))], np.float64)
-    weights = np.array([window.judged] * 5 + [window.count] * len(QUANTILES)) * np.isfinite(means)
     return ChartPoint(
         timed=window.start_ms is not None,
         start=start,
         end=end,
+        last_event=window.last_event_ms or end - 1,
         size=max(end - start, 1),
         step=max(end - start, 1),
-        counts=np.array([window.count, window.judged, window.invalid, window.late]) / steps,
-        sums=np.where(weights, means, 0) * weights,
-        weights=weights,
-        histogram=Histogram(window.histogram_edges, window.reference_histogram, np.array(window.histogram)),
+        sums=_sums(window, steps),
+        thresholds=thresholds_by_version(window.segments),
+        classes=_classes(window, steps),
+        histograms=_histograms(window),
         segments=index.table(window.segments) / steps,
     )
 
 
-def merged(points: Sequence[ChartPoint], *, step: int = 0) -> ChartPoint:
-    """Neighbouring points as one. Its histogram has the last one's bins, which a rebaseline moves."""
-    last = points[-1]
-    bins = last.histogram
-    same_bins = [point.histogram.counts for point in points if point.histogram.edges == bins.edges]
+def _sums(window: Window, steps: int) -> NDArray[Any]:
+    optional = window.independent or 0, window.classes.events if window.classes else 0
+    counts = np.array([window.count, window.judged, window.invalid, window.late, *optional])
+    rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
+    quantiles = window.quantiles or [np.nan] * len(QUANTILES)
+    others = window.threshold, window.reference_events, window.estimated_accuracy
+    means = np.array([*rates, *others, *quantiles], np.float64)
+    weights = np.array([window.judged] * len(PER_JUDGED) + [window.count] * len(QUANTILES))
+    weights *= np.isfinite(means)
+    return np.concatenate([counts / steps, np.where(weights, means, 0) * weights, weights])
+
+
+def _classes(window: Window, steps: int) -> NamedSums:
+    if not (mix := window.classes):
+        return NamedSums.none()
+    usual, known = (mix.usual, mix.events) if mix.usual else ([0.0] * len(mix.name), 0)
+    rows = [(events, share * known, known) for events, share in zip(mix.count, usual, strict=True)]
+    return NamedSums.of(mix.name, np.array(rows) / steps)
+
+
+def _histograms(window: Window) -> dict[str, Histogram]:
+    by_version: dict[str, VersionScores | Window] = {each.version: each for each in window.versions}
+    return {
+        version: Histogram(each.histogram_edges, each.reference_histogram, np.array(each.histogram))
+        for version, each in (by_version or {"": window}).items()
+        if each.histogram_edges
+    }
+
+
+def merged(points: Sequence[ChartPoint]) -> ChartPoint:
+    """Neighbouring points as one."""
+    first, last = points[0], points[-1]
     return ChartPoint(
         timed=last.timed,
-        start=points[0].start,
+        start=first.start,
         end=last.end,
+        last_event=last.last_event,
         size=max(point.size for point in points),
-        step=step or last.end - points[0].start,
-        counts=np.add.reduce([point.counts for point in points]),
+        step=last.end - first.start,
         sums=np.add.reduce([point.sums for point in points]),
-        weights=np.add.reduce([point.weights for point in points]),
-        histogram=Histogram(bins.edges, bins.reference, np.add.reduce(same_bins)),
+        thresholds=NamedSums.total([point.thresholds for point in points]),
+        classes=NamedSums.total([point.classes for point in points]),
+        histograms=_added_histograms(points),
         segments=add_tables([point.segments for point in points]),
     )
+
+
+def _added_histograms(points: Sequence[ChartPoint]) -> dict[str, Histogram]:
+    """Each has its version's last bins, which a rebaseline moves."""
+    by_version = defaultdict(list)
+    for point in points:
+        for version, histogram in point.histograms.items():
+            by_version[version].append(histogram)
+    added = {}
+    for version, (*earlier, last) in list(by_version.items())[-MOST_VERSIONS:]:
+        counts = sum((each.counts for each in earlier if each.edges == last.edges), last.counts)
+        added[version] = replace(last, counts=counts)
+    return added
+
+
+def in_sequence(points: Iterable[ChartPoint]) -> list[ChartPoint]:
+    """The points as a chart can draw them: on one axis, with no overlap, and up to the last event.
+
+    Windows overlap where `window.size` was changed. The longer one then gives way.
+    """
+    sequence: list[ChartPoint] = []
+    for point in points:
+        if sequence and sequence[-1].timed != point.timed:
+            sequence = []
+        if sequence and point.start < sequence[-1].end:
+            before = sequence.pop()
+            border = before.end if point.size > before.size else point.start
+            if before.start < border < point.end:
+                sequence.append(replace(before, end=border))
+                point = replace(point, start=border)
+            else:
+                point = replace(merged([before, point]), step=point.step)
+        sequence.append(point)
+    if sequence and (last := sequence[-1]).start <= last.last_event < last.end:
+        sequence[-1] = replace(last, end=last.last_event + 1)
+    return sequence
 
 
 def thinned(points: Sequence[ChartPoint], limit: int) -> list[ChartPoint]:
@@ -97,5 +194,23 @@ def thinned(points: Sequence[ChartPoint], limit: int) -> list[ChartPoint]:
         return list(points)
     steps = (size * windows for windows in chain(STEPS, (STEPS[-1] << n for n in count(1))))
     step = next(s for s in steps if s >= widest and len({point.start // s for point in points}) <= limit)
-    groups = (list(group) for _, group in groupby(points, lambda point: point.start // step))
-    return [g[0] if len(g) == 1 and g[0].step == step else merged(g, step=step) for g in groups]
+    result = []
+    for index, grouped in groupby(points, lambda point: point.start // step):
+        group = list(grouped)
+        start, end = max(index * step, points[0].start), min((index + 1) * step, points[-1].end)
+        result.append(replace(_pooled(group) if group[1:] else group[0], start=start, end=end, step=step))
+    return result
+
+
+def _pooled(points: Sequence[ChartPoint]) -> ChartPoint:
+    """Merged, with the quantiles of all their scores. A mean of small windows' own would be too narrow."""
+    point, sums = merged(points), np.array([point.sums for point in points])
+    scored = sums[sums[:, -1] > 0]
+    if len(scored):
+        weights = scored[:, -1]
+        percentiles = (scored[:, QUANTILE_SUMS] / weights[:, None] @ TO_PERCENTILES).ravel()
+        order = percentiles.argsort()
+        below = weights.repeat(len(PERCENTILES))[order].cumsum()
+        quantiles = percentiles[order[below.searchsorted(below[-1] * np.array(QUANTILES))]]
+        point.sums[QUANTILE_SUMS] = quantiles * weights.sum()
+    return point

@@ -16,9 +16,9 @@ log = logging.getLogger(__name__)
 
 KEEP_WINDOWS = 720
 REFRESH_S = 1
-CURRENT_S = 8  # a board that was last read longer ago is out of date
+CURRENT_S = 5  # a board that was last read longer ago is out of date
 FIRST_READ_S = 2  # how long a first request waits, which spares it an empty page
-UNWATCHED_S = 60
+UNWATCHED_S = 90  # a browser lets a hidden tab ask once a minute
 
 
 @dataclass

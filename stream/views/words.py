@@ -2,6 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
+from monitors.window import Sensitivity
+from monitors.words import counted, duration
+
 UNKNOWN = "\N{EN DASH}"
 
 
@@ -41,3 +44,27 @@ def place(unit: str | None, partition: int, offset: int) -> str:
     ('partition 2, offset 1200', 'line 1200')
     """
     return f"{unit} {offset}" if unit else f"partition {partition}, offset {offset}"
+
+
+def catchable(sensitivity: Sensitivity) -> str:
+    """
+    >>> catchable(Sensitivity(share=0.04, events=3100, ms=310_000, half_events=60))
+    '4% of events turning into outliers, after about 3,100 events (5.2m); half of them after 60'
+    >>> catchable(Sensitivity(share=None, events=None, ms=None, half_events=None))
+    'none: not even half of the events turning into outliers would be caught'
+    """
+    half = sensitivity.half_events
+    if sensitivity.share is None or sensitivity.events is None:
+        caught = f"caught in under {half:,} events" if half else "caught"
+        return f"none: not even half of the events turning into outliers would be {caught}"
+    soon = counted(sensitivity.events, "event") + (f" ({duration(sensitivity.ms)})" if sensitivity.ms else "")
+    smallest = f"{sensitivity.share:.0%} of events turning into outliers, after about {soon}"
+    return f"{smallest}; half of them after {half:,}" if half and sensitivity.share < 0.5 else smallest
+
+
+def sentence(text: str) -> str:
+    """
+    >>> sentence("no events on Orders")
+    'No events on Orders.'
+    """
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")

@@ -20,7 +20,7 @@ def serve(config: Config, health: WorkerHealth, address: str | None) -> Iterator
     watcher = Watcher(config)
     routes: dict[str, Route] = {
         "/": partial(page, "live.html", watcher, health),
-        "/monitors": partial(page, "monitors.html", watcher, health),
+        "/monitors": partial(page, "live_main.html", watcher, health),
         "/metrics": metrics(HealthCollector(config, health)),
         "/livez": lambda _: health_reply({}),
         "/healthz": lambda _: health_reply(health.problems),

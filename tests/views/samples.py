@@ -3,8 +3,17 @@
 import json
 from datetime import UTC, datetime
 
+from monitors.actuals.figures import (
+    AccuracyFigures,
+    ActualCounts,
+    ClassFigures,
+    IncidentCost,
+    Measured,
+    Period,
+    Share,
+)
 from monitors.alert import Alert
-from monitors.window import Segments, Window
+from monitors.window import ClassCounts, Segments, Window
 from stream.config.deployment import Config
 
 MINUTE = 60_000
@@ -12,14 +21,13 @@ START = 1_767_225_600_000  # 2026-01-01
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">'[red]\x1b[2J"
 
 
-def config(name="prod", broker="127.0.0.1:1", monitors=("classifier",)):
-    return Config.model_validate(config_tree(name, broker, monitors))
+def config(name="prod", broker="127.0.0.1:1", monitors=("classifier",), **settings):
+    return Config.model_validate(config_tree(name, broker, monitors, **settings))
 
 
-def config_tree(name, broker, monitors):
-    entries = [
-        {"name": monitor, "topic": f"{name}-in", "fields": {"logits": "logits"}} for monitor in monitors
-    ]
+def config_tree(name, broker, monitors, **settings):
+    shared = {"topic": f"{name}-in", "fields": {"logits": "logits"}} | settings
+    entries = [{"name": monitor, **shared} for monitor in monitors]
     return {"name": name, "kafka": {"bootstrap_servers": broker}, "monitors": entries}
 
 
@@ -34,7 +42,7 @@ def window(minute, *, count=1000, flags=50, origin=START, **changes):
         "count": count,
         "judged": count,
         "flags": flags,
-        "flag_rate": flags / count,
+        "flag_rate": flags / count if count else None,
         "flag_rate_interval": None,
         "expected_flag_rate": 0.05,
         "expected_band": (0.03, 0.07),
@@ -46,6 +54,8 @@ def window(minute, *, count=1000, flags=50, origin=START, **changes):
         "invalid": 0,
         "invalid_reasons": {},
         "late": 0,
+        "independent": count,
+        "reference_events": 5000,
     }
     return Window(**fields | changes)
 
@@ -83,3 +93,52 @@ def alert(minute, state="firing", *, incident="one", **changes):
         "summary": f"Incident {incident} is {state}.",
     }
     return Alert(**fields | changes).sealed()
+
+
+def share(value, count=1000):
+    return Share(value, value - 0.02, value + 0.01, count)
+
+
+def accuracy(*, positive="fraud"):
+    """Of a binary model whose third and fourth minutes were bad, and whose fifth has no actuals yet."""
+    measured = Measured(
+        accuracy=share(0.9),
+        corrected=False,
+        classes=[
+            ClassFigures(name="fine", precision=share(0.95), recall=share(0.93)),
+            ClassFigures(name=positive, precision=share(0.4), recall=share(0.5)),
+        ],
+        confusion=[[860, 60], [40, 40]],
+    )
+    periods = [
+        Period(
+            start_ms=START + minute * MINUTE,
+            end_ms=START + (minute + 1) * MINUTE,
+            start=minute * 1000,
+            end=(minute + 1) * 1000,
+            accuracy=value and share(value),
+            completeness=0.25 if value else 0,
+        )
+        for minute, value in enumerate([0.96, 0.96, 0.84, 0.84, None])
+    ]
+    counts = {"matched": 1000, "repeated": 1, "unmatched": 7, "unknown_class": 2, "unreadable": 3}
+    return AccuracyFigures(
+        recent=measured,
+        total=measured,
+        expected=share(0.96),
+        positive=positive,
+        flagged=share(0.6),
+        unflagged=share(0.97),
+        bands=[],
+        periods=periods,
+        incidents=[IncidentCost(incident="one", before=share(0.96), during=share(0.84, 500))],
+        actuals=ActualCounts(received=1013, waiting=4000, share_kept=1, **counts),
+    )
+
+
+def classes(counts, usual):
+    """Both are by name."""
+    shares = [usual[name] for name in counts]
+    return ClassCounts(
+        events=sum(counts.values()), name=list(counts), count=list(counts.values()), usual=shares
+    )

@@ -7,6 +7,8 @@ from stream.views.board import KEEP_RESOLVED, Board
 from stream.views.status import status_of
 from tests.views.samples import MINUTE, START, alert, config, segments, window
 
+LATER = START + 13 * MINUTE
+
 
 def recent(windows=(), alerts=(), *, published_ms=START, keep=10):
     board = Board(config(), keep=keep)
@@ -25,6 +27,17 @@ def recent(windows=(), alerts=(), *, published_ms=START, keep=10):
         (recent(), 0, "no data"),
         (recent([window(0)]), 3, "stale"),
         (recent([window(0)], published_ms=START + 60 * MINUTE), 60, "behind"),
+        (
+            recent([window(0, end_ms=START + 60 * MINUTE, last_event_ms=START)], published_ms=LATER),
+            13,
+            "behind",
+        ),
+        (
+            recent([window(0, end_ms=START + 60 * MINUTE, last_event_ms=LATER)], published_ms=LATER),
+            13,
+            "normal",
+        ),
+        (recent([window(0)], published_ms=LATER), 0, "unknown"),
         (recent([window(0)], [alert(-50_000)]), 0, "firing"),
         (recent([], [alert(0)]), 0, "firing"),
         (recent([window(0)], [alert(0), alert(1, "resolved")]), 0, "normal"),
@@ -40,6 +53,14 @@ def test_a_board_that_is_out_of_date_is_never_normal():
     assert status_of(recent([window(0)]), now_ms=START, current=False).state == "unknown"
 
 
+def test_flags_from_before_a_rebaseline_are_not_a_monitors_present_rate():
+    def rate(*windows):
+        alerts = [alert(0), alert(1.5, "resolved", resolution="rebaselined", events_seen=1500)]
+        return status_of(recent(windows, alerts), now_ms=START).flag_rate
+
+    assert [rate(window(1, flags=660)), rate(window(1, flags=660), window(2))] == [None, 0.05]
+
+
 def test_a_repeated_alert_counts_once():
     firing, escalated = alert(0), alert(1, "escalated", severity="critical")
     [incident] = recent([], [firing, escalated, firing]).incidents.ranked()
@@ -47,10 +68,12 @@ def test_a_repeated_alert_counts_once():
 
 
 def test_an_old_open_incident_outlasts_any_number_of_resolved_ones():
-    others = [alert(n, state, incident=str(n)) for n in range(300) for state in ("firing", "resolved")]
+    others = [
+        alert(n, state, incident=str(n)) for n in range(KEEP_RESOLVED + 9) for state in ("firing", "resolved")
+    ]
     incidents = recent([], [alert(0), *others]).incidents
     assert [incident.cause for incident in incidents.open()] == [alert(0)]
-    assert (len(incidents.by_id), incidents.total) == (KEEP_RESOLVED + 1, 301)
+    assert (len(incidents.by_id), incidents.total) == (KEEP_RESOLVED + 1, KEEP_RESOLVED + 10)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,6 +1,7 @@
 """The live page and `status`, on a real broker."""
 
 import json
+import re
 import threading
 import time
 from contextlib import nullcontext
@@ -10,13 +11,15 @@ import msgspec
 import pytest
 from playwright.sync_api import expect
 
+from monitors.window import Sensitivity
 from stream.cluster import clients
 from stream.service.health import WorkerHealth
 from stream.views import board_reader, watcher
 from stream.views.board import Board
 from stream.worker.port import serve
 from tests.live import create_topic, driftwire, eventually, produce, write_config
-from tests.views.samples import HOSTILE, MINUTE, alert, config, config_tree, segments, window
+from tests.views.pages import PHONE, drag, facts_in, figure, fits_a_phone, point_at
+from tests.views.samples import HOSTILE, MINUTE, accuracy, alert, config, config_tree, segments, window
 
 expect.set_options(timeout=30_000)
 MONITORS = ("classifier", "captions")
@@ -25,16 +28,20 @@ MONITORS = ("classifier", "captions")
 class Deployment:
     """The two topics, written as a judge would."""
 
-    def __init__(self, broker, name):
+    def __init__(self, broker, name, monitors=MONITORS):
         self.broker, self.name = broker, name
-        self.config = config(name, broker, MONITORS)
+        self.config = config(name, broker, monitors)
         self.now = int(time.time()) // 60 * MINUTE
         create_topic(broker, self.config.windows_topic)
         create_topic(broker, self.config.alerts_topic, partitions=3)
 
-    def windows(self, minutes, **changes):
+    def windows(self, minutes, monitors=("classifier",), **changes):
         """Minute 0 is now."""
-        windows = [window(minute, origin=self.now, events_seen=9000, **changes) for minute in minutes]
+        windows = [
+            window(minute, origin=self.now, events_seen=9000, **{"monitor": monitor} | changes)
+            for minute in minutes
+            for monitor in monitors
+        ]
         records = [
             {"key": f"{w.monitor}{w.start_ms}".encode(), "value": msgspec.json.encode(w)} for w in windows
         ]
@@ -42,13 +49,15 @@ class Deployment:
 
     def alert(self, *arguments, **changes):
         sent = alert(*arguments, **{"deployment": self.name} | changes)
-        produce(
-            self.broker, self.config.alerts_topic, [{"key": b"k", "value": sent.model_dump_json().encode()}]
-        )
+        self.alerts([sent])
         return sent
 
-    def serve(self):
-        return serve(self.config, WorkerHealth({}), "127.0.0.1:0")
+    def alerts(self, alerts):
+        records = [{"key": b"k", "value": each.model_dump_json().encode()} for each in alerts]
+        produce(self.broker, self.config.alerts_topic, records)
+
+    def serve(self, address="127.0.0.1:0"):
+        return serve(self.config, WorkerHealth({}), address)
 
     def status(self, folder, *options):
         path = write_config(folder, **config_tree(self.name, self.broker, MONITORS))
@@ -60,47 +69,114 @@ def deployment(broker, name):
     return Deployment(broker, name)
 
 
+def refreshed(page):
+    with page.expect_request_finished(lambda request: "/monitors" in request.url):
+        pass
+
+
 def test_the_page_follows_an_incident_and_says_when_its_worker_is_gone(deployment, page):
-    deployment.windows(range(-5, 1))
+    deployment.windows(range(-15, 1))
     deployment.windows([0], monitor="captions", warm_up=0.4)
-    states = page.locator(".state")
+    states, chart = page.locator(".state"), figure(page.locator("#monitor-classifier"), "Flag rate")
     with deployment.serve() as url:
         page.goto(url)
-        expect(states).to_have_text(["normal", "warming up 40%"])
+        expect(states).to_have_text(["warming up 40%", "normal"])
+        expect(page.locator("#monitor-classifier header")).to_contain_text(re.compile(r"updated \S+s ago"))
         deployment.alert(0, summary=HOSTILE)
         expect(states).to_have_text(["firing", "warming up 40%"])
-        page.get_by_text(HOSTILE).click()
-        chart = page.locator("drift-chart").first
-        area = chart.locator(".u-over")
-        right = {"x": area.bounding_box()["width"] - 5, "y": 50}
-        area.drag_to(area, source_position={"x": 200, "y": 50}, target_position={"x": 300, "y": 50}, steps=3)
-        deployment.alert(1, "resolved")
-        deployment.windows([1], flags=777)
-        expect(states).to_have_text(["normal", "warming up 40%"])
-        expect(page.get_by_text("Download JSON")).to_be_visible()  # still open after the update
+        assert page.get_by_text(HOSTILE).bounding_box()["y"] < chart.bounding_box()["y"]
+        drag(
+            chart,
+            0.1,
+            0.7,
+            meanwhile=lambda: (deployment.windows([1], flags=777), refreshed(page), refreshed(page)),
+        )
         page.wait_for_selector("drift-chart[data-chart*='0.777'] canvas")
-        area.hover(position=right)
-        expect(chart).to_contain_text("flagged: 5%")  # still zoomed in
-        area.dblclick()
-        area.hover(position=right)
+        point_at(chart, 0.99)
+        expect(chart).to_contain_text("flagged: 5%")  # zoomed in, despite the updates
+        chart.locator(".u-over").dblclick()
+        point_at(chart, 0.99)
         expect(chart).to_contain_text("flagged: 77.7%")
     expect(page.get_by_role("alert")).to_contain_text("not answering")
+    expect(page).to_have_title("Not answering · Driftwire")
     expect(states.first).to_be_hidden()
 
 
-def test_a_segment_can_be_found_and_drilled_into_on_a_phone(deployment, page):
+def test_of_twenty_monitors_the_one_that_fires_is_on_a_phones_first_screen(broker, name, page):
+    deployment = Deployment(broker, name, names := [f"m{n}" for n in range(1, 21)])
+    deployment.windows([0], names)
+    page.set_viewport_size(PHONE)
+    with deployment.serve() as url:
+        page.goto(url)
+        expect(page.locator("#summary .pill")).to_have_text(["20 normal"])
+        deployment.alert(0, monitor="m19", severity="critical")
+        expect(page).to_have_title(f"m19 firing · {name} · Driftwire")
+        rows = page.locator("a.monitor-row")
+        assert rows.first.inner_text().split() == ["m19", "firing", "Critical:", "drift", "low."]
+        expect(rows.first).to_be_in_viewport(ratio=1)
+        expect(rows).to_have_count(20)
+        assert fits_a_phone(page)
+
+
+def test_an_incidents_address_outlasts_newer_incidents_and_a_restart(deployment, page):
+    deployment.windows([0])
+    firing = deployment.alert(0, summary="bad for 2m", affected_share=0.9, events=100)
+    with deployment.serve() as url:
+        page.goto(url)
+        page.get_by_text("Bad for 2m").click()
+        expect(page).to_have_url(f"{url}/?incident=one")
+        now = firing.model_copy(update={"summary": "bad for 9h", "affected_share": 0.5, "events": 8000})
+        deployment.windows([0], closed=False, incidents=[now.model_dump(mode="json")])
+        expect(page.locator(".explanation")).to_have_text("Bad for 9h.")
+        assert facts_in(page) == {"Events": "8,000", "Affected": "50.0% about 4,000"}
+        newer = [(n, state) for n in range(130) for state in ("firing", "resolved")]
+        deployment.alert(1, "resolved", summary="rebaselined after 9h", resolution="rebaselined")
+        deployment.alerts(alert(n, state, incident=str(n), deployment=deployment.name) for n, state in newer)
+        expect(page.locator(".incident .pill")).to_have_text("warning, rebaselined")
+    with deployment.serve(url.removeprefix("http://")):
+        page.reload()
+        expect(page.locator(".explanation")).to_contain_text("Rebaselined after 9h.")
+        expect(page.locator(".command")).to_have_text("driftwire explain one")
+        assert fits_a_phone(page)
+        page.goto(f"{url}/?monitor=classifier&incidents=6")
+        page.get_by_role("link", name="Older").click()
+        expect(page.locator(".pager")).to_contain_text("121 to 131 of 131")
+        expect(page.locator("#incidents .incident").last).to_have_attribute("href", "?incident=one")
+        assert page.goto(f"{url}/?incident=gone").status == 404
+        expect(page.get_by_text("No incident gone was found")).to_be_visible()
+
+
+def test_a_renamed_monitor_is_not_taken_for_a_dead_worker(deployment, page):
+    with deployment.serve() as url:
+        assert page.goto(f"{url}/?monitor=old").status == 404
+        refreshed(page), refreshed(page)
+        expect(page.get_by_text("no monitor called old")).to_be_visible()
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_segments_can_be_browsed_found_and_drilled_into_on_a_phone(deployment, page):
     deployment.windows(range(-5, 1), segments=segments({f"l{n}": 9 for n in range(999)} | {HOSTILE: 0}))
-    page.set_viewport_size({"width": 360, "height": 700})
+    deployment.alert(0, segment={"locale": "l7"}, flag_rate=0.68, affected_share=0.66, events=200)
+    page.set_viewport_size(PHONE)
+    rows, search = page.locator("summary.row"), page.get_by_role("searchbox")
     with deployment.serve() as url:
         page.goto(url)
         page.get_by_role("link", name="Segments, history").click()
-        expect(page.get_by_text("the worst 20 of 1,000")).to_be_visible()
-        page.get_by_role("searchbox").fill("<IMG")
-        page.keyboard.press("Enter")
+        expect(rows.first).to_contain_text(
+            "locale=l7 firing 66.0% affected: 132 of 200 events 600 68.0% 9.0%"
+        )
+        page.get_by_role("link", name="Next").click()
+        expect(page.locator(".pager")).to_contain_text("21 to 40 of 1,000")
+        search.fill("nothing")
+        expect(page.get_by_text("No segment matches nothing")).to_be_visible()
+        expect(search).to_be_in_viewport()
+        search.fill("<IMG")
         page.get_by_text(f"locale={HOSTILE}").click()
         expect(page.locator(".segments canvas")).to_have_count(2)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        assert httpx.get(url, params={"monitor": "other"}).status_code == 404
+        deployment.windows([1], segments=segments({HOSTILE: 0}))
+        expect(rows).to_contain_text(["700"])
+        expect(page.locator(".segments canvas")).to_have_count(2)  # still open after the update
+        assert fits_a_phone(page)
 
 
 def test_a_worker_stops_reading_when_nobody_looks_and_starts_again(deployment, monkeypatch):
@@ -139,7 +215,11 @@ def test_a_quiet_monitor_is_sought_behind_a_busy_one_within_a_budget(deployment,
 
 
 def test_status_shows_this_deployments_committed_open_incidents(deployment, tmp_path):
-    deployment.windows([-1, 0])
+    deployment.windows(
+        [-1, 0],
+        accuracy=accuracy(),
+        sensitivity=Sensitivity(share=0.04, events=3000, ms=None, half_events=40),
+    )
     old = deployment.alert(-60_000, summary=HOSTILE)
     deployment.alert(0, incident="theirs", deployment="other")
     producer = clients.producer(deployment.config.kafka, transactional_id=deployment.name)
@@ -154,7 +234,11 @@ def test_status_shows_this_deployments_committed_open_incidents(deployment, tmp_
     assert (first["state"], first["flag_rate"], second["state"]) == ("firing", 0.05, "no_data")
     assert first["open_incidents"] == [old.model_dump(mode="json")]
     text = deployment.status(tmp_path).stdout
-    assert text.splitlines()[1].split() == ["classifier", "firing", "5.0%", "5.0%", "2", "9,000"]
+    assert text.splitlines()[1].split()[:6] == ["classifier", "firing", "5.0%", "5.0%", "2", "9,000"]
+    assert (first["precision"], first["confusion"]["fraud"]) == (0.4, {"fine": 40, "fraud": 40})
+    assert "4% of events turning into outliers, after about 3,000 events" in text
+    assert "measured 90.0%, expected 96.0%, precision 40.0%, recall 50.0%" in text
+    assert text.splitlines()[-1].split() == ["fraud", "40", "40"]
     assert "[red]\\x1b[2J" in text
 
 

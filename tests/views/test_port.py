@@ -11,12 +11,20 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitors.window import Sensitivity
 from stream.basics.errors import BadUsage, Failure
 from stream.service.health import Judging, SourceHealth, WorkerHealth
 from stream.service.http import listen
 from stream.worker.port import serve
 from tests.live import missing
-from tests.views.samples import alert, config, window
+from tests.views.samples import accuracy, alert, classes, config, window
+
+FIGURES = {
+    "sensitivity": Sensitivity(share=0.04, events=3000, ms=90_000, half_events=40),
+    "classes": classes({"fine": 900, "fraud": 100}, {"fine": 0.98, "fraud": 0.02}),
+    "estimated_accuracy": 0.93,
+    "accuracy": accuracy(),
+}
 
 
 @pytest.fixture
@@ -26,7 +34,7 @@ def health():
         flags=Counter(classifier=50),
         late=Counter(classifier=2),
         invalid=Counter({("classifier", "not_json"): 3}),
-        windows={"classifier": window(0)},
+        windows={"classifier": window(0, **FIGURES)},
         open_incidents=[alert(0, incident=str(n), segment={"locale": str(n)}) for n in range(500)],
         checkpoint_s=time.time() - 60,
         waits_for=1,
@@ -73,8 +81,40 @@ def test_metrics_give_the_vitals_with_no_series_for_a_segment(port):
         ("threshold",): 2,
         ("flag_rate",): 0.05,
         ("expected_flag_rate",): 0.05,
+        ("catchable_share",): 0.04,
+        ("catchable_events",): 3000,
+        ("catchable_seconds",): 90,
+        ("class_share", "fine"): 0.9,
+        ("class_share", "fraud"): 0.1,
+        ("usual_class_share", "fine"): 0.98,
+        ("usual_class_share", "fraud"): 0.02,
+        ("accuracy",): 0.9,
+        ("expected_accuracy",): 0.96,
+        ("estimated_accuracy",): 0.93,
+        ("precision",): 0.4,
+        ("recall",): 0.5,
+        ("completeness",): 0.2,
+        ("accuracy_by_flag", "true"): 0.6,
+        ("accuracy_by_flag", "false"): 0.97,
+        ("confusion", "fine", "fine"): 860,
+        ("confusion", "fine", "fraud"): 60,
+        ("confusion", "fraud", "fine"): 40,
+        ("confusion", "fraud", "fraud"): 40,
+        ("actuals_total", "matched"): 1000,
+        ("actuals_total", "repeated"): 1,
+        ("actuals_total", "unmatched"): 7,
+        ("actuals_total", "unknown_class"): 2,
+        ("actuals_total", "unreadable"): 3,
+        ("waiting_predictions",): 4000,
+        ("kept_ratio",): 1,
         ("open_incidents", "drift", "warning"): 500,
     }
+
+
+def test_only_the_ten_usually_commonest_classes_have_series(port, health):
+    mix = classes({str(n): 30 - n for n in range(30)}, {str(n): (n + 1) / 465 for n in range(30)})
+    health.sources["prod-in"].judging.windows["classifier"] = window(0, classes=mix)
+    assert {key[1] for key in samples(port) if key[0] == "class_share"} == set(map(str, range(20, 30)))
 
 
 def test_a_worker_that_stops_judging_drops_the_judges_metrics(port, health):

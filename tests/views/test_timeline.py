@@ -1,9 +1,9 @@
 import msgspec
 import pytest
 
-from stream.views.charts import OverTime
+from stream.views.over_time import OverTime
 from stream.views.segments import MAX_SEGMENTS, SegmentIndex, figures_of
-from stream.views.timeline import merged, point_of, thinned
+from stream.views.timeline import in_sequence, merged, point_of, thinned
 from tests.views.samples import MINUTE, START, segments, window
 
 
@@ -20,7 +20,7 @@ def test_a_merged_rate_is_weighted_by_the_events_judged():
 
 def test_histograms_with_other_bins_are_not_added():
     rebaselined = window(1, histogram_edges=[1.0, 2.0], histogram=[1, 2, 3])
-    assert merged(points([window(0), rebaselined])).histogram.counts.tolist() == [1, 2, 3]
+    assert merged(points([window(0), rebaselined])).histograms[""].counts.tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(("limit", "minutes"), [(1440, 1), (800, 2), (100, 60), (1, 1440)])
@@ -59,3 +59,36 @@ def test_sliding_windows_count_no_event_twice():
     five_minutes = [window(m, count=5000, start_ms=START + (m - 4) * MINUTE) for m in range(10)]
     point = merged([point_of(each, SegmentIndex(), steps=5) for each in five_minutes])
     assert (point.start, point.end, point.count("events")) == (START, START + 10 * MINUTE, 10_000)
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [(0, 10, 10), (10, 20, 10), (0, 60, 40), (60, 120, 60)],
+        [(40, 50, 10), (50, 60, 5), (0, 60, 5), (60, 120, 60)],
+        [(0, 60, 60), (60, 120, 20), (80, 90, 10), (90, 100, 10)],
+    ],
+)
+def test_steady_traffic_has_one_rate_across_a_change_of_the_windows_size(spans):
+    """Each span is a window's start and end, and for how many of its seconds it was counting."""
+    windows = [
+        window(0, start_ms=START + 1000 * start, end_ms=START + 1000 * end, count=50 * seconds)
+        for start, end, seconds in spans
+    ]
+    chart = OverTime(in_sequence(points(windows)), []).volume()
+    assert (chart.title, set(chart.series[0].values)) == ("Events per second", {50, None})
+    assert chart.x == sorted(chart.x)
+
+
+def test_an_open_window_is_drawn_up_to_its_last_event():
+    windows = [window(0, count=600), window(1, count=100, last_event_ms=START + MINUTE + 9999)]
+    chart = OverTime(in_sequence(points(windows)), []).volume()
+    assert (chart.x[-1], chart.series[0].values) == (START + MINUTE + 10_000, [10, 10, 10, None])
+
+
+def test_the_quantiles_of_a_step_are_those_of_all_its_scores():
+    alone = [window(minute, count=1, flags=0, quantiles=[minute + 1.0] * 7) for minute in range(100)]
+    [step] = thinned(points(alone), 1)
+    assert [step.mean(f"p{level}") for level in (5, 50, 95)] == pytest.approx([5, 50, 95])
+    [step] = thinned(points([window(0), window(1)]), 1)
+    assert [step.mean(f"p{level}") for level in (5, 50, 95)] == pytest.approx([2, 6, 10])
