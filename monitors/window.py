@@ -37,6 +37,8 @@ class ClassCounts(msgspec.Struct, frozen=True, kw_only=True):
     name: list[str]
     count: list[int]
     usual: list[float] | None  # shares of normal traffic; None until they are learned
+    mean_probability: float | None = None  # of a binary model's class 1
+    usual_mean_probability: float | None = None
 
 
 class Sensitivity(msgspec.Struct, frozen=True, kw_only=True):

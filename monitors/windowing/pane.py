@@ -19,7 +19,7 @@ SAMPLE = 8192  # scores kept for a window's quantiles, which are exact up to so 
 class Pane(Saved):
     saved = keys(
         *("index", "seen", "time", "count", "late", "reasons", "counts", "totals", "histogram", "sample"),
-        *("lots", "classes", "by_version", "estimates"),
+        *("lots", "classes", "by_version", "estimates", "probabilities"),
     )
 
     def __init__(self, index: int = 0, edges: int = 0, slots: int = 1) -> None:
@@ -34,6 +34,7 @@ class Pane(Saved):
         self.histogram: Ints = np.zeros(edges + 1, np.int64)
         self.by_version: dict[str, Ints] = {}  # histograms, each on its version's edges
         self.classes = np.zeros(1, np.int64)  # by code
+        self.probabilities = 0  # a binary model's, summed in millionths
         self.estimates = np.zeros(2, np.int64)  # of accuracy: their number, and their sum in millionths
         self.sample = np.zeros(0, np.float32)
         self.lots = np.zeros(0, np.uint32)  # random; the sample is of the events that drew the lowest
@@ -60,11 +61,13 @@ class Pane(Saved):
         np.add.at(self.totals, slot, scores.astype(np.float64))  # one by one, so any cut gives the same bits
         self.histogram += histogram(scores, edges)
         self.classes = _added(self.classes, np.bincount(classes))
+        if rows.probability.any():
+            self.probabilities += _millionths(rows.probability[~rows.invalid])
         self._draw(scores, lots, room)
 
     def add_estimates(self, estimates: Floats) -> None:
         known = estimates[~np.isnan(estimates)]
-        self.estimates += len(known), np.rint(known * MILLION).astype(np.int64).sum()
+        self.estimates += len(known), _millionths(known)
 
     def estimated_accuracy(self) -> float | None:
         """None unless nearly every event has an estimate."""
@@ -82,6 +85,7 @@ class Pane(Saved):
         self.time, self.totals = later.time, _added(self.totals, later.totals)
         self.histogram += later.histogram
         self.estimates += later.estimates
+        self.probabilities += later.probabilities
         self.classes = _added(self.classes, later.classes)
         for version, counts in later.by_version.items():
             self.add_version(version, counts)
@@ -108,6 +112,11 @@ class Pane(Saved):
             self.sample, self.lots = self.drawn(highest), self.lots[self.lots < highest]
         self.sample = np.concatenate((self.sample, scores))
         self.lots = np.concatenate((self.lots, lots), dtype=np.uint32, casting="unsafe")
+
+
+def _millionths(shares: Floats | Scores) -> int:
+    """Their sum as a whole number, which is the same wherever the batch was cut."""
+    return int(np.rint(shares * MILLION).sum(dtype=np.float64))
 
 
 def _added(total: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:

@@ -178,12 +178,8 @@ class Windows(Saved):
             reference_events=rounded(baseline.certainty),
             versions=[self._version(version, counts) for version, counts in sorted(pane.by_version.items())],
             estimated_accuracy=pane.estimated_accuracy(),
-            classes=class_counts(baseline.classes.names, pane.classes, self._usual_classes()),
+            classes=class_counts(pane, baseline),
         )
-
-    def _usual_classes(self) -> Floats | None:
-        usual = self.baseline.classes.usual
-        return usual / usual.sum() if usual.any() else None
 
     def _version(self, version: str, counts: Ints) -> VersionScores:
         edges, shares = self._bins_of(version)

@@ -118,6 +118,10 @@ class OverTime:
             )
             shares = ratio(events, self._count("classified") * listed), ratio(usual, out_of)
             series.append(Series(name, "paired", colour, *(self._drawn(s, RATE_DIGITS) for s in shares)))
+        probabilities = self._mean("probability"), self._mean("usual_probability")
+        if np.isfinite(probabilities[0]).any():
+            lines = (self._drawn(each, RATE_DIGITS) for each in probabilities)
+            series.append(Series("mean probability", "paired", COLOURS[len(series) % len(COLOURS)], *lines))
         return self._chart("Class mix", "percent", *series)
 
     def volume(self) -> Chart:

@@ -15,8 +15,9 @@ from stream.views.segments import EMPTY, SegmentIndex, add_tables, thresholds_by
 
 COUNTS = ("events", "judged", "invalid", "late", "independent", "classified")
 PER_JUDGED = ("flag_rate", "expected", "low", "high", "threshold", "reference_events", "estimated_accuracy")
-MEANS = (*PER_JUDGED, *(f"p{level * 100:.0f}" for level in QUANTILES))
-QUANTILE_SUMS = slice(len(COUNTS) + len(PER_JUDGED), len(COUNTS) + len(MEANS))
+PER_EVENT = ("probability", "usual_probability")
+MEANS = (*PER_JUDGED, *PER_EVENT, *(f"p{level * 100:.0f}" for level in QUANTILES))
+QUANTILE_SUMS = slice(len(COUNTS) + len(MEANS) - len(QUANTILES), len(COUNTS) + len(MEANS))
 PERCENTILES = np.arange(1, 100) / 100
 TO_PERCENTILES = np.array([np.interp(PERCENTILES, QUANTILES, row) for row in np.eye(len(QUANTILES))])
 # Windows to a point. Each divides the next, and with windows of 1m they give 1h, 4h, 12h and 1d.
@@ -104,13 +105,15 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoi
 
 
 def _sums(window: Window, steps: int) -> NDArray[Any]:
-    optional = window.independent or 0, window.classes.events if window.classes else 0
+    mix = window.classes
+    optional = window.independent or 0, mix.events if mix else 0
     counts = np.array([window.count, window.judged, window.invalid, window.late, *optional])
     rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
-    quantiles = window.quantiles or [np.nan] * len(QUANTILES)
     others = window.threshold, window.reference_events, window.estimated_accuracy
-    means = np.array([*rates, *others, *quantiles], np.float64)
-    weights = np.array([window.judged] * len(PER_JUDGED) + [window.count] * len(QUANTILES))
+    probabilities = (mix.mean_probability, mix.usual_mean_probability) if mix else (None, None)
+    quantiles = window.quantiles or [np.nan] * len(QUANTILES)
+    means = np.array([*rates, *others, *probabilities, *quantiles], np.float64)
+    weights = np.array([window.judged] * len(PER_JUDGED) + [window.count] * (len(MEANS) - len(PER_JUDGED)))
     weights *= np.isfinite(means)
     return np.concatenate([counts / steps, np.where(weights, means, 0) * weights, weights])
 
