@@ -24,7 +24,7 @@ def serve(config: Config, health: WorkerHealth, address: str | None) -> Iterator
         "/metrics": metrics(HealthCollector(config, health)),
         "/livez": lambda _: health_reply({}),
         "/healthz": lambda _: health_reply(health.problems),
-        "/readyz": lambda _: health_reply(dict.fromkeys(health.starting, "starting") | health.problems),
+        "/readyz": lambda _: health_reply(health.unready()),
     }
     with closing(watcher), listen(routes, address, default_port=DEFAULT_PORT) as url:
         yield url
