@@ -1,16 +1,17 @@
 """Kafka's record batches (format 2), unpacked into columns with no object for each record.
 
-A batch is a 61-byte header and its records, perhaps compressed.
+A batch is a 61-byte header and its records, perhaps compressed. No more is ever unpacked than the limits
+below allow, however well it was compressed: the rest is left, and fetched again.
 """
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, chain, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 from crc32c import crc32c
-from kafka import codec
 from kafka.errors import CorruptRecordError
 from numpy.typing import NDArray
 
@@ -19,6 +20,8 @@ from stream.basics.errors import Failure
 from stream.basics.headers import HeaderTable
 from stream.basics.messages import MessageGroup, Messages
 from stream.basics.spans import Positions, at_every_byte
+from stream.cluster.compression import TooLarge, decompress
+from stream.cluster.large_batch import LargeBatch
 from stream.cluster.records import record_headers, record_starts, sized, varints
 
 HEADER = np.dtype([
@@ -30,13 +33,10 @@ _LENGTH = struct.Struct(">8xI")
 _PLACE = struct.Struct(">q4xi7xi")  # base, epoch and last_delta
 MAGIC_AT, CHECKED_FROM = 16, 21  # the CRC covers a batch from the second on
 CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
-DECOMPRESS: list[Callable[[bytes], bytes]] = [
-    bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
-]  # fmt: skip
-BUNDLED_BYTES = 256 << 10  # of a part, up to which copying it costs less than a batch of its own
-# The batches of a fetch that lie beyond these, once decompressed, are fetched again.
-# A buffer of that size is just short enough for malloc to keep it for the next.
+BUNDLED_BYTES = 256 << 10  # of a part, up to which copying it costs less than a group of its own
+# In one group. A buffer of that size is just short enough for malloc to keep it for the next.
 MAX_UNPACKED, MAX_RECORDS = 30 << 20, 100_000
+ALL_BYTES, ALL_RECORDS = 64 << 20, 800_000  # in all the groups of one fetch, after which no other is begun
 _TOO_OLD = "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
 
 
@@ -64,29 +64,69 @@ class Unpacked(NamedTuple):
     unpacked_bytes: int  # of the same, decompressed
 
 
-def unpack_all(parts: list[FetchedPartition]) -> Iterator[Unpacked]:
-    """The committed messages of each part from its `first` on: the short ones together, then the long.
+class Unpacker:
+    """Unpacks one consumer's fetches. What it remembers between them only makes it fair and quick."""
 
-    A partition that the limits cut short ends before its part's `next`.
-    """
-    short = [part for part in parts if len(part.data) <= BUNDLED_BYTES]
-    while short:
-        yield (unpacked := _unpack(short))
-        short = short[len(unpacked.group.partitions) :]
-    yield from (_unpack([part]) for part in parts if len(part.data) > BUNDLED_BYTES)
+    def __init__(self) -> None:
+        self._served: dict[int, int] = {}  # by partition, the number of the last fetch that it was read from
+        self._fetches = 0
+        self._large: dict[int, tuple[bytes, LargeBatch]] = {}  # at most one: by partition, with its header
+
+    def unpack(self, parts: Iterable[FetchedPartition]) -> Iterator[Unpacked]:
+        """The committed messages of each part from its `first` on: the short ones together, the long alone.
+
+        A partition that the limits cut short ends before its part's `next`, or is left out.
+        """
+        self._fetches += 1
+        left = sorted(parts, key=lambda p: (p.partition not in self._large, self._served.get(p.partition, 0)))
+        size = records = 0
+        while left and size < ALL_BYTES and records < ALL_RECORDS:
+            short = [part for part in left if len(part.data) <= BUNDLED_BYTES]
+            yield (unpacked := self._unpack(short if short[:1] == left[:1] else left[:1]))
+            served = {messages.partition: self._fetches for messages in unpacked.group.partitions}
+            self._served |= served
+            if self._large.keys() & served:  # another large batch would make it begin this one again
+                return
+            left = [part for part in left if part.partition not in served]
+            size, records = size + unpacked.unpacked_bytes, records + len(unpacked.group.whole.values)
+
+    def _unpack(self, parts: Sequence[FetchedPartition]) -> Unpacked:
+        data, starts, ends, owners = _end_to_end(parts)
+        headers = _check(data, starts, ends)
+        known, large = self._large.pop(parts[0].partition, (b"", None))
+        if known != data[: HEADER.itemsize]:
+            large = None
+        count = 0 if large else int(headers["count"].cumsum().searchsorted(MAX_RECORDS, "right"))
+        records, starts = _records(data, headers[:count], starts[:count] + HEADER.itemsize, ends[:count])
+        if count := len(starts):
+            headers = headers[:count]
+        else:
+            records, headers = self._slice(parts[0], headers[:1], large)
+            count, starts = 1, np.zeros(1, np.int64)
+        group = _group(parts[: owners[count - 1] + 1], records, headers, starts, owners[:count])
+        return Unpacked(group, int(ends[count - 1]), len(records))
+
+    def _slice(
+        self, part: FetchedPartition, header: NDArray[Any], large: LargeBatch | None
+    ) -> tuple[memoryview, NDArray[Any]]:
+        """The next records of a part's first batch, and the header that they would have as a batch."""
+        ((base, flags, count, last_delta),) = header[["base", "flags", "count", "last_delta"]].tolist()
+        if large is None or large.next_delta > part.first - base:
+            body = part.data[HEADER.itemsize : part.bounds[1]]
+            large = LargeBatch(flags & CODEC, body, count=count, last_delta=last_delta)
+        records, header["count"], header["last_delta"] = large.slice(
+            part.first - base, max_bytes=MAX_UNPACKED, max_records=MAX_RECORDS
+        )
+        known = bytes(part.data[: HEADER.itemsize])
+        self._large = {} if large.finished else {part.partition: (known, large)}
+        return records, header
 
 
-def _unpack(parts: Sequence[FetchedPartition]) -> Unpacked:
-    data, starts, ends, owners = _end_to_end(parts)
-    headers = _check(data, starts, ends)
-    count = int(headers["count"].cumsum().searchsorted(MAX_RECORDS)) + 1
-    headers, starts = headers[:count], starts[:count] + HEADER.itemsize
-    fetched_bytes = unpacked_bytes = int(ends[len(starts) - 1])
-    if (codecs := headers["flags"] & CODEC).any():
-        data, starts = _decompress(data, codecs, starts, ends[:count])
-        fetched_bytes, unpacked_bytes = int(ends[len(starts) - 1]), len(data)
-    headers, owners = headers[: len(starts)], owners[: len(starts)]
-    parts = parts[: owners[-1] + 1]
+def _group(
+    parts: Sequence[FetchedPartition], data: memoryview, headers: NDArray[Any], starts: Positions,
+    owners: Positions,
+) -> MessageGroup:  # fmt: skip
+    """`data` holds each batch's records from its place in `starts`, and `owners` says whose batch it is."""
     wanted = _committed(headers, parts, owners) & (headers["count"] > 0)
     offsets, times, keys_at = _read_records(data, headers[wanted], starts[wanted])
     owners = owners[wanted].repeat(headers["count"][wanted])
@@ -105,8 +145,7 @@ def _unpack(parts: Sequence[FetchedPartition]) -> Unpacked:
         )  # fmt: skip
 
     cuts = starmap(slice, pairwise(owners.searchsorted(np.arange(len(parts) + 1)).tolist()))
-    group = MessageGroup(list(map(messages, parts, cuts)), messages(parts[0], slice(0, len(offsets))))
-    return Unpacked(group, fetched_bytes, unpacked_bytes)
+    return MessageGroup(list(map(messages, parts, cuts)), messages(parts[0], slice(0, len(offsets))))
 
 
 def _end_to_end(parts: Sequence[FetchedPartition]) -> tuple[memoryview, Positions, Positions, Positions]:
@@ -142,16 +181,18 @@ def _committed(headers: NDArray[Any], parts: Sequence[FetchedPartition], owners:
     return wanted
 
 
-def _decompress(
-    data: memoryview, codecs: Any, starts: Positions, ends: Positions
+def _records(
+    data: memoryview, headers: NDArray[Any], starts: Positions, ends: Positions
 ) -> tuple[memoryview, Positions]:
-    bodies, positions, size = [], [], 0
-    for kind, start, end in zip(codecs.tolist(), starts.tolist(), ends.tolist(), strict=True):
-        bodies.append(DECOMPRESS[kind](data[start:end].tobytes()) if end > start else b"")
-        positions.append(size)
-        if (size := size + len(bodies[-1])) > MAX_UNPACKED:
-            break
-    return memoryview(b"".join(bodies)), np.array(positions)
+    """The records of as many batches as fit, which may be none, and where those of each batch start."""
+    if not (codecs := headers["flags"] & CODEC).any():
+        return data[: ends.max(initial=0)], starts
+    taken, bounds = list[bytes](), [0]
+    with suppress(TooLarge):
+        for codec, start, end in zip(codecs.tolist(), starts.tolist(), ends.tolist(), strict=True):
+            taken.append(decompress(codec, data[start:end], limit=MAX_UNPACKED - bounds[-1]))
+            bounds.append(bounds[-1] + len(taken[-1]))
+    return memoryview(b"".join(taken)), np.array(bounds[:-1], np.int64)
 
 
 def _read_records(

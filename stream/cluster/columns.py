@@ -8,7 +8,7 @@ size, and on a live topic by letting records gather.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,15 +18,12 @@ from kafka.consumer.fetcher import Fetcher
 
 from stream.basics.messages import MessageGroup
 from stream.cluster import client_patches
-from stream.cluster.batches import MAX_UNPACKED, FetchedPartition, Unpacked, unpack_all
+from stream.cluster.batches import ALL_BYTES, ALL_RECORDS, MAX_UNPACKED, FetchedPartition, Unpacked, Unpacker
 from stream.cluster.frames import leave_records_in_place
 
-ALL_BYTES = 64 << 20  # of all brokers' fetches together, once unpacked
-FIRST_BYTES, LEAST_BYTES = (
-    4 << 20,
-    1 << 20,
-)  # of a fetch before its kind is known, and of any fetch or partition
-PARTITION_RECORDS, ALL_RECORDS = 40_000, 800_000  # worth asking for at once, of one partition and of all
+FIRST_BYTES = 4 << 20  # of a fetch, before it is known how well its records are compressed
+LEAST_BYTES = 1 << 20  # of any fetch, and of one partition in it
+PARTITION_RECORDS = 40_000  # worth asking for at once
 QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
 PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon
 
@@ -40,6 +37,7 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         super().__init__(**sizes | settings)
         self._holders, self._gather_ms, self._idle_ms = holders, 0, QUIET_MS
         self._busy_until = self._behind_until = 0.0
+        self._unpacker, self._left_some = Unpacker(), False
         self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
         leave_records_in_place()
 
@@ -50,14 +48,19 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         if not (fetched := self.poll(timeout_ms)):
             return []
         self._fetcher.send_fetches()
-        unpacked = list(unpack_all([parts[0] for parts in fetched.values()]))
-        reached = {m.partition: m.next for each in unpacked for m in each.group.partitions}
-        for tp, parts in fetched.items():
-            if reached[tp.partition] < parts[-1].next:
-                with suppress(KeyError):  # the group has taken it away meanwhile
-                    self.seek(tp, reached[tp.partition])
+        unpacked = list(self._unpacker.unpack(parts[0] for parts in fetched.values()))
+        self._go_back(fetched, {m.partition: m.next for each in unpacked for m in each.group.partitions})
         self._resize(unpacked[-1])
         return [each.group for each in unpacked]
+
+    def _go_back(self, fetched: Mapping[Any, list[FetchedPartition]], reached: Mapping[int, int]) -> None:
+        """Fetch again what was not unpacked."""
+        self._left_some = False
+        for tp, parts in fetched.items():
+            if (offset := reached.get(tp.partition, parts[0].first)) < parts[-1].next:
+                self._left_some = True
+                with suppress(KeyError):  # the group has taken it away meanwhile
+                    self.seek(tp, offset)
 
     def _resize(self, last: Unpacked) -> None:
         """Ask for as much as is then unpacked at once."""
@@ -79,7 +82,9 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
     def _pace(self) -> None:
         """A backlog may be one partition's alone, and is not kept waiting for the others to fill a fetch."""
         settings, now = self._fetcher.config, time.monotonic()
-        if self._gather_ms and now < self._busy_until:
+        if self._left_some:  # a fetch from past what was left is useless, and must not hold up the next
+            wait_ms, enough = PAUSED_MS, 1
+        elif self._gather_ms and now < self._busy_until:
             full = "max_partition_fetch_bytes" if now < self._behind_until else "fetch_max_bytes"
             wait_ms, enough = self._gather_ms, settings[full] // 2
         else:

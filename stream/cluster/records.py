@@ -14,6 +14,7 @@ from stream.basics.headers import Columns
 from stream.basics.spans import Positions, Spans, at_every_byte
 
 SIDE_BY_SIDE = 64  # batches, from which walking them side by side is quicker
+MAX_HEADERS = 256  # of one record; later ones are not read
 
 # The distance to the next record by a record's first two bytes; 0 where its length takes more than two.
 _low, _high = np.ogrid[:256, :256]
@@ -72,6 +73,7 @@ def sized(data: memoryview, at: Positions) -> tuple[Spans, Positions]:
 def record_headers(data: memoryview, at: Positions) -> Columns:
     """Every record's first header, then every second one, and so on."""
     counts, at = varints(data, at)
+    counts = np.minimum(counts, MAX_HEADERS)
     records, firsts, places = np.arange(len(at)), counts.cumsum() - counts, np.empty(counts.sum(), np.int64)
     for index in range(counts.max(initial=0)):
         records, at = records[more := counts[records] > index], at[more]

@@ -39,7 +39,7 @@ def in_columns(kafka, topic, start=0, **span):
 
 
 def unpacked(data):
-    return next(batches.unpack_all([batches.FetchedPartition(memoryview(data), 0, 0, [])])).group.whole
+    return next(batches.Unpacker().unpack([batches.FetchedPartition(memoryview(data), 0, 0, [])])).group.whole
 
 
 def varied(count):
@@ -87,7 +87,7 @@ def test_a_fetch_that_inflates_is_read_in_bounded_parts(broker, kafka, name):
     produce(broker, name, [b"0" * 400_000] * 240, compression_type="zstd")
     sizes = [sum(map(len, messages.values)) for messages in TopicReader(kafka, name)]
     assert sum(sizes) == 96_000_000
-    assert max(sizes) < 2 * batches.MAX_UNPACKED
+    assert max(sizes) < batches.MAX_UNPACKED
 
 
 def test_fetches_of_many_compressed_partitions_are_sized_by_what_they_unpack_to(
