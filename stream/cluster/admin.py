@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource
@@ -11,11 +11,14 @@ from kafka.protocol.consumer import OffsetSpec
 
 from monitors.strict import duration_ms
 from stream.basics.errors import Failure
-from stream.cluster import clients
+from stream.cluster import client_patches, clients
 from stream.cluster.failures import SEE_REQUIREMENTS, explained
 from stream.cluster.topics import WEEK_MS, Topic, scores_topic
 from stream.config.deployment import Source
 from stream.config.kafka import KafkaConfig
+
+Coordinated = Literal["group", "transaction"]
+REFUSED_SETTING = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
 
 
 class Admin(clients.Closing):
@@ -85,6 +88,43 @@ class Admin(clients.Closing):
                 if error not in (errors.NoError, errors.UnknownMemberIdError):
                     raise error(group)
 
+    def has_coordinator(self, kind: Coordinated, name: str) -> bool:
+        """For a group or a transactional id."""
+        with explained(self._client):
+            try:
+                client_patches.find_coordinator(self._client, kind, name)
+            except errors.CoordinatorNotAvailableError:
+                return False
+            except errors.AuthorizationError as refusal:  # the client's own does not always say of what
+                raise type(refusal)(name) from None
+        return True
+
+    @property
+    def broker_version(self) -> tuple[int, ...]:
+        """As the client infers it from the requests that a broker knows."""
+        return client_patches.broker_version(self._client)
+
+    def broker_count(self) -> int:
+        return len(self._brokers())
+
+    def broker_setting(self, key: str) -> int | None:
+        """As one of the brokers has it. None where the cluster does not tell."""
+        return self._setting("broker", str(self._brokers()[0]), key)
+
+    def _brokers(self) -> list[int]:
+        with explained(self._client):
+            return client_patches.broker_ids(self._client)
+
+    def _setting(self, kind: str, name: str, key: str) -> int | None:
+        with explained(self._client):
+            try:
+                found = self._client.describe_configs(
+                    [ConfigResource(kind, name, [key])], config_filter="all"
+                )
+                return int(found[kind][name][key]["value"])
+            except (errors.AuthorizationError, errors.InvalidRequestError, KeyError, TypeError):
+                return None
+
     def _describe(self, topic: str) -> Any:
         """Any broker can answer, and the first that is asked may just have died."""
         for _ in range(2):
@@ -93,22 +133,21 @@ class Admin(clients.Closing):
         return self._client.describe_topics([topic])[0]
 
     def _create(self, topic: Topic) -> None:
-        spec = {"num_partitions": topic.partitions, "configs": {k: str(v) for k, v in topic.settings.items()}}
+        settings = {key: str(value) for key, value in (topic.settings | topic.tuning).items()}
+        spec = {"num_partitions": topic.partitions, "configs": settings}
         (result,) = self._client.create_topics({topic.name: spec}, raise_errors=False)["topics"]
-        _check(result, f"create topic {topic.name}")
+        if topic.tuning and errors.for_code(result["error_code"]) in REFUSED_SETTING:
+            self._create(replace(topic, tuning={}))
+        else:
+            _check(result, f"create topic {topic.name}")
 
     def _grow(self, topic: Topic) -> None:
         reply = self._client.create_partitions({topic.name: topic.partitions}, raise_errors=False)
         _check(reply.to_dict()["results"][0], f"grow topic {topic.name} to {topic.partitions} partitions")
 
     def _retention_ms(self, topic: str) -> int:
-        wanted = [ConfigResource("topic", topic, ["retention.ms"])]
-        with explained(self._client):
-            try:
-                described = self._client.describe_configs(wanted, config_filter="all")
-                retention_ms = int(described["topic"][topic]["retention.ms"]["value"])
-            except (errors.AuthorizationError, KeyError):
-                return WEEK_MS
+        if (retention_ms := self._setting("topic", topic, "retention.ms")) is None:
+            return WEEK_MS
         return retention_ms if retention_ms < 0 else max(retention_ms, duration_ms("1d"))
 
 

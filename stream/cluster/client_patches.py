@@ -1,16 +1,19 @@
 """Patches to kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from kafka import errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 
 from stream.cluster.frames import reading_frames
 
+log = logging.getLogger(__name__)
+
 JOIN_MS = 30_000
-CONNECT_MS = 4000  # for one address, so that a silent one leaves time for the others
 TRIES = 4
 REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
@@ -23,6 +26,8 @@ class Client(KafkaNetClient):  # type: ignore[misc]
         # The public setting of this name never reaches the metadata, so polling creates mistyped topics.
         self.cluster.config["allow_auto_create_topics"] = False
         self.failures: dict[str, list[BaseException]] = {}  # the last few by address, since it last answered
+        # For one address, so that a silent one leaves time for the others.
+        self._connect_ms = configs["request_timeout_ms"] * 4 // 15
         manager = self._manager
         manager.get_connection = self._noting_failures(manager.get_connection)
         manager._build_transport = reading_frames(manager._build_transport)
@@ -48,7 +53,7 @@ class Client(KafkaNetClient):  # type: ignore[misc]
                 and self._no_server_usable()
             ):
                 raise errors.KafkaConnectionError("no bootstrap server can be used")
-            connection = get_connection(node_id, timeout_ms and min(timeout_ms, CONNECT_MS), **options)
+            connection = get_connection(node_id, timeout_ms and min(timeout_ms, self._connect_ms), **options)
             node = self.cluster.broker_metadata(node_id)
             address = f"{node.host}:{node.port}"
             connection.init_future.add_callback(lambda _: self.failures.pop(address, None))
@@ -76,12 +81,56 @@ def _forgetting_timeouts(run: Callable[..., Any], *args: Any) -> Any:
         raise error.with_traceback(None) from None
 
 
-def finish_every_join(consumer: Any) -> None:
-    """A join that outlasts `poll()` is lost or begun again without end. After this, `poll()` waits for it."""
-    group = consumer._coordinator
+def finish_every_join(consumer: Any, *, longer_sessions_ms: Iterable[int]) -> None:
+    """A join that outlasts `poll()` is lost or begun again without end. After this, `poll()` waits for it.
+
+    If the broker refuses the session timeout, the longer ones are tried in turn.
+    """
+    group, longer = consumer._coordinator, iter(longer_sessions_ms)
     join, needed = group.ensure_active_group, group.need_rejoin
-    group.ensure_active_group = lambda timeout_ms=None: join(JOIN_MS)
+
+    def ensure_active_group(timeout_ms: int | None = None) -> Any:
+        try:
+            return join(JOIN_MS)
+        except errors.InvalidSessionTimeoutError:
+            refused_ms = group.config["session_timeout_ms"]
+            if (session_ms := next(longer, None)) is None:
+                raise errors.InvalidSessionTimeoutError(f"{refused_ms} ms") from None
+        log.info(
+            "the brokers' group.min.session.timeout.ms is over %d, so group %s tries %d",
+            refused_ms, group.group_id, session_ms,
+        )  # fmt: skip
+        group.config["session_timeout_ms"] = group.heartbeat.config["session_timeout_ms"] = session_ms
+        return ensure_active_group()
+
+    group.ensure_active_group = ensure_active_group
     group.need_rejoin = lambda: needed() or group.rejoining
+
+
+def seek(consumer: Any, partition: TopicPartition, offset: int, leader_epoch: int) -> None:
+    """The public one forgets the epoch, by which the client notices that a log was truncated and regrew."""
+    with suppress(KeyError):  # the group has taken the partition away meanwhile
+        consumer._subscription.seek(partition, OffsetAndMetadata(offset, "", leader_epoch))
+
+
+def leader_epoch(consumer: Any, partition: TopicPartition) -> int:
+    """Of the last batch fetched, or -1."""
+    state = consumer._subscription.assignment.get(partition)
+    return int(state.position.leader_epoch) if state and state.position else -1
+
+
+def broker_version(admin: Any) -> tuple[int, ...]:
+    return tuple(admin._manager.broker_version)
+
+
+def broker_ids(admin: Any) -> list[int]:
+    """The public `describe_cluster` raises KeyError on older brokers, such as 3.3."""
+    return [broker["node_id"] for broker in admin._manager.run(admin._get_cluster_metadata, [])["brokers"]]
+
+
+def find_coordinator(admin: Any, kind: str, name: str) -> None:
+    """The admin client has no public way to ask only this."""
+    admin._manager.run(admin._find_coordinator_id, name, kind.upper())
 
 
 def commit_transaction(producer: Any, *, timeout_s: float) -> None:

@@ -13,7 +13,8 @@ from stream.cluster.failures import failure_of
 from stream.cluster.security import security_settings
 from stream.config.kafka import KafkaConfig
 
-TIMEOUT_S = 15
+# Tried in turn, unless the config gives one. The shorter, the sooner a dead process is replaced.
+SESSION_TIMEOUTS_MS = (8000, 10_000, 15_000, 20_000, 30_000, 45_000, 60_000, 120_000, 300_000)
 
 # The client logs every retry as an error. What matters reaches the caller as a Failure.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -44,17 +45,18 @@ def isolation(committed: bool) -> str:
 
 def consumer(kafka: KafkaConfig, kind: Any = KafkaConsumer, **overrides: Any) -> KafkaConsumer:
     """Reads committed records only, and commits nothing by itself. In a group, it needs its own thread."""
+    sessions_ms = [kafka.session_timeout] if kafka.session_timeout else SESSION_TIMEOUTS_MS
     defaults = {
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
-        "session_timeout_ms": 8000,
+        "session_timeout_ms": sessions_ms[0],
         "heartbeat_interval_ms": 1000,
         "metadata_max_age_ms": 5000,
         "metrics_enabled": False,
     }
     client = _connect(kind, kafka, defaults | overrides)
-    client_patches.finish_every_join(client)
+    client_patches.finish_every_join(client, longer_sessions_ms=sessions_ms[1:])
     return client
 
 
@@ -63,7 +65,7 @@ def producer(kafka: KafkaConfig, **overrides: Any) -> KafkaProducer:
     defaults = {
         "enable_idempotence": True,
         "batch_size": 512 << 10,
-        "max_block_ms": TIMEOUT_S * 1000,
+        "max_block_ms": kafka.request_timeout,
         "metrics_enabled": False,
     }
     return _connect(KafkaProducer, kafka, defaults | overrides)
@@ -83,8 +85,8 @@ def _connect(kind: Any, kafka: KafkaConfig, settings: dict[str, Any]) -> Any:
     common = {
         "bootstrap_servers": kafka.bootstrap_servers,
         "client_id": "driftwire",
-        "bootstrap_timeout_ms": 10_000,
-        "request_timeout_ms": TIMEOUT_S * 1000,
+        "bootstrap_timeout_ms": kafka.request_timeout * 2 // 3,
+        "request_timeout_ms": kafka.request_timeout,
         "reconnect_backoff_max_ms": 1000,
         "kafka_client": network,
         "selector": _Selector,

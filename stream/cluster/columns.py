@@ -9,7 +9,6 @@ size, and on a live topic by letting records gather.
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -59,8 +58,7 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         for tp, parts in fetched.items():
             if (offset := reached.get(tp.partition, parts[0].first)) < parts[-1].next:
                 self._left_some = True
-                with suppress(KeyError):  # the group has taken it away meanwhile
-                    self.seek(tp, offset)
+                client_patches.seek(self, tp, offset, parts[-1].leader_epoch)
 
     def _resize(self, last: Unpacked) -> None:
         """Ask for as much as is then unpacked at once."""

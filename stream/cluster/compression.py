@@ -9,7 +9,7 @@ import cramjam
 import lz4.frame
 import zstandard
 
-CHUNK_BYTES = 256 << 10
+CHUNK_BYTES = 64 << 10
 SNAPPY_BLOCK_BYTES = 64 << 20  # a block can only be unpacked whole
 _XERIAL = b"\x82SNAPPY\0"  # Java's framing of snappy: a header of 16 bytes, then blocks after their lengths
 

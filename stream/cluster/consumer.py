@@ -13,13 +13,11 @@ from stream.cluster.columns import ColumnConsumer
 from stream.cluster.failures import explained
 from stream.config.kafka import KafkaConfig
 
-ASK_MS = 10_000  # for an offset
-COMMIT_MS = 5000
-
 
 class Commit(NamedTuple):
     offset: int
     note: str
+    epoch: int  # of the leader that wrote the records before it, or -1
 
 
 class Consumer(clients.Closing):
@@ -33,6 +31,7 @@ class Consumer(clients.Closing):
         committed: bool = True,
     ) -> None:  # fmt: skip
         self.topic = topic
+        self._ask_ms, self._commit_ms = kafka.request_timeout * 2 // 3, kafka.request_timeout // 3
         self._client: ColumnConsumer = clients.consumer(
             kafka,
             ColumnConsumer,
@@ -67,12 +66,12 @@ class Consumer(clients.Closing):
         for partition, offset in offsets.items():
             self.seek(partition, offset)
 
-    def seek(self, partition: int, offset: int | None) -> None:
-        """None is the beginning."""
+    def seek(self, partition: int, offset: int | None, epoch: int = -1) -> None:
+        """None is the beginning. With a commit's `epoch`, it goes back to where a truncated log diverges."""
         if offset is None:
             self._client.seek_to_beginning(TopicPartition(self.topic, partition))
         else:
-            self._client.seek(TopicPartition(self.topic, partition), offset)
+            client_patches.seek(self._client, TopicPartition(self.topic, partition), offset, epoch)
 
     def read_only(self, partitions: Collection[int]) -> None:
         """Pause every assigned partition but these."""
@@ -82,7 +81,7 @@ class Consumer(clients.Closing):
 
     def position(self, partition: int) -> int:
         with explained(self._client):
-            position = self._client.position(TopicPartition(self.topic, partition), timeout_ms=ASK_MS)
+            position = self._client.position(TopicPartition(self.topic, partition), timeout_ms=self._ask_ms)
         if position is None:
             raise Unavailable(f"partition {partition} of {self.topic} has no leader")
         return int(position)
@@ -101,13 +100,13 @@ class Consumer(clients.Closing):
 
     def beginnings(self, partitions: Iterable[int]) -> dict[int, int]:
         with explained(self._client):
-            found = self._client.beginning_offsets(self._named(partitions), ASK_MS)
+            found = self._client.beginning_offsets(self._named(partitions), self._ask_ms)
         return {partition.partition: offset for partition, offset in found.items()}
 
     def ends(self, partitions: Iterable[int]) -> dict[int, int]:
         with explained(self._client):
             try:
-                found = self._client.end_offsets(self._named(partitions), ASK_MS)
+                found = self._client.end_offsets(self._named(partitions), self._ask_ms)
             except KeyError:  # how the client says that a partition has gone
                 raise Unavailable(f"topic {self.topic} was deleted") from None
         return {partition.partition: offset for partition, offset in found.items()}
@@ -131,16 +130,17 @@ class Consumer(clients.Closing):
 
     def committed(self, partition: int) -> Commit | None:
         with explained(self._client):
-            found = self._client.committed(TopicPartition(self.topic, partition), True, ASK_MS)
-        return Commit(found.offset, found.metadata) if found else None
+            found = self._client.committed(TopicPartition(self.topic, partition), True, self._ask_ms)
+        return Commit(found.offset, found.metadata, found.leader_epoch) if found else None
 
     def commit(self, offsets: Mapping[int, int], note: str = "", *, wait: bool = True) -> None:
         commits = {
-            TopicPartition(self.topic, n): OffsetAndMetadata(at, note, -1) for n, at in offsets.items()
+            tp: OffsetAndMetadata(offsets[tp.partition], note, client_patches.leader_epoch(self._client, tp))
+            for tp in self._named(offsets)
         }
         with explained(self._client):
             if wait:
-                self._client.commit(commits, timeout_ms=COMMIT_MS)
+                self._client.commit(commits, timeout_ms=self._commit_ms)
             else:
                 self._client.commit_async(commits)
 

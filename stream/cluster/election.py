@@ -12,6 +12,7 @@ Role = Literal["leader", "standby", "joining"]
 class Election(Closing):
     def __init__(self, kafka: KafkaConfig, topic: str, group: str) -> None:
         self.member = Consumer(kafka, topic, group=group)  # reads nothing, but can commit the group's offsets
+        self.member.partition_count()  # or the first join may hand out no partition, and elect nobody
 
     def close(self) -> None:
         self.member.close()
@@ -28,4 +29,5 @@ class Election(Closing):
         self.member.read_only(())
         if 0 in self.member.assignment:
             return "leader"
-        return "joining" if self.member.generation() is None else "standby"
+        _, partitions = self.member.incarnation()
+        return "standby" if partitions and self.member.generation() is not None else "joining"

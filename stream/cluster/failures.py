@@ -16,6 +16,7 @@ HINTS = {
     "ALERT": "it wants a client certificate that it trusts: check kafka.tls.cert_file",
     "Handshake failed": "it may not speak TLS: check kafka.security_protocol",
     "frame length": "it may expect TLS: check kafka.security_protocol",
+    "ILLEGAL_SASL_STATE": "it expects no login: check kafka.security_protocol",
     "no answer": "check the address, the network and kafka.security_protocol",
     "hung up": "check kafka.security_protocol, and kafka.tls.cert_file if it wants a client certificate",
 }
@@ -32,6 +33,13 @@ def explained(client: Any = None) -> Iterator[None]:
 def failure_of(error: BaseException, client: Any = None) -> Failure:
     if isinstance(error, errors.AuthorizationError):
         return Failure(f"Kafka refused access to {_resource(error)}; {SEE_REQUIREMENTS}")
+    if isinstance(error, errors.InvalidSessionTimeoutError):
+        return Failure(
+            f"Kafka refused a session timeout of {_text(error)}; set kafka.session_timeout between the "
+            "brokers' group.min.session.timeout.ms and group.max.session.timeout.ms"
+        )
+    if isinstance(error, errors.UnsupportedVersionError):
+        return Failure(f"Kafka lacks something that Driftwire needs ({_text(error)}); see docs/clusters.md")
     address, cause = next(iter(connection_failures(client).items() if client else ()), ("", error))
     place, text = f"Kafka at {address}" if address else "Kafka", _text(cause)
     if isinstance(cause, REFUSALS):
@@ -39,7 +47,7 @@ def failure_of(error: BaseException, client: Any = None) -> Failure:
     if address:
         hint = next((f"; {hint}" for sign, hint in HINTS.items() if sign in text), "")
         return Unavailable(f"cannot connect to {place}: {text}{hint}")
-    return Unavailable(f"{type(error).__name__} from Kafka: {text}".removesuffix(": "))
+    return Unavailable(f"{type(error).__name__} from Kafka: {text}".rstrip(": "))
 
 
 def _resource(error: BaseException) -> str:
@@ -53,4 +61,6 @@ def _text(error: BaseException) -> str:
         error = error.args[0]
     if isinstance(error, OSError):
         return error.strerror or str(error)
-    return " ".join(str(error.args[0]).split())[:300] if error.args else "no answer"
+    if error.args:
+        return " ".join(str(error.args[0]).split())[:300]
+    return getattr(error, "message", None) or "no answer"  # a broker's own errors have a message

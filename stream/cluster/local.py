@@ -16,9 +16,10 @@ from platformdirs import user_cache_path
 from stream.basics.errors import Failure
 
 VERSION = "4.4.0"
-POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0"><modelVersion>4.0.0</modelVersion>
+CLUSTER_ID = "ZHJpZnR3aXJlLWxvY2FsMQ"
+POM = """<project xmlns="http://maven.apache.org/POM/4.0.0"><modelVersion>4.0.0</modelVersion>
 <groupId>driftwire</groupId><artifactId>broker</artifactId><version>1</version><dependencies>
-<dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version></dependency>
+<dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{version}</version></dependency>
 <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
 </dependencies></project>"""
 # Runs its arguments, and kills them when standard input closes: that is, however the parent ends.
@@ -32,12 +33,15 @@ class NoBroker(Failure):
 class LocalBroker:
     """A cluster with free ports and a temporary folder, both given up on exit. It needs Java 17.
 
-    `listeners` adds named listeners with their protocols, beside the plain one at `address`.
+    `listeners` adds named listeners with their protocols, beside the plain one at `address`. `plugins` is a
+    folder of compiled classes that the `properties` may name.
     """
 
     def __init__(
-        self, *, nodes: int = 1, properties: Mapping[str, object] = {}, listeners: Mapping[str, str] = {}
-    ) -> None:
+        self, *, nodes: int = 1, properties: Mapping[str, object] = {}, listeners: Mapping[str, str] = {},
+        version: str = VERSION, plugins: Path | None = None,
+    ) -> None:  # fmt: skip
+        self._version, self._plugins = version, [plugins] if plugins else []
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **listeners}
         self._properties = properties
         ports = iter(free_ports(nodes * len(self._protocols)))
@@ -50,13 +54,8 @@ class LocalBroker:
     def __enter__(self) -> Self:
         if not shutil.which("java") or not shutil.which("sh"):
             raise NoBroker("a local Kafka needs Java 17 or newer and a POSIX shell on PATH")
-        self._java = [
-            "java",
-            "-Xmx768m",
-            "-cp",
-            f"{_jars()}/*",
-            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        ]
+        classes = ":".join(map(str, [jars(self._version) / "*", *self._plugins]))
+        self._java = ["java", "-Xmx768m", "-cp", classes, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         self._folder = Path(tempfile.mkdtemp(prefix="driftwire-kafka-"))
         with ExitStack() as on_failure:
             on_failure.push(self)
@@ -122,13 +121,7 @@ class LocalBroker:
         }
         path = self._folder / f"{node}.properties"
         path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        tool = [
-            "-XX:TieredStopAtLevel=1",
-            "kafka.tools.StorageTool",
-            "format",
-            "-t",
-            "ZHJpZnR3aXJlLWxvY2FsMQ",
-        ]
+        tool = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID]
         _run([*self._java, *tool, "-c", str(path)], "Kafka needs Java 17 or newer, and did not start")
 
 
@@ -147,19 +140,20 @@ def _answers(address: str) -> bool:
     return False
 
 
-def _jars() -> Path:
-    jars = user_cache_path("driftwire", ensure_exists=True) / f"kafka-{VERSION}"
-    if not jars.is_dir():
+def jars(version: str) -> Path:
+    """The folder of a release's jars, which are fetched once."""
+    folder = user_cache_path("driftwire", ensure_exists=True) / f"kafka-{version}"
+    if not folder.is_dir():
         if not shutil.which("mvn"):
             raise NoBroker("a local Kafka needs Maven (`mvn`) on PATH, to fetch its jars once")
-        print(f"Fetching Apache Kafka {VERSION} into {jars} (43 MB, once)", file=sys.stderr)
-        with tempfile.TemporaryDirectory(dir=jars.parent) as work:
-            (pom := Path(work, "pom.xml")).write_text(POM)
+        print(f"Fetching Apache Kafka {version} into {folder} (about 50 MB, once)", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+            (pom := Path(work, "pom.xml")).write_text(POM.format(version=version))
             goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
             _run(["mvn", "-q", "-B", "-f", str(pom), goal], "Maven could not fetch Kafka")
             with suppress(OSError):  # another process got there first
-                Path(work, "target", "dependency").rename(jars)
-    return jars
+                Path(work, "target", "dependency").rename(folder)
+    return folder
 
 
 def _run(command: Sequence[str], failure: str) -> None:

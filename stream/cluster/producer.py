@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from kafka.errors import TransactionalIdAuthorizationFailedError
+from kafka.errors import KafkaTimeoutError, TransactionalIdAuthorizationFailedError
 
+from stream.basics.errors import Unavailable
 from stream.cluster import client_patches, clients
 from stream.cluster.failures import explained
 from stream.config.kafka import KafkaConfig
@@ -15,7 +16,7 @@ class CheckedProducer(clients.Closing):
     def __init__(self, kafka: KafkaConfig, *, transactional_id: str | None = None) -> None:
         # Sends wait for `settle`, and so share requests.
         self._producer = clients.producer(kafka, transactional_id=transactional_id, linger_ms=1000)
-        self._transactional_id = transactional_id
+        self._transactional_id, self._timeout_s = transactional_id, kafka.request_timeout / 1000
         self._pending: list[Any] = []
 
     def send(
@@ -30,8 +31,8 @@ class CheckedProducer(clients.Closing):
         pending, self._pending = self._pending, []
         with explained():
             if pending:
-                self._producer.flush(clients.TIMEOUT_S)
-            return [future.get(clients.TIMEOUT_S).offset for future in pending]
+                self._producer.flush(self._timeout_s)
+            return [future.get(self._timeout_s).offset for future in pending]
 
     def fence(self) -> None:
         """End any earlier holder of the transactional id, and abort what it left open."""
@@ -40,6 +41,11 @@ class CheckedProducer(clients.Closing):
                 self._producer.init_transactions()
             except TransactionalIdAuthorizationFailedError:  # the client's own does not say which
                 raise TransactionalIdAuthorizationFailedError(self._transactional_id) from None
+            except KafkaTimeoutError:
+                raise Unavailable(
+                    "Kafka starts no transaction, so no alert can be published: a broker may be down, "
+                    "or their transaction.state.log.min.isr may be more than are in sync"
+                ) from None
 
     def begin(self) -> None:
         with explained():
@@ -48,7 +54,7 @@ class CheckedProducer(clients.Closing):
     def commit(self) -> None:
         self.settle()  # the client's commit can succeed although sends failed
         with explained():
-            client_patches.commit_transaction(self._producer, timeout_s=clients.TIMEOUT_S)
+            client_patches.commit_transaction(self._producer, timeout_s=self._timeout_s)
 
     def close(self) -> None:
         client_patches.discard(self._producer)

@@ -19,6 +19,7 @@ from stream.config.kafka import KafkaConfig
 
 FOLLOW_MS = 500
 PROBE_S = 5
+STALLED_S = 60
 
 
 class NoSuchTopic(Failure):
@@ -86,7 +87,7 @@ class TopicReader(clients.Closing):
         """The next messages of some of these partitions; none only if all of them are finished."""
         wanted = self.unread.keys() & partitions
         self._consumer.read_only(wanted)
-        deadline = time.monotonic() + 4 * clients.TIMEOUT_S
+        deadline = time.monotonic() + STALLED_S
         while wanted:
             if fetched := self._consumer.fetch(timeout_ms=1000, idle_ms=50) or self._deleted(wanted):
                 return [self._within_span(messages) for messages in fetched]

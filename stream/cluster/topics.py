@@ -14,6 +14,7 @@ class Topic:
     settings: dict[str, str | int] = field(default_factory=dict)
     needs: frozenset[str] = frozenset({"READ", "WRITE"})
     partitions: int = 1  # at least
+    tuning: dict[str, int] = field(default_factory=dict)  # settings that only save space, and may be refused
 
 
 def output_topics(config: Config) -> list[Topic]:
@@ -21,7 +22,9 @@ def output_topics(config: Config) -> list[Topic]:
     hourly = {"segment.ms": duration_ms("1h")}  # so that republished open windows are compacted away
     topics = [
         Topic(config.alerts_topic, {"cleanup.policy": "delete", "retention.ms": kept}),
-        Topic(config.windows_topic, {"cleanup.policy": "compact,delete", "retention.ms": kept, **hourly}),
+        Topic(
+            config.windows_topic, {"cleanup.policy": "compact,delete", "retention.ms": kept}, tuning=hourly
+        ),
         Topic(config.dead_letters_topic, {"retention.ms": WEEK_MS, "retention.bytes": 1 << 30}, write),
     ]
     return topics + (
@@ -35,7 +38,7 @@ def scores_topic(source: Source) -> Topic:
 
 def checkpoint_topic(source: Source) -> Topic:
     # Only closed segments are compacted, so they are kept small.
-    return Topic(source.checkpoint_topic, {"cleanup.policy": "compact", "segment.bytes": 64 << 20})
+    return Topic(source.checkpoint_topic, {"cleanup.policy": "compact"}, tuning={"segment.bytes": 64 << 20})
 
 
 def requirements_text(config: Config) -> str:

@@ -1,10 +1,12 @@
 """A cluster's settings from a `client.properties`, as Kafka's own tools and librdkafka take them."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from stream.basics.errors import BadUsage
+from stream.config.kafka import LONGEST_REQUEST_MS, KafkaConfig
 
 Properties = dict[str, str]
 _ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
@@ -12,6 +14,32 @@ _JAAS_OPTION = re.compile(r"""([\w.]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([
 _TO_PEM = {
     "truststore": "keytool -list -rfc -keystore {} > ca.pem",
     "keystore": "openssl pkcs12 -in {} -out client.pem (for JKS, first keytool -importkeystore)",
+}
+_CLIENT = ("sasl.oauthbearer.client.credentials.client.", "sasl.oauthbearer.client.", "oauth.client.")
+_SASL_KEYS = {  # each setting as Java, librdkafka and Strimzi spell it
+    "mechanism": ("sasl.mechanism", "sasl.mechanisms"),
+    "username": ("username", "sasl.username", "clientId", *(f"{stem}id" for stem in _CLIENT)),
+    "password": ("password", "sasl.password", "clientSecret", *(f"{stem}secret" for stem in _CLIENT)),
+    "token_url": ("sasl.oauthbearer.token.endpoint.url", "oauth.token.endpoint.uri"),
+    "scope": ("scope", "sasl.oauthbearer.scope", "oauth.scope"),
+    "aws_profile": ("awsProfileName",),
+}
+_EXTENSIONS = "sasl.oauthbearer.extensions"
+_EXTENSION = re.compile(r"(?:extension_|oauth\.sasl\.extension\.)(.+)")
+_CLASS_KEYS = ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class")
+_AWS_CLASSES = "software.amazon.msk.auth.iam."
+_KNOWN_CLASSES = (_AWS_CLASSES, "org.apache.kafka.", "io.strimzi.kafka.oauth.")
+# Settings that change when or how a client logs in, but not as whom; and those that say what Driftwire does.
+_HARMLESS = re.compile(
+    r"(sasl\.login\.(connect|read|refresh|retry)\..*|oauth\.(connect|read)\.timeout\.seconds"
+    r"|sasl\.kerberos\..*|aws(DebugCreds|MaxRetries|MaxBackOffTimeMs))=.*"
+    r"|sasl\.oauthbearer\.(method=oidc|grant\.type=client_credentials)|tokenauth=false",
+    re.IGNORECASE,
+)
+_LEAVE_OUT = "Driftwire has no such setting: leave it out if the login works without it"
+_INSTEAD = {
+    "awsRoleArn": "put it as role_arn in a profile of ~/.aws/config, and name that profile as awsProfileName",
+    "ssl.truststore.location": "the token endpoint's CA belongs in the brokers' own truststore file",
 }
 
 
@@ -34,7 +62,15 @@ def kafka_settings(properties: Properties) -> dict[str, Any]:
         security_protocol=protocol if protocol != "PLAINTEXT" else None,
         tls=_tls(properties) if protocol.endswith("SSL") else None,
         sasl=_sasl(properties) if protocol.startswith("SASL") else None,
+        request_timeout=_request_timeout(properties.get("request.timeout.ms", "")),
     )
+
+
+def _request_timeout(text: str) -> str | None:
+    """Only a longer one is carried over: it is what a service such as Event Hubs asks for."""
+    if text.isdecimal() and int(text) > KafkaConfig().request_timeout:
+        return f"{min(int(text), LONGEST_REQUEST_MS)}ms"
+    return None
 
 
 def registry_settings(properties: Properties) -> dict[str, Any]:
@@ -80,19 +116,36 @@ def _pem(location: str | None, store: str) -> str | None:
 
 
 def _sasl(properties: Properties) -> dict[str, Any]:
-    options = _JAAS_OPTION.findall(properties.get("sasl.jaas.config", ""))
-    found = properties | {key: _unescaped(double) or single or bare for key, double, single, bare in options}
-    ids = ("sasl.oauthbearer.client.credentials.client.", "sasl.oauthbearer.client.", "oauth.client.")
-    return _given(
-        mechanism=(_first(found, "sasl.mechanism", "sasl.mechanisms") or "GSSAPI").upper(),
-        username=_first(found, "username", "sasl.username", "clientId", *(f"{stem}id" for stem in ids)),
-        password=_first(
-            found, "password", "sasl.password", "clientSecret", *(f"{stem}secret" for stem in ids)
-        ),
-        token_url=_first(found, "sasl.oauthbearer.token.endpoint.url", "oauth.token.endpoint.uri"),
-        scope=_first(found, "scope", "sasl.oauthbearer.scope", "oauth.scope"),
-        extensions={k.removeprefix("extension_"): v for k, v in found.items() if k.startswith("extension_")},
-    )
+    jaas = properties.get("sasl.jaas.config", "")
+    found = {key: value for key, value in properties.items() if key.startswith(("sasl.", "oauth."))}
+    found |= {
+        key: _unescaped(double) or single or bare for key, double, single, bare in _JAAS_OPTION.findall(jaas)
+    }
+    sasl = {setting: _first(found, *keys) for setting, keys in _SASL_KEYS.items()}
+    # MSK's IAM login can also travel as OAUTHBEARER, on the same port.
+    is_iam = any(_AWS_CLASSES in found.get(key, "") for key in _CLASS_KEYS)
+    mechanism = "AWS_MSK_IAM" if is_iam else (sasl["mechanism"] or "GSSAPI").upper()
+    if mechanism != "GSSAPI":  # which the config refuses by name
+        _refuse_the_rest(found)
+    return _given(**sasl | {"mechanism": mechanism, "extensions": _extensions(found)})
+
+
+def _extensions(found: Properties) -> dict[str, str]:
+    listed = [pair.partition("=") for pair in found.get(_EXTENSIONS, "").split(",") if pair.strip()]
+    named = {match[1]: value for key, value in found.items() if (match := _EXTENSION.fullmatch(key))}
+    return {name.strip(): value.strip() for name, _, value in listed} | named
+
+
+def _refuse_the_rest(found: Properties) -> None:
+    """Leaving out a setting of the login could make it another's, or fail far from its cause."""
+    carried = {_EXTENSIONS, "sasl.jaas.config", *chain(*_SASL_KEYS.values())}
+    for key, value in found.items():
+        if key in _CLASS_KEYS:
+            known = value.startswith(_KNOWN_CLASSES)
+        else:
+            known = key in carried or bool(_EXTENSION.fullmatch(key) or _HARMLESS.fullmatch(f"{key}={value}"))
+        if value and not known:
+            raise BadUsage(f"cannot carry over the login setting {key}; {_INSTEAD.get(key, _LEAVE_OUT)}")
 
 
 def _unescaped(text: str) -> str:

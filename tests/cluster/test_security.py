@@ -8,8 +8,6 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-import trustme
-from cryptography.hazmat.primitives import serialization
 from kafka.admin import (
     ACL,
     ACLFilter,
@@ -24,32 +22,13 @@ from kafka.admin import (
 from stream.basics.errors import Failure
 from stream.cluster import clients
 from stream.cluster.local import free_ports
-from stream.config.kafka import KafkaConfig
+from stream.cluster.security import ClientCredentials
+from stream.config.kafka import KafkaConfig, Tls
+from tests.cluster.conftest import PASSWORD, server_context
 from tests.live import create_topic, driftwire, eventually, local_broker, worker
 from tests.worker.deployment import INCIDENT, WARM_UP, Deployment
 
-PASSWORD = "s3cret-Pa55"
 MODULES = "org.apache.kafka.common.security"
-
-
-@pytest.fixture(scope="module")
-def pems(tmp_path_factory):
-    folder, authority = tmp_path_factory.mktemp("pems"), trustme.CA()
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    trustme.CA().cert_pem.write_to_path(folder / "other-ca.pem")
-    for file, certificate in [
-        ("broker", authority.issue_cert("127.0.0.1")),
-        ("client", authority.issue_cert("client.test")),
-    ]:
-        key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
-        lock = (
-            serialization.BestAvailableEncryption(PASSWORD.encode())
-            if file == "client"
-            else serialization.NoEncryption()
-        )
-        pkcs8 = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, lock)
-        (folder / f"{file}.pem").write_bytes(pkcs8 + certificate.cert_chain_pems[0].bytes())
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +92,7 @@ def test_a_password_connects_and_a_wrong_one_is_named_every_time(settings, mecha
         assert "wr0ng-one" not in str(refusal.value)
 
 
-def test_oauth_client_credentials(settings):
+def test_oauth_client_credentials_from_an_endpoint_with_a_private_ca(settings, pems):
     class Issuer(BaseHTTPRequestHandler):
         def do_POST(self):
             known = (
@@ -130,11 +109,16 @@ def test_oauth_client_credentials(settings):
             self.wfile.write(json.dumps({"access_token": token, "expires_in": 600}).encode())
 
     with HTTPServer(("127.0.0.1", 0), Issuer) as server:
+        server.socket = server_context(pems).wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/token"
+        url = f"https://127.0.0.1:{server.server_port}/token"
         assert brokers(settings("LOGIN", "OAUTHBEARER", token_url=url)) == 1
         with pytest.raises(Failure, match="token endpoint answered 401"):
             brokers(settings("LOGIN", "OAUTHBEARER", token_url=url, password="wrong"))
+        with pytest.raises(Failure, match=r"token endpoint.*CERTIFICATE_VERIFY_FAILED"):
+            ClientCredentials(
+                KafkaConfig(**settings("LOGIN", "OAUTHBEARER", token_url=url)).sasl, Tls()
+            ).token()
         server.shutdown()
 
 
