@@ -12,7 +12,7 @@ from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
 from stream.cluster.bounds import parse_bound
 from stream.config.load import load_config
-from stream.views.text import line
+from stream.views.text import detail_lines, line
 
 
 @click.command("alerts")
@@ -20,8 +20,11 @@ from stream.views.text import line
 @click.option("--follow", "-f", is_flag=True, help="Then wait for new alerts.")
 @click.option("--from", "start", metavar="T", help="Inclusive: a time, an age such as 7d, or an offset.")
 @click.option("--to", "end", metavar="T", help="Exclusive, in the same forms.")
+@click.option("--details", is_flag=True, help="Under each alert, its figures, examples and incident.")
 @click.option("--json", "as_json", is_flag=True, help="One alert a line, exactly as on the topic.")
-def command(config_path: Path, follow: bool, start: str | None, end: str | None, as_json: bool) -> None:
+def command(
+    config_path: Path, follow: bool, start: str | None, end: str | None, details: bool, as_json: bool
+) -> None:
     """Print this deployment's alerts from the alert topic, oldest first."""
     if follow and end is not None:
         raise BadUsage("--follow has no end; leave out either it or --to")
@@ -38,6 +41,8 @@ def command(config_path: Path, follow: bool, start: str | None, end: str | None,
                 click.echo(published.value)
             else:
                 console.print(line(published.alert))
+                for fact in detail_lines(published.alert) if details else ():
+                    click.echo(f"    {fact}")
     except KeyboardInterrupt:
         if not follow:
             raise

@@ -33,6 +33,13 @@ def _header_name(name: str) -> str:
     return name
 
 
+def _base_url(text: str) -> str:
+    url = HttpUrl(_http_url(SecretStr(text)).get_secret_value())
+    if url.username or url.password or url.query is not None or url.fragment is not None:
+        raise ValueError("must have no login, ? or #, since alerts show it and add to it")
+    return str(url).rstrip("/") + "/"
+
+
 Url = Annotated[SecretStr, AfterValidator(_http_url)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
@@ -78,6 +85,11 @@ class ReceiverConfig(Strict):
 
 class ForwardConfig(Strict):
     receivers: list[ReceiverConfig] = Field(min_length=1, description="Each is served on its own.")
+    page_url: Annotated[str, AfterValidator(_base_url)] | None = Field(
+        None,
+        description="Where people reach a worker's live page. With it, Slack and Alertmanager link to each "
+        "alert's incident.",
+    )
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

@@ -21,7 +21,7 @@ from stream.alerts.published import Published
 from stream.config.forward import ReceiverConfig
 from stream.forward.endpoint import Endpoint, Outcome
 from stream.service.supervised import SupervisedThread
-from stream.views.text import details
+from stream.views.text import details, incident_url
 
 RESEND_S = 60.0
 LIFETIME_S = 240.0
@@ -31,7 +31,8 @@ API = "/api/v2/alerts"
 
 
 class Alertmanager:
-    def __init__(self, config: ReceiverConfig) -> None:
+    def __init__(self, config: ReceiverConfig, page_url: str | None) -> None:
+        self._page_url = page_url
         self.endpoints = [
             Endpoint(f"{config.name}[{replica}]", _api_url(url.get_secret_value()), config.headers)
             for replica, url in enumerate(config.url)
@@ -65,19 +66,21 @@ class Alertmanager:
                 due_s, sent_any = time.monotonic() + RESEND_S, bool(alerts)
 
     def _post(self, alerts: list[Alert]) -> Outcome:
-        body = json.dumps([postable(alert, time.time()) for alert in alerts]).encode()
+        body = json.dumps([postable(alert, time.time(), self._page_url) for alert in alerts]).encode()
         outcomes = set(self._pool.map(lambda replica: replica.post(body), self.endpoints))
         return "delivered" if "delivered" in outcomes else "later" if "later" in outcomes else "refused"
 
 
-def postable(alert: Alert, now_s: float) -> dict[str, object]:
+def postable(alert: Alert, now_s: float, page_url: str | None) -> dict[str, object]:
     ends_s = now_s - CLOCK_SLACK_S if alert.state == "resolved" else now_s + LIFETIME_S
     began = alert.onset or alert.time
     # Event time may run ahead of this clock, and a start after the end is refused.
     starts_s = min(began.timestamp() if began else now_s, now_s, ends_s)
-    return {
+    recap = {"recap": alert.recap} if alert.recap else {}
+    link: dict[str, object] = {"generatorURL": incident_url(page_url, alert)} if page_url else {}
+    return link | {
         "labels": _labels(alert),
-        "annotations": {"summary": alert.summary, **details(alert)},
+        "annotations": {"summary": alert.summary, **recap, **details(alert)},
         "startsAt": datetime.fromtimestamp(starts_s, UTC).isoformat(),
         "endsAt": datetime.fromtimestamp(ends_s, UTC).isoformat(),
     }

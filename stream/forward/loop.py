@@ -18,6 +18,8 @@ from monitors.alert import Alert
 from stream.alerts.published import AlertParser, Published
 from stream.basics.clock import now_ms
 from stream.basics.errors import Unavailable
+from stream.cluster.admin import Admin
+from stream.cluster.diagnosis import require_coordinator
 from stream.cluster.election import Election
 from stream.cluster.reader import NoSuchTopic, TopicReader
 from stream.config.deployment import Config
@@ -31,9 +33,14 @@ from stream.views.text import title
 log = logging.getLogger(__name__)
 
 Receiver = Alertmanager | Slack | Webhook
-RECEIVERS: dict[str, type[Receiver]] = {"alertmanager": Alertmanager, "slack": Slack, "webhook": Webhook}
 REMEMBERED = 1000  # resolved incidents
 NEW = "the open incidents are still to be delivered"  # the note on a new receiver's first offsets
+
+
+def receiver_of(settings: ReceiverConfig, page_url: str | None) -> Receiver:
+    if settings.kind == "webhook":
+        return Webhook(settings)
+    return Slack(settings, page_url) if settings.kind == "slack" else Alertmanager(settings, page_url)
 
 
 class SessionOver(Exception):
@@ -43,7 +50,7 @@ class SessionOver(Exception):
 class ReceiverLoop:
     def __init__(self, config: Config, settings: ReceiverConfig, group: str) -> None:
         self.name = settings.name
-        self.receiver = RECEIVERS[settings.kind](settings)
+        self.receiver = receiver_of(settings, config.forward.page_url if config.forward else None)
         self.lag: int | None = None  # None unless this is the forwarder that delivers
         self.outcomes = Counter({"delivered": 0, "refused": 0})
         self._config = config
@@ -62,6 +69,8 @@ class ReceiverLoop:
 
     def work(self, thread: SupervisedThread) -> None:
         self._thread = thread
+        with Admin(self._config.kafka) as admin:
+            require_coordinator(admin, "group", self._group)
         self._election = thread.keep(Election(self._config.kafka, self._config.alerts_topic, self._group))
         while thread.going():
             role, self._term = self._election.poll(), self._election.term

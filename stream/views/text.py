@@ -1,11 +1,14 @@
 """An alert in words. Segments, versions and summaries hold text from events, which must stay text."""
 
 from datetime import UTC, datetime
+from urllib.parse import urlencode
 
 from rich.text import Text
 
-from monitors.alert import Alert
+from monitors.alert import Alert, Example, Excess
+from monitors.words import percent
 
+SHARES = ("flag_rate", "expected_flag_rate", "accuracy", "expected_accuracy", "estimated_accuracy")
 STYLES = {"critical": "bold red", "warning": "bold yellow", "resolved": "bold green"}
 
 
@@ -38,17 +41,45 @@ def line(alert: Alert) -> Text:
     )
 
 
+def incident_url(page_url: str, alert: Alert) -> str:
+    """The incident's address on the live page, whose own ends in a slash."""
+    return f"{page_url}?{urlencode({'incident': alert.incident})}"
+
+
 def details(alert: Alert) -> dict[str, str]:
     """What a person wants next to the summary, by name. Whatever is unknown is left out."""
-    rates = {"flag_rate": alert.flag_rate, "expected_flag_rate": alert.expected_flag_rate}
+    shares = {name: getattr(alert, name) for name in SHARES}
     facts = {
         "version": alert.version,
         "onset": alert.onset and _utc(alert.onset),
-        **{name: f"{rate:.2%}" for name, rate in rates.items() if rate is not None},
+        "end": alert.end and _utc(alert.end),
+        "resolution": alert.resolution,
+        "events": alert.events and f"{alert.events:,}",
+        **{name: f"{share:.2%}" for name, share in shares.items() if share is not None},
         "threshold": None if alert.threshold is None else f"{alert.threshold:.4g}",
-        "examples": ", ".join(f"{e.topic}[{e.partition}]@{e.offset}" for e in alert.examples),
+        **{
+            name: ", ".join(map(_excess, getattr(alert, name))) for name in ("classes", "segments", "reasons")
+        },
+        "examples": ", ".join(map(_example, alert.examples)),
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def detail_lines(alert: Alert) -> list[str]:
+    """For a person: a resolved alert's recap, then the details and the incident's id, a line each."""
+    facts = {"recap": alert.recap, **details(alert), "incident": alert.incident}
+    return [printable(f"{name.replace('_', ' ')}: {fact}") for name, fact in facts.items() if fact]
+
+
+def _excess(excess: Excess) -> str:
+    usual = "" if excess.expected_share is None else f" (usually {percent(excess.expected_share)})"
+    return f"{excess.name} {percent(excess.share)}{usual}"
+
+
+def _example(example: Example) -> str:
+    return f"{example.topic}[{example.partition}]@{example.offset}" + f" row {example.row}" * bool(
+        example.row
+    )
 
 
 def _kind(alert: Alert) -> str:

@@ -10,20 +10,21 @@ from itertools import pairwise
 
 import pytest
 
-from monitors.alert import Example
+from monitors.alert import Example, Excess
 from stream.alerts.published import Published
 from stream.basics.errors import BadUsage
-from stream.config.forward import ReceiverConfig
+from stream.config.forward import ForwardConfig
 from stream.forward import endpoint
-from stream.forward.loop import RECEIVERS
+from stream.forward.loop import receiver_of
 from stream.service.supervised import SupervisedThread, ThreadHealth
 from tests.forward.samples import alert, lifetime
 from tests.forward.servers import RealAlertmanager
 from tests.live import eventually
 
 
-def receiver(kind, url, **settings):
-    return RECEIVERS[kind](ReceiverConfig(name="r", kind=kind, url=url, **settings))
+def receiver(kind, url, page_url=None, **settings):
+    config = ForwardConfig(receivers=[{"name": "r", "kind": kind, "url": url, **settings}], page_url=page_url)
+    return receiver_of(config.receivers[0], config.page_url)
 
 
 def send(to, alert, value=b"{}"):
@@ -68,6 +69,32 @@ def test_slack_gets_plain_text_that_mentions_nobody_and_is_paced(inbox):
         "team: vision",
     ]
     assert message == {"mrkdwn": False, "unfurl_links": False}
+
+
+def test_classes_accuracy_and_rows_reach_slack_and_alertmanager(inbox, pager):
+    worse = alert(
+        kind="class_mix",
+        direction=None,
+        accuracy=0.0,
+        expected_accuracy=0.95,
+        estimated_accuracy=0.5,
+        classes=[Excess(name="fraud", share=0.036, expected_share=0.012), Excess(name="x" * 900, share=0.5)],
+        examples=[Example(topic="in", partition=1, offset=7, row=3)],
+    )
+    for to in receiver("slack", inbox.url), receiver("alertmanager", pager.url):
+        assert send(to, worse) == "delivered"
+    facts = {
+        "accuracy": "0.00%",
+        "expected_accuracy": "95.00%",
+        "estimated_accuracy": "50.00%",
+        "examples": "in[1]@7 row 3",
+    }
+    (held,), text = pager.alerts(), inbox.taken()[0]["text"]
+    assert held["labels"]["alertname"] == "DriftwireClassMix"
+    assert held["annotations"].items() >= facts.items()
+    assert held["annotations"]["classes"].startswith("fraud 3.6% (usually 1.2%), xx")
+    assert "estimated accuracy: 50.00% · classes: fraud 3.6% (usually 1.2%), xx" in text
+    assert text.endswith("xx · examples: in[1]@7 row 3 · incident: a")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +177,23 @@ def test_alertmanager_accepts_any_label_and_any_event_time(pager):
         assert 230 < datetime.fromisoformat(held["endsAt"]).timestamp() - time.time() <= 240
         assert send(to, alert(state="resolved", kind="flag_rate", onset=onset, **odd)) == "delivered"
         assert pager.alerts() == []
+
+
+@pytest.mark.parametrize("page_url", ["https://ml.example/drift", "https://ml.example/drift/"])
+def test_slack_and_alertmanager_link_to_the_incident(pager, inbox, page_url):
+    for to in receiver("slack", inbox.url, page_url), receiver("alertmanager", pager.url, page_url):
+        assert send(to, alert("a|b> &c")) == "delivered"
+    link = "https://ml.example/drift/?incident=a%7Cb%3E+%26c"
+    assert (inbox.taken()[0]["text"].splitlines()[-1], pager.alerts()[0]["generatorURL"]) == (link, link)
+
+
+@pytest.mark.parametrize(
+    "page_url", ["ml.example", "javascript:x", "http://u:s3cret@a/", "http://a/?b", "http://a/#"]
+)
+def test_a_page_url_that_no_link_can_be_made_of_is_refused(inbox, page_url):
+    with pytest.raises(ValueError, match="page_url") as refusal:
+        receiver("slack", inbox.url, page_url)
+    assert "s3cret" not in str(refusal.value)
 
 
 def test_every_replica_is_told_and_one_that_was_away_catches_up(pager, inbox, monkeypatch, quick_retries):
