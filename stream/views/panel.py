@@ -47,11 +47,11 @@ class Panel:
     @property
     def scored(self) -> bool:
         """A monitor of classes alone has no scores, flags or threshold."""
-        return str(self.config.score.kind) != "none"
+        return self.config.score.kind != "none"
 
     @property
     def noun(self) -> str:
-        return "value" if str(self.config.score.kind) == "value" else "score"
+        return "value" if self.config.score.kind == "value" else "score"
 
     @cached_property
     def total(self) -> ChartPoint:

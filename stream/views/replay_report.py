@@ -48,7 +48,7 @@ class ReplayHistory:
         self.config = config
         self.last: Window | None = None
         self.warmed_up = False
-        self.worst = WorstEvents(both_ends=str(config.score.kind) == "value")
+        self.worst = WorstEvents(both_ends=config.score.kind == "value")
         self.incidents = Incidents(keep_resolved=KEEP_RESOLVED)
         self.conclusion = Conclusion()
         self._index = SegmentIndex()
