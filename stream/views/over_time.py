@@ -78,7 +78,7 @@ class OverTime:
         spans, steps = [(point.start, point.end) for point in points], [point.step for point in points]
         axis = Axis(spans, steps, points[-1].timed, incidents, marker)
         self._drawn, self._chart = axis.drawn, axis.chart
-        self._points, self._sums = points, np.array([point.sums for point in points])
+        self.points, self._sums = points, np.array([point.sums for point in points])
 
     def flag_rate(self) -> Chart:
         rates, lows, highs = map(self._rates, (self._mean("flag_rate"), *self._band()))
@@ -108,12 +108,12 @@ class OverTime:
         series = []
         for name, colour in zip(names, COLOURS, strict=False):
             events, usual, out_of = (
-                np.array([point.classes.get(name, column) for point in self._points]) for column in range(3)
+                np.array([point.classes.get(name, column) for point in self.points]) for column in range(3)
             )
             listed = np.array(
                 [
                     name in point.classes.names or len(point.classes.names) < MOST_CLASSES
-                    for point in self._points
+                    for point in self.points
                 ]
             )
             shares = ratio(events, self._count("classified") * listed), ratio(usual, out_of)
@@ -126,17 +126,17 @@ class OverTime:
 
     def volume(self) -> Chart:
         """A rate, so that it means the same at any step."""
-        title, lengths = "Events", np.ones(len(self._points))
-        if self._points[-1].timed:
+        title, lengths = "Events", np.ones(len(self.points))
+        if self.points[-1].timed:
             unit, lengths = self._lengths()
             title = f"Events per {unit}"
-        series = [Series("scored", "area", "data", self._drawn(self._count("events") / lengths, RATE_DIGITS))]
+        series = [Series("valid", "area", "data", self._drawn(self._count("events") / lengths, RATE_DIGITS))]
         if (invalid := self._count("invalid")).any():
             series.append(Series("invalid", "area", "critical", self._drawn(invalid / lengths, RATE_DIGITS)))
         return self._chart(title, "count", *series)
 
     def segment(self, column: int, title: str) -> list[Chart]:
-        figures = [figures_of(point.segments, column) for point in self._points]
+        figures = [figures_of(point.segments, column) for point in self.points]
         return [
             self._chart(
                 "Flag rate",
@@ -153,7 +153,7 @@ class OverTime:
         ]
 
     def segment_share(self, column: int) -> Chart:
-        events = np.array([figures_of(point.segments, column).events for point in self._points])
+        events = np.array([figures_of(point.segments, column).events for point in self.points])
         shares = self._drawn(ratio(events, self._count("events")), RATE_DIGITS)
         return self._chart("Share of the events", "percent", Series("this segment", "area", "data", shares))
 
@@ -161,23 +161,23 @@ class OverTime:
         """That of the step which is drawn. Several windows together stray less than each alone."""
         lows, highs = self._mean("low"), self._mean("high")
         known = self._mean("expected"), self._count("independent"), self._mean("reference_events")
-        for row, (point, *figures) in enumerate(zip(self._points, *known, strict=True)):
+        for row, (point, *figures) in enumerate(zip(self.points, *known, strict=True)):
             if point.step > point.size and all(figure > 0 for figure in figures):
                 lows[row], highs[row] = expected_band(*figures)
         return lows, highs
 
     def _lengths(self) -> tuple[str, NDArray[Any]]:
         """The shortest unit of time that usually holds an event, and each point's length in that unit."""
-        ms = np.array([point.end - point.start for point in self._points], np.float64)
+        ms = np.array([point.end - point.start for point in self.points], np.float64)
         events = self._count("events") + self._count("invalid")
-        per_ms = events.sum() / (self._points[-1].end - self._points[0].start)
+        per_ms = events.sum() / (self.points[-1].end - self.points[0].start)
         unit, size = next((unit for unit in RATE_UNITS if per_ms * unit[1] >= 1), RATE_UNITS[-1])
-        if events[-1] < FEW and ms[-1] < self._points[-1].step / 2:  # a window that has just opened
+        if events[-1] < FEW and ms[-1] < self.points[-1].step / 2:  # a window that has just opened
             ms[-1] = np.nan
         return unit, ms / size
 
     def _threshold(self, version: str) -> NDArray[Any]:
-        judged, sums = (np.array([p.thresholds.get(version, at) for p in self._points]) for at in (0, 1))
+        judged, sums = (np.array([p.thresholds.get(version, at) for p in self.points]) for at in (0, 1))
         return ratio(sums, judged)
 
     def _mean(self, name: str) -> NDArray[Any]:

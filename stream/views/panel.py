@@ -16,6 +16,7 @@ from stream.views.timeline import ChartPoint, in_sequence, merged, thinned
 POINTS = 800  # in a monitor's charts
 SMALL_POINTS = 100  # in a segment's or an incident's
 FEWEST_POINTS, POINT_EVENTS = 40, 100  # slow traffic is drawn in fewer points, of about so many events
+CLASS_POINTS, CLASS_EVENTS = 200, 1000
 FINER = 8  # times as many points, at each level of zoom
 LATEST_WINDOWS = 5  # that stand for the present
 SCORE_KINDS = ("drift", "stuck", "flag_rate", "release")  # the incidents that show in the scores
@@ -65,18 +66,23 @@ class Panel:
     def threshold_label(self) -> str:
         return "mean threshold" if self.config.segment_by else "threshold"
 
-    def flag_rate(self) -> Chart | None:
-        return self._zoomable(OverTime.flag_rate) if self.scored else None
-
-    def scores(self) -> Chart | None:
-        return self._zoomable(self._scores) if self.scored else None
+    def score_charts(self) -> list[Chart]:
+        """Flags are the lowest scores only, so for values, which may stray either way, they come second."""
+        draws = (OverTime.flag_rate, self._scores) if self.scored else ()
+        charts = [_zoomable(draw, self._levels) for draw in draws]
+        return charts[::-1] if self.noun == "value" else charts
 
     def classes(self) -> Chart | None:
-        names = self._class_names(self.incidents.ranked())
-        return self._zoomable(lambda level: level.classes(names)) if names else None
+        """Several shares in one chart take more events each to be told apart, so it starts a level coarser."""
+        if not (names := self._class_names(self.incidents.ranked())):
+            return None
+        points, levels = self._levels[0].points, self._levels
+        if len(coarser := thinned(points, _limit(points, CLASS_POINTS, CLASS_EVENTS))) < len(points):
+            levels = [OverTime(coarser, self.incidents.ranked(), self.marker), *levels]
+        return _zoomable(lambda level: level.classes(names), levels)
 
     def volume(self) -> Chart:
-        return self._zoomable(OverTime.volume)
+        return _zoomable(OverTime.volume, self._levels)
 
     def accuracy_charts(self) -> list[Chart]:
         return (
@@ -136,17 +142,23 @@ class Panel:
         if not around:
             return []
         over_time = OverTime(thinned(around, _limit(around, SMALL_POINTS)), [incident], self.marker)
-        cause = incident.cause
-        if cause.kind == "class_mix" and (names := self._class_names([incident])):
-            return [over_time.classes(names)]
-        if cause.kind not in SCORE_KINDS or not during or not self.scored:
-            return [over_time.volume()]
+        names, kind = self._class_names([incident]), incident.cause.kind
+        classes = (
+            [over_time.classes(names)] if names and (kind == "class_mix" or incident.overall.classes) else []
+        )
+        if kind not in SCORE_KINDS or not during or not self.scored:
+            return classes or [over_time.volume()]
         within = merged([p for p in during if start <= p.start and p.end <= end] or during)
-        histograms = self.histograms(within, "incident", cause.severity)
+        histograms = self.histograms(within, "incident", incident.cause.severity)
+        return [*self._trouble(over_time, incident), *histograms, *classes]
+
+    def _trouble(self, over_time: OverTime, incident: IncidentRecord) -> list[Chart]:
+        """The charts in which an incident of the scores shows best."""
+        cause = incident.cause
         if cause.segment and (columns := self._columns[incident.segment]):
-            return self._segment(over_time, columns[-1]) + histograms
+            return self._segment(over_time, columns[-1])
         flags_show_it = cause.kind == "flag_rate" or (cause.direction == "low" and self.noun == "score")
-        return [over_time.flag_rate() if flags_show_it else self._scores(over_time), *histograms]
+        return [over_time.flag_rate() if flags_show_it else self._scores(over_time)]
 
     def _scores(self, over_time: OverTime) -> Chart:
         versions = self.total.thresholds.names[-len(COLOURS) :]
@@ -163,12 +175,8 @@ class Panel:
         commonest = sorted(mix.names, key=lambda name: (-mix.get(name, 1), -mix.get(name, 0)))
         if len(commonest) == 2:
             return commonest[1:]
-        named = [part.name for i in incidents if i.cause.kind == "class_mix" for part in i.overall.classes]
+        named = [part.name for incident in incidents for part in incident.overall.classes]
         return [name for name in dict.fromkeys(named + commonest) if name in mix.names][: len(COLOURS)]
-
-    def _zoomable(self, draw: Callable[[OverTime], Chart]) -> Chart:
-        whole, *finer = map(draw, self._levels)
-        return whole.with_finer(finer)
 
     @cached_property
     def _levels(self) -> list[OverTime]:
@@ -197,6 +205,11 @@ class Panel:
         return thinned(self._drawable, _limit(self.points, SMALL_POINTS))
 
 
-def _limit(points: Sequence[ChartPoint], most: int) -> int:
+def _zoomable(draw: Callable[[OverTime], Chart], levels: Sequence[OverTime]) -> Chart:
+    whole, *finer = map(draw, levels)
+    return whole.with_finer(finer)
+
+
+def _limit(points: Sequence[ChartPoint], most: int, point_events: int = POINT_EVENTS) -> int:
     events = sum(point.count("events") + point.count("invalid") for point in points)
-    return min(max(events // POINT_EVENTS, FEWEST_POINTS), most)
+    return min(max(events // point_events, FEWEST_POINTS), most)
