@@ -67,5 +67,5 @@ def _templates() -> jinja2.Environment:
     )
     for word in words.percent, words.number, counted, duration, words.moment, words.place, words.sentence:
         templates.filters[word.__name__] = word
-    templates.filters |= {"download": _download, "json": as_json, "quoted": shlex.quote, "ms": to_ms}
+    templates.filters |= {"download": _download, "json": as_json, "shell": shlex.join, "ms": to_ms}
     return templates

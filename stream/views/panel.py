@@ -73,7 +73,7 @@ class Panel:
         return charts[::-1] if self.noun == "value" else charts
 
     def classes(self) -> Chart | None:
-        """Several shares in one chart take more events each to be told apart, so it starts a level coarser."""
+        """It starts a level coarser, since it takes more events to tell several shares apart."""
         if not (names := self._class_names(self.incidents.ranked())):
             return None
         points, levels = self._levels[0].points, self._levels

@@ -1,6 +1,6 @@
 """The page that `replay --report` writes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
 from typing import Literal
@@ -22,6 +22,7 @@ from stream.views.worst_events import WorstEvents
 RECENT = 200  # the newest windows stay whole, so that a short incident's close-up is sharp
 FINEST_POINTS = 45_000  # to zoom into, shared by the monitors: a month of one monitor's minutes
 KEEP_RESOLVED = 500
+SHOWN, FEWEST_SHOWN = 60, 10  # incidents: the monitors share one allowance, which keeps the file small
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,12 @@ class ReplayHistory:
             critical = any(incident.cause.severity == "critical" for incident in self.incidents.ranked())
             return "critical" if critical else "warning", counted(total, "incident")
         return ("normal", "no incidents") if self.warmed_up else ("unsure", "warm-up not finished")
+
+    def gravest(self, limit: int) -> list[IncidentRecord]:
+        """The critical incidents and then the latest, in the order in which they fired."""
+        ranked = sorted(self.incidents.ranked(), key=lambda incident: incident.cause.severity != "critical")
+        chosen = {incident.id for incident in ranked[:limit]}
+        return [incident for incident in self.incidents.by_id.values() if incident.id in chosen]
 
     def panel(self) -> Panel:
         marker = None
@@ -147,9 +154,22 @@ class ReplayReport:
         conclusion = Conclusion(facts=facts, warnings=warnings, failure=failure, drill=drill)
         self._histories[monitor].conclusion = conclusion
 
-    def html(self, *, warnings: Sequence[str] = (), notes: Sequence[str] = ()) -> str:
-        """`warnings` are about the whole input."""
+    def html(
+        self,
+        *,
+        warnings: Sequence[str] = (),
+        notes: Sequence[str] = (),
+        explain: Callable[[list[IncidentRecord]], Mapping[str, Sequence[str]]] = lambda _: {},
+        arguments: Sequence[str] = (),
+    ) -> str:
+        """`warnings` are about the whole input.
+
+        `explain` gives sentences on the causes of the incidents that are shown, by their ids. `arguments` are
+        what `driftwire explain INCIDENT` needs to repeat this replay.
+        """
         histories = list(self._histories.values())
+        limit = max(SHOWN // len(histories), FEWEST_SHOWN)
+        shown = {history.config.name: history.gravest(limit) for history in histories}
         return render(
             "replay.html",
             source=self._source,
@@ -157,4 +177,8 @@ class ReplayReport:
             warnings=[*warnings, *notes],
             histories=histories,
             drill=any(history.conclusion.drill for history in histories),
+            limit=limit,
+            shown=shown,
+            causes=explain([incident for incidents in shown.values() for incident in incidents]),
+            arguments=arguments or [self._source] * bool(self._unit),
         )

@@ -76,12 +76,17 @@ def test_text_from_events_stays_text(page, show):
         HOSTILE, events=worst, windows=[window(0, segments=segments({HOSTILE: 9}))], alerts=[firing]
     )
     report.conclude("classifier", facts=[("reference", HOSTILE)], warnings=[HOSTILE], failure=HOSTILE)
-    show(report.html(warnings=[HOSTILE]))
+    show(
+        report.html(
+            warnings=[HOSTILE], explain=lambda incidents: {incidents[0].id: [HOSTILE]}, arguments=["a b"]
+        )
+    )
+    expect(page.locator(".command")).to_have_text("driftwire explain one 'a b'")
     assert (
         page.locator("body > :not(script)")
         .evaluate_all("all => all.map(e => e.textContent).join()")
         .count(HOSTILE)
-        == 13
+        == 14
     )
     expect(page.locator("img")).to_have_count(0)
 
