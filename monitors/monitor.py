@@ -5,7 +5,7 @@ The results do not depend on how events are cut into batches, because of one rul
 stream alone picks out:
 
 - at the end of an *epoch*, which is a fixed count of events;
-- where a segment's first reference is complete;
+- where a segment's first reference is complete, it is compared with the others, or its K changes;
 - where a signal asks for it, as on the hour while daily cycles matter.
 
 Within a run every event is judged against the same tables, in whole numbers, and so in any pieces.
@@ -13,6 +13,7 @@ Within a run every event is judged against the same tables, in whole numbers, an
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ from monitors.settings import Rules
 from monitors.signals import SIGNALS
 from monitors.statistics.cusum import LONGEST_SCAN
 from monitors.statistics.rows import WHOLE, Bools, Ints
-from monitors.window import Window
+from monitors.window import Sensitivity, Window
 from monitors.windowing.windows import Windows
 
 SHORTEST_EPOCH, LONGEST_EPOCH = 125, 131_072  # between these, an epoch is a quarter of all events so far
@@ -52,6 +53,9 @@ class Progress:
     reference_start_ms: int | None  # the span of the events in references; None without times
     reference_end_ms: int | None
     segments: int  # each model version counts apart
+    warm_up_events: int  # that the first reference still needs
+    warm_up_ms: int | None
+    sensitivity: Sensitivity | None
 
 
 class Monitor(Saved):
@@ -101,7 +105,7 @@ class Monitor(Saved):
             self.baseline.observe(run)
             if self._windowed:
                 windows += self._with_figures(self.windows.add(run.rows, part.late), latest=False)
-            parts.append(part)
+            parts.append(run.events)
             thresholds.append(run.rows.threshold)
             raised += self._learn()
         if not all(np.may_share_memory(part.score, events.score) for part in parts):  # some were made invalid
@@ -123,15 +127,24 @@ class Monitor(Saved):
         """The alerts for findings that were made between batches, here or by the caller."""
         return [alert for _, alert in self._record(findings)]
 
-    def quiet_for(self, ms: int) -> list[Alert]:
-        """Every partition has been quiet for this long since the last event."""
-        return self.report(finding for signal in self.signals for finding in signal.quiet_for(ms))
+    def quiet_for(self, ms: int, *, now_ms: int = 0, unmatched: int = 0) -> list[Alert]:
+        """No event has come for this long, by the wall time `now_ms`; `unmatched` messages failed `where`."""
+        return self.report(f for signal in self.signals for f in signal.quiet_for(ms, now_ms, unmatched))
 
-    def rebaseline(self, segment: Mapping[str, str] | None = None) -> list[Alert]:
-        """Learn new references from the next events, for all segments or those with these values."""
+    def hold_warm_up(self) -> None:
+        """Learn nothing from the next events until a rebaseline, since they may be part of an incident."""
+        self.baseline.warm_up.held = not self.baseline.given
+
+    def rebaseline(
+        self, segment: Mapping[str, str] | None = None, references: Mapping[str, Reference] = {}
+    ) -> list[Alert]:
+        """For all segments or those with these values, take these references, or else learn new ones."""
         table, wanted = self.baseline.table, (segment or {}).items()
         slots = [slot for slot in table.in_use() if wanted <= segment_values(table.segments[slot]).items()]
-        if segment and not slots:
+        references = {
+            name: each for name, each in references.items() if wanted <= segment_values(name).items()
+        }
+        if segment and not (slots or references):
             return []
         alerts = self.report(
             f for signal in self.signals for f in signal.rebaseline(slots if segment else None)
@@ -139,7 +152,8 @@ class Monitor(Saved):
         if not segment:
             alerts += self.report(self.ledger.closing(self.baseline.now(), "rebaselined", "rebaselined"))
             slots.append(WHOLE)
-        self.baseline.unlearn(slots)
+        self.baseline.rebaseline(slots, references)
+        self.grow(len(table))
         self._start_again(slots)
         return alerts
 
@@ -150,7 +164,14 @@ class Monitor(Saved):
     def progress(self) -> Progress:
         baseline, (start, end) = self.baseline, self.baseline.warm_up.span or (None, None)
         return Progress(
-            baseline.seen, baseline.warm_up.total, baseline.ranked, start, end, len(baseline.table) - 1
+            baseline.seen,
+            baseline.warm_up.total,
+            baseline.ranked,
+            start,
+            end,
+            len(baseline.table) - 1,
+            *baseline.warm_up_left(),
+            self._figures(latest=False).get("sensitivity"),
         )
 
     def state(self) -> Tree:
@@ -170,12 +191,11 @@ class Monitor(Saved):
     def parts(self) -> list[Saved]:
         return [self.baseline, *self.signals]
 
+    def _figures(self, *, latest: bool) -> dict[str, Any]:
+        return {name: value for s in self.signals for name, value in s.window_figures(latest=latest).items()}
+
     def _with_figures(self, windows: list[Window], *, latest: bool) -> list[Window]:
-        if not windows:
-            return windows
-        figures = {
-            name: value for s in self.signals for name, value in s.window_figures(latest=latest).items()
-        }
+        figures = self._figures(latest=latest) if windows else {}
         return [replace(window, **figures) for window in windows]
 
     def _record(self, findings: Iterable[Finding]) -> list[tuple[Finding, Alert]]:
@@ -186,10 +206,10 @@ class Monitor(Saved):
         while True:
             part = _first(events, min(self.epoch[1] - self.baseline.seen, LONGEST_SCAN))
             size = min(signal.until_boundary(part) for signal in self.signals)
-            part, slot, new = self.baseline.place(_first(part, size))
+            slot, new = self.baseline.place(part := _first(part, size))
             if new:
                 self._refresh()
-            while (count := self.baseline.warm_up.until_reference(slot)) < len(slot):
+            while (count := self.baseline.until_boundary(part, slot)) < len(slot):
                 yield part[:count], slot[:count]
                 part, slot = part[count:], slot[count:]
             yield part, slot

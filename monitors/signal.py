@@ -43,8 +43,8 @@ class Signal(Saved):
         """After a restore, under rules that may have been edited."""
         return []
 
-    def quiet_for(self, ms: int) -> list[Finding]:
-        """No event has come for this long."""
+    def quiet_for(self, ms: int, now_ms: int, unmatched: int) -> list[Finding]:
+        """See `Monitor.quiet_for`."""
         return []
 
     def rebaseline(self, slots: list[int] | None) -> list[Finding]:

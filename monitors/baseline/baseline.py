@@ -10,12 +10,14 @@ from monitors.alert import digest
 from monitors.baseline.copies import Copies
 from monitors.baseline.mix import Mix, symbols_of
 from monitors.baseline.names import Names
+from monitors.baseline.newcomers import Newcomers
 from monitors.baseline.recent import RecentRows
 from monitors.baseline.references import References
 from monitors.baseline.segments import SegmentTable
 from monitors.baseline.thresholds import thresholds_for
 from monitors.baseline.traffic import Traffic
 from monitors.baseline.warmup import SHORTEST, WarmUp
+from monitors.baseline.widths import Votes
 from monitors.events import NO_TIME, OTHER_WIDTH, Categorical, Events
 from monitors.ledger import Moment
 from monitors.reference import Reference
@@ -45,6 +47,7 @@ class Baseline(Saved):
     saved = keys(
         *("seen", "time", "classes", "reasons", "references", "warm_up", "thresholds", "copies", "traffic"),
         *("recent", "given_for", "given_digest", "certainty", "ranked", "segmented", "troubled", "mix"),
+        *("newcomers", "votes"),
         roster="table",
     )
     by_slot = keys("volumes")
@@ -53,10 +56,14 @@ class Baseline(Saved):
         self.table, self.classes, self.reasons = SegmentTable(rules.max_segments), Names(), Names()
         self.references = References()
         self.warm_up = WarmUp(rules.reference.events, self.table, self.references)
+        self.newcomers, self.votes = (
+            Newcomers(self.warm_up, (rules.critical_share, 0.5)),
+            Votes(self.references),
+        )
         self.thresholds = thresholds_for(rules, self.references)
         self.copies, self.traffic, self.recent = Copies(), Traffic(), RecentRows()
         self.mix = Mix(rules.reference.events, self.classes, self.table)
-        self.scored = str(rules.score.kind) != "none"  # otherwise the mix is all that is learned
+        self.scored = rules.score.kind != "none"  # otherwise the mix is all that is learned
         self.volumes = np.zeros(0, np.int64)  # by slot, its recent events when the baseline last learned
         self.seen, self.time = 0, NO_TIME  # the number of events judged, and the time of the last
         self.segmented = len(given) > 1
@@ -68,7 +75,7 @@ class Baseline(Saved):
         self.certainty = 1.0  # how many independent events the references are worth to the whole monitor
         self.ranked = 0  # events that had a reference
         self.grow(1)
-        self._expect()
+        self._expect(self.given)
         self._weigh()
 
     def restore(self, tree: Tree) -> None:
@@ -82,7 +89,7 @@ class Baseline(Saved):
         if self.given_digest == (edited := _digest(self.given)):
             return None
         self.given_digest, self.given_for = edited, self.table.releases[-1:] or None
-        self._expect()
+        self._expect(self.given)
         slots = self._adopt(self.table.in_use())
         self._weigh()
         return slots
@@ -91,26 +98,28 @@ class Baseline(Saved):
         """Just after the last event that has been judged."""
         return Moment(self.seen - 1, self.time, self.seen if slot == WHOLE else int(self.table.seen[slot]))
 
-    def place(self, events: Events) -> tuple[Events, Ints, bool]:
-        """The events, with any of another K made invalid; their slots; and whether any slot is new.
-
-        This decides validity: from here on, an event is invalid if and only if its slot is WHOLE.
-        """
+    def place(self, events: Events) -> tuple[Ints, bool]:
+        """The events' slots, and whether any is new."""
         slot, new = self.table.slots(events)
-        if new:
-            self.grow(len(self.table))
-            if self.given_for is None:
-                self.given_for = self.table.releases[:1]
-            self._adopt(new)
-            self.mix.inherit(new)
-        if events.width is not None and (other := self.references.other_width(slot, events.width)).any():
-            slot[other], events = WHOLE, _invalid(events, other)
-        return events, slot, bool(new)
+        self._admit(new)
+        return slot, bool(new)
+
+    def until_boundary(self, events: Events, slot: Ints) -> int:
+        """How many of these placed events it can take before it must learn; at least one."""
+        count = len(slot)
+        if events.width is not None and not (count := self.votes.until_change(slot, events.width)):
+            self.unlearn([int(slot[0])])  # what it gathered had the wrong K
+            count = self.votes.until_change(slot, events.width)
+        return self.warm_up.until_gathered(slot[:count], self.newcomers.next_look())
 
     def rank(self, events: Events, slot: Ints) -> Run:
+        """This decides validity: from here on, an event is invalid if and only if its slot is WHOLE."""
+        if events.width is not None and (other := self.votes.differing(slot, events.width)).any():
+            slot, events = np.where(other, WHOLE, slot), _invalid(events, other)
         references, groups, start, size = self.references, Groups.of(slot), self.seen, len(events)
         novelty = self.copies.sift(events, groups, references, self.traffic)
         bins = rank(events.score, noise(start, size), slot, references.cuts, references.distinct)
+        probability = events.probability
         rows = Rows(
             position=np.arange(start, start + size),
             time=events.time,
@@ -122,9 +131,7 @@ class Baseline(Saved):
             score=events.score,
             threshold=self.thresholds.apply(events.score, slot, groups),
             bin=np.maximum(bins, (~novelty.evidence).view(np.uint8) * NO_BIN),
-            probability=np.zeros(size, "f4")
-            if events.probability is None
-            else np.fmax(events.probability, 0),
+            probability=np.zeros(size, "f4") if probability is None else np.fmax(probability, 0),
             row=np.zeros(size, np.int32) if events.row is None else events.row,
         )
         self.table.count(groups, start, events.time)
@@ -144,21 +151,24 @@ class Baseline(Saved):
             self.traffic.add(run.rows.bin, run.troubled, run.streaks, run.count)
         if self.scored:
             self.warm_up.gather(run.rows, run.troubled)
-        self.mix.observe(run.rows, run.classes, run.troubled, cyclic=run.cyclic)
+        self.mix.observe(run.rows, run.classes, run.troubled | self.warm_up.held, cyclic=run.cyclic)
         self.recent.add(run.rows)
 
     def learn(self, *, provisional: bool) -> bool:
         """Fit the references that are due, and say whether there were any."""
+        lent = self.newcomers.look(self.seen, self.traffic.inflation, at_all=provisional)
+        largest = self.warm_up.learn(self.seen, provisional=provisional)
         first, last = self.warm_up.span or (0, 0)
-        if largest := self.warm_up.learn(self.seen, provisional=provisional):
+        if largest:
             self.traffic.begin_with(*largest, span_ms=last - first)
+        if largest or lent:
             self._weigh()
         if largest or provisional:
             warmed = self.references.count > 0
             if not self.scored:
                 warmed[1:] = self.mix.gathered >= self.warm_up.events
             self.mix.learn(self.references, warmed, day_long=last - first >= DAY_LONG_MS)
-        return largest is not None
+        return largest is not None or lent
 
     def end_epoch(self, start: int) -> None:
         self.traffic.end_epoch(self.seen - start, self.time, troubled=self.troubled)
@@ -171,17 +181,55 @@ class Baseline(Saved):
 
     def unlearn(self, slots: list[int]) -> None:
         """Make these slots gather new references. With WHOLE among them, the given ones no longer apply."""
-        for part in self.warm_up, self.references, self.thresholds, self.copies, self.mix:
+        for part in (
+            self.warm_up,
+            self.references,
+            self.thresholds,
+            self.copies,
+            self.mix,
+            self.newcomers,
+            self.votes,
+        ):
             part.forget(np.array(slots))
         if WHOLE in slots:
             self.given_for, self.warm_up.span, self.traffic = [], [], Traffic()
             self.mix.start_again()
 
+    def rebaseline(self, slots: list[int], references: Mapping[str, Reference]) -> None:
+        """Take these references, by segment, for the newest version. The other slots gather new ones."""
+        self.unlearn(slots)
+        self.newcomers.accepted[slots], self.warm_up.held = True, False
+        self._expect(references)
+        version, new = (self.table.releases or [""])[-1], list[int]()
+        places = {self.table.admit(version, segment, new): segment for segment in sorted(references)}
+        self._admit(new)
+        for slot, segment in places.items():
+            if self.table.segments[slot] == segment:  # and not `other`
+                self._take(slot, references[segment])
+        self._weigh()
+
+    def warm_up_left(self) -> tuple[int, int | None]:
+        """How many more events the first reference needs, and about how many milliseconds they will take."""
+        warm_up, scored = self.warm_up, self.scored
+        if (self.references.count if scored else self.mix.started).any() or (
+            self.given and self.given_for is None
+        ):
+            return 0, 0
+        gathered = warm_up.waiting if scored else self.mix.gathered
+        events = max(warm_up.events - int(np.max(gathered)), 1)
+        if (pace := warm_up.pace()) is None and not scored and self.traffic.rate:
+            pace = 1 / self.traffic.rate
+        return events, None if pace is None or warm_up.held else round(events * pace)
+
     def export(self) -> dict[str, Reference]:
         """By segment, the newest version's reference, if it is complete or nearly as good."""
         references, table = self.references, self.table
         slots = sorted(table.in_use(), key=lambda slot: table.releases.index(table.versions[slot]))
-        good = references.complete | (references.count >= SHORTEST) | (self.mix.complete & (not self.scored))
+        good = (
+            references.complete
+            | (references.count >= SHORTEST) & ~references.borrowed
+            | (self.mix.complete & (not self.scored))
+        )
         unused = self.given if self.given_for != [] else {}
         return {**unused, **{table.segments[slot]: self._exported(slot) for slot in slots if good[slot]}}
 
@@ -194,9 +242,9 @@ class Baseline(Saved):
         )
         return scores.model_copy(update={"classes": self.mix.export(slot), "swing": swing})
 
-    def _expect(self) -> None:
-        """Take what all slots share from the given references."""
-        given = [self.given[name] for name in sorted(self.given)]
+    def _expect(self, references: Mapping[str, Reference]) -> None:
+        """Take what all slots share from references that were made elsewhere."""
+        given = [references[name] for name in sorted(references)]
         self.mix.expect(reference.classes for reference in given if reference.classes)
         for swing in filter(None, (reference.swing for reference in given)):
             self.traffic.allow(np.array(swing))
@@ -218,6 +266,14 @@ class Baseline(Saved):
             counts = [reference.count for reference in self.given.values()]
             self.certainty = max(float(np.median(counts)) / self.traffic.inflation, 1)
 
+    def _admit(self, new: list[int]) -> None:
+        if new:
+            self.grow(len(self.table))
+            if self.given_for is None:
+                self.given_for = self.table.releases[:1]
+            self._adopt(new)
+            self.mix.inherit(new)
+
     def _adopt(self, slots: list[int]) -> list[int]:
         """Give those of the slots that the file is for their references, and return them."""
         table = self.table
@@ -225,12 +281,14 @@ class Baseline(Saved):
             s for s in slots if table.segments[s] in self.given and [table.versions[s]] == self.given_for
         ]
         for slot in slots:
-            self.unlearn([slot])
-            reference = self.given[table.segments[slot]]
-            self.mix.adopt(slot, reference.classes)
-            if self.scored:
-                self.references.adopt(slot, reference)
+            self._take(slot, self.given[table.segments[slot]])
         return slots
+
+    def _take(self, slot: int, reference: Reference) -> None:
+        self.unlearn([slot])
+        self.mix.adopt(slot, reference.classes)
+        if self.scored:
+            self.references.adopt(slot, reference)
 
     def _labels(self, events: Events, invalid: Bools) -> NDArray[np.int16]:
         """Each event's class or, if it is invalid, its reason."""

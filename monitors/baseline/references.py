@@ -1,25 +1,26 @@
 """Every slot's reference, as columns."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitors.reference import Reference, shortest
 from monitors.saved import Saved, keys
 from monitors.statistics.fit import LEVELS, MEDIAN, Fit, spread
 from monitors.statistics.ranks import CUTS
-from monitors.statistics.rows import WHOLE, Bools, Floats, Ints, Rows
+from monitors.statistics.rows import Floats, Ints, Rows
 
 _FITTED = ("quantiles", "cuts", "radius", "tie_share")
 
 
 class References(Saved):
-    by_slot = keys("count", "distinct", "complete", "given", "width", "gap_ms", *_FITTED)
+    by_slot = keys("count", "distinct", "complete", "given", "borrowed", "since", "width", "gap_ms", *_FITTED)
 
     def __init__(self) -> None:
         self.count = np.zeros(0, np.int64)  # events in the reference; 0 where there is none
         self.distinct = np.zeros(0, np.int64)  # those that were not copies
         self.complete = np.zeros(0, bool)
         self.given = np.zeros(0, bool)  # it came from a file, which says nothing of bursts
+        self.borrowed = np.zeros(0, bool)  # it is another segment's
+        self.since = np.zeros(0, np.int64)  # the position at which the slot first had one
         self.width = np.zeros(0, np.int32)
         self.gap_ms = np.zeros(0)  # the usual time between the slot's events
         self.quantiles = np.zeros((0, len(LEVELS)), np.float32)
@@ -27,7 +28,9 @@ class References(Saved):
         self.radius = np.zeros(0, np.float32)
         self.tie_share = np.zeros(0)
 
-    def store(self, slots: Ints, fitted: Fit) -> None:
+    def store(self, slots: Ints, fitted: Fit, position: int) -> None:
+        self.since[slots[self.count[slots] == 0]] = position
+        self.borrowed[slots] = self.given[slots] = False
         self.count[slots], self.distinct[slots] = fitted.distinct.shape[1], fitted.distinct.sum(axis=1)
         for name in _FITTED:
             getattr(self, name)[slots] = getattr(fitted, name)
@@ -48,14 +51,10 @@ class References(Saved):
             tie_share=float(self.tie_share[slot]),
         )
 
-    def other_width(self, slot: Ints, widths: NDArray[np.int32]) -> Bools:
-        """Which events have another K than their slot's, which is that of its reference or first event."""
-        differs: Bools = (self.width.take(slot) != widths) & (widths > 0) & (slot != WHOLE)
-        if differs.any():
-            unset = np.flatnonzero(differs & (self.width.take(slot) == 0))[::-1]
-            self.width[slot[unset]] = widths[unset]  # the last assignment stands
-            differs &= self.width.take(slot) != widths
-        return differs
+    def borrow(self, slot: int, lender: int) -> None:
+        for name in "count", "distinct", "given", "gap_ms", *_FITTED:
+            getattr(self, name)[slot] = getattr(self, name)[lender]
+        self.borrowed[slot] = True
 
     def standardised(self, rows: Rows) -> Floats:
         """Scores in standard deviations from the median of their reference."""

@@ -63,7 +63,7 @@ class SegmentTable(Saved):
 
         def slots(codes: NDArray[Any]) -> Ints:
             return translate(
-                codes, len(versions) * len(segments), keys_of, self._slots, lambda key: self._admit(*key, new)
+                codes, len(versions) * len(segments), keys_of, self._slots, lambda key: self.admit(*key, new)
             )
 
         if not (invalid := np.isnan(events.score)).any():
@@ -81,7 +81,7 @@ class SegmentTable(Saved):
     def end_epoch(self) -> None:
         self.volume -= self.volume // 2
 
-    def _admit(self, version: str, segment: str, new: list[int]) -> int:
+    def admit(self, version: str, segment: str, new: list[int]) -> int:
         if full := len(self._slots) - len(self.pools) >= self.cap:
             self.crowded, segment = True, self._other(segment)
             if (version, segment) not in self._slots and len(self.pools) >= MOST_POOLS:

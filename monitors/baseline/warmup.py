@@ -6,10 +6,16 @@ sooner against a *provisional* reference, fitted again each time its scores doub
 
 No event of an incident is gathered. An incident of the whole monitor is likely to be in the segments that
 cannot be judged yet too, so those *pause* until the end of the epoch. A new model version does not.
+
+Long stretches of a constant output or of health probes are dropped before each fit.
 """
+
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
+from monitors.baseline import repeats
 from monitors.baseline.references import References
 from monitors.baseline.segments import SegmentTable
 from monitors.events import NO_TIME
@@ -24,7 +30,7 @@ SMALL_SHARE = 0.2  # of the traffic
 
 
 class WarmUp(Saved):
-    saved = keys("total", "span", "serving", "paused")
+    saved = keys("total", "span", "serving", "paused", "held")
     by_slot = keys("waiting", "timed", "first_position", "first_time")
 
     def __init__(self, events: int, table: SegmentTable, references: References) -> None:
@@ -33,11 +39,12 @@ class WarmUp(Saved):
         self.span: list[int] = []  # the first and last time of those
         self.serving: list[str] = []  # versions whose events are being judged
         self.paused = False
+        self.held = False  # nothing is gathered until a rebaseline
         self.waiting = np.zeros(0, np.int64)  # scores gathered for a reference that is not complete
         self.timed = np.zeros(0, np.int64)  # those that had a time
         self.first_position = np.zeros(0, np.int64)
         self.first_time = np.zeros(0, np.int64)
-        self._gathered: list[tuple[Ints, Scores]] = []
+        self._keep(np.zeros(0, np.float32))
 
     def state(self) -> Tree:
         return super().state() | {"scores": self._scores().copy()}
@@ -50,17 +57,30 @@ class WarmUp(Saved):
         self._release(slots)
         super().forget(slots)
 
-    def until_reference(self, slot: Ints) -> int:
-        """How many of these rows it takes to give a slot with no reference a whole one; all, if none do."""
-        if self.references.count[1:].all():
+    def until_gathered(self, slot: Ints, sooner: Ints) -> int:
+        """How many of these rows it takes to give a slot with no reference a whole one; all, if none do.
+
+        Also stops where such a slot has gathered as many as `sooner` gives for it.
+        """
+        if self.held or self.references.count[1:].all():
             return len(slot)
         gathering = self._unranked() & ~self._pausable() if self.paused else self._unranked()
-        missing = np.maximum(self.events - self.waiting, 1)
+        missing = np.maximum(np.minimum(sooner, self.events) - self.waiting, 1)
         filling = np.flatnonzero(gathering & (np.bincount(slot, minlength=len(missing)) >= missing))
         return min((int(np.flatnonzero(slot == s)[missing[s] - 1]) + 1 for s in filling), default=len(slot))
 
+    def pace(self) -> float | None:
+        """Milliseconds between the events of the slot that has gathered the most."""
+        slot = self.waiting.argmax()
+        span = self.table.last_time[slot] - self.first_time[slot]
+        return float(span / (self.timed[slot] - 1)) if self.timed[slot] > 1 else None
+
+    def scores_of(self, slot: int) -> Scores:
+        start = self.waiting[:slot].sum()
+        return self._scores()[start : start + self.waiting[slot]]
+
     def gather(self, rows: Rows, troubled: Bools) -> None:
-        if self.references.complete[1:].all():
+        if self.held or self.references.complete[1:].all():
             return
         unwanted = self.references.complete.take(rows.slot) | rows.invalid
         if self.paused or troubled.any():
@@ -71,34 +91,79 @@ class WarmUp(Saved):
         at = np.flatnonzero(~unwanted)
         slot, times = rows.slot[at], rows.time[at]
         self._gathered.append((slot, rows.score[at]))
-        if len(self._gathered) > 1000:
-            self._gathered = [self._joined()]
         self.total += len(at)
         _count(slot, rows.position[at], self.waiting, self.first_position)
+        if len(self._gathered) > 1000:
+            self._scores()
         if (timed := times != NO_TIME).any():
             _count(slot[timed], times[timed], self.timed, self.first_time)
             self.span = [self.span[0] if self.span else int(times[timed][0]), int(times[-1])]
 
     def end_epoch(self, start: int) -> None:
-        active = (self.references.count > 0) & (self.table.last_position >= start)
-        self.serving = sorted({self.table.versions[slot] for slot in np.flatnonzero(active).tolist()})
+        self.serving = self._serving(
+            np.flatnonzero((self.references.count > 0) & (self.table.last_position >= start))
+        )
         self.paused = False
 
     def learn(self, position: int, *, provisional: bool) -> tuple[Fit, Scores] | None:
         """Fit the references that are due. If there are any, returns the fit and samples of the largest."""
-        if not self.waiting.any() or not (sizes := self._sizes_due(position, provisional=provisional)).any():
+        if not (sizes := self._sound_sizes(position, provisional=provisional)).any():
             return None
-        scores, starts, full = self._scores(), self.waiting.cumsum() - self.waiting, self._full_size()
-        for size in np.unique(sizes[sizes > 0]):
-            slots = np.flatnonzero(sizes == size)
-            samples = scores[starts[slots, None] + np.arange(size)]
-            self.references.store(slots, fitted := fit(samples))
+        full = self._full_size()
+        for slots, places in self._samples(sizes):
+            self.references.store(slots, fitted := fit(samples := self._scores()[places]), position)
             span = np.where(self.timed[slots] > 1, self.table.last_time[slots] - self.first_time[slots], 0)
             self.references.gap_ms[slots] = span / np.maximum(self.timed[slots] - 1, 1)
-            self.serving = sorted({*self.serving, *(self.table.versions[slot] for slot in slots.tolist())})
+            self.serving = sorted({*self.serving, *self._serving(slots)})
         self.references.complete[sizes >= full] = True
         self._release(np.flatnonzero(sizes >= full))
         return fitted, samples
+
+    def _sound_sizes(self, position: int, *, provisional: bool) -> Ints:
+        """The sizes that are due once repeats have been dropped. A short constant sample waits for more."""
+        while self.waiting.any() and (sizes := self._sizes_due(position, provisional=provisional)).any():
+            scores, unsound = self._scores(), np.zeros(self.waiting.sum(), bool)
+            for slots, places in self._samples(sizes):
+                samples = scores[places]
+                unsound[places] = repeats.repeated(samples)
+                sizes[slots[(samples == samples[:, :1]).all(axis=1)]] = 0
+                if (
+                    places.shape[1] > 2 * repeats.SHORTEST
+                ):  # the last ones stay, to be dropped with what follows
+                    unsound[places[unsound[places].all(axis=1), -repeats.SHORTEST :]] = False
+            if not unsound.any():
+                return sizes
+            self._drop(unsound, position)
+        return np.zeros_like(self.waiting)
+
+    def _samples(self, sizes: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """For each size from the smallest: its slots, and the places of their samples among the scores."""
+        starts = self.waiting.cumsum() - self.waiting
+        for size in np.unique(sizes[sizes > 0]):
+            slots = np.flatnonzero(sizes == size)
+            yield slots, starts[slots, None] + np.arange(size)
+
+    def _drop(self, unsound: Bools, position: int) -> None:
+        """A slot keeps its share of the traffic. Its rate and span become those of the events to come."""
+        scores, slot = self._scores()[~unsound], np.arange(len(self.waiting)).repeat(self.waiting)[unsound]
+        dropped = np.bincount(slot, minlength=len(self.waiting))
+        self.first_position += (position - self.first_position) * dropped // self.waiting.clip(1)
+        self.waiting -= dropped
+        self.total -= len(slot)
+        self.timed[slot] = 0
+        if unsound[0] and not self.references.count.any():
+            self.span = []
+        self._keep(scores)
+
+    def _serving(self, slots: Ints) -> list[str]:
+        """The versions of these slots, but for a new one of which only small segments are judged yet."""
+        table, lead = self.table, Counter[str]()
+        for version, volume in zip(
+            table.versions, np.where(self._unranked(), -1, 1) * table.volume, strict=True
+        ):
+            lead[version] += volume
+        versions = {table.versions[slot] for slot in slots.tolist()}
+        return sorted(version for version in versions if lead[version] > 0 or version == table.releases[0])
 
     def _unranked(self) -> Bools:
         unranked: Bools = self.references.count == 0
@@ -132,18 +197,15 @@ class WarmUp(Saved):
 
     def _scores(self) -> Scores:
         """The waiting scores, slot by slot."""
-        if not self.waiting.any():
-            return np.zeros(0, np.float32)
-        slot, scores = self._joined()
-        self._keep(scores := Groups.of(slot).gather(scores))
-        return scores
+        if len(self._gathered) > 1:
+            slot, scores = (np.concatenate(column) for column in zip(*self._gathered, strict=True))
+            self._keep(Groups.of(slot).gather(scores) if len(slot) else scores)
+        return self._gathered[0][1]
 
     def _keep(self, scores: Scores) -> None:
-        self._gathered = [(np.arange(len(self.waiting)).repeat(self.waiting), scores)]
-
-    def _joined(self) -> tuple[Ints, Scores]:
-        slots, scores = zip(*self._gathered, strict=True)
-        return np.concatenate(slots), np.concatenate(scores)
+        self._gathered: list[tuple[Ints, Scores]] = [
+            (np.arange(len(self.waiting)).repeat(self.waiting), scores)
+        ]
 
 
 def _count(slot: Ints, values: Ints, counts: Ints, firsts: Ints) -> None:

@@ -2,6 +2,7 @@
 
 from monitors.signal import Signal
 from monitors.signals.class_mix import ClassMix
+from monitors.signals.constant import Constant
 from monitors.signals.drift import Drift
 from monitors.signals.flag_rate import FlagRate
 from monitors.signals.invalid_rate import InvalidRate
@@ -10,13 +11,15 @@ from monitors.signals.silence import Silence
 from monitors.signals.stuck import Stuck
 from monitors.signals.threshold_scale import ThresholdScale
 
-# Alerts that one event raises come in this order.
+# Each sees which events those before it have marked as troubled. Alerts that one event raises come
+# in this order.
 SIGNALS: tuple[type[Signal], ...] = (
     Silence,
     ThresholdScale,
-    Release,
     Drift,
     Stuck,
+    Release,
+    Constant,
     ClassMix,
     FlagRate,
     InvalidRate,

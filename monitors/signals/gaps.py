@@ -21,7 +21,7 @@ PATIENCE = 20
 SHORTEST = 5 * UNIT_MS["m"]  # that a learned limit can be
 NEGLIGIBLE = 2 * SECOND
 FEWEST_EVENTS = 100  # to learn from, before any gap is too long
-LONGEST = 52 * WEEK  # a longer gap is a clock being set, as after a first event from 1970
+LONGEST = 52 * WEEK  # of a gap; among the first events, as after one from 1970, it is a week
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,20 @@ class Gaps(Saved):
             return None
         return self._learned_limit(position, min(now, self.last + LONGEST))
 
+    def after_quiet(self, position: int, ms: int, now_ms: int) -> Pause | None:
+        """The present gap, if this long is too long. It is armed before anything is learned."""
+        count, timed = position - self.first_position, self.last != NO_TIME
+        if self.setting == "off" or (timed and (self.setting != "auto" or count >= FEWEST_EVENTS)):
+            return self.overdue(position, self.last + ms)
+        if self.setting != "auto":
+            limit = self.setting
+        elif timed and count > 1:
+            limit = max(SHORTEST, PATIENCE * (self.last - self.since) // (count - 1))
+        else:
+            limit = HOUR if position else SHORTEST
+        start = self.last if timed else now_ms - ms
+        return Pause(position, start, start + limit, critical=self.setting != "auto") if ms > limit else None
+
     def follow(self, times: Ints, position: int) -> list[tuple[Pause, int]]:
         """The gaps up to these events that were too long, each with its end."""
         times, found, start = np.concatenate(([self.last], times)), [], 0
@@ -83,7 +97,7 @@ class Gaps(Saved):
 
     def _end_gap(self, position: int, end: int) -> Pause | None:
         start, gap = self.last, self.overdue(position, end)
-        if end - start > LONGEST:
+        if end - start > (WEEK if position < FEWEST_EVENTS else LONGEST):  # a clock is being set
             self.last = end
             self.start_again(position)
             return None

@@ -1,17 +1,22 @@
 """Whether messages can be scored."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monitors.alert import Excess
-from monitors.baseline.baseline import Run
+from monitors.baseline.baseline import Baseline, Run
+from monitors.baseline.recent import RecentRows
 from monitors.events import OTHER_WIDTH
 from monitors.incidents.incident import Incident
 from monitors.incidents.watch import Watch
 from monitors.incidents.wording import MOST_NAMED, Facts, Sentence
-from monitors.ledger import Finding
+from monitors.ledger import Finding, Ledger
 from monitors.saved import keys
-from monitors.statistics.charts import BLANK, large_rate, rate_charts
-from monitors.statistics.rows import Bins, Bools, Floats, Rows
+from monitors.settings import Rules
+from monitors.statistics.charts import large_rate, rate_charts
+from monitors.statistics.ranks import noise_at
+from monitors.statistics.rows import Bools, Floats, Rows
 from monitors.words import percent
 
 ODDS = (3.0, 30.0)
@@ -19,14 +24,24 @@ ODDS = (3.0, 30.0)
 
 class InvalidRate(Watch):
     name = kind = "invalid_rate"
-    saved = Watch.saved | keys("last_message")
+    saved = Watch.saved | keys("recent")
     charts = len(ODDS)
     recovered = "messages can be scored again"
     dispersion = 1
-    last_message = [-1, -1]  # noqa: RUF012 (partition and offset; replaced, never changed)
+
+    def __init__(self, rules: Rules, baseline: Baseline, ledger: Ledger) -> None:
+        super().__init__(rules, baseline, ledger)
+        self.recent = RecentRows()
 
     def update(self, run: Run) -> list[Finding]:
-        return self.judge(run, self._symbols(run.rows)).found if self.whole else []
+        if not self.whole or not len(rows := _one_of_each_message(run)):
+            return []
+        found = self.judge(replace(run, rows=rows), rows.invalid.view(np.uint8)).found
+        if self.whole_sums.sums.any():
+            self.recent.add(rows)
+        else:  # no onset can lie among them
+            self.recent = RecentRows()
+        return found
 
     def tune(self) -> None:
         self.whole = rate_charts(self.rules.max_invalid_rate, ODDS, self.patience, 1)
@@ -57,12 +72,10 @@ class InvalidRate(Watch):
         trouble = f"{percent(facts['affected_share'])} of messages could not be scored"
         return Sentence(trouble, f"mostly as {reason}", advice)
 
-    def _symbols(self, rows: Rows) -> Bins:
-        """One message counts once, however many invalid events it holds."""
-        symbols: Bins = rows.invalid.view(np.uint8)
-        at = np.flatnonzero(symbols)
-        if len(at):
-            messages = np.stack((rows.partition[at], rows.offset[at]), axis=1)
-            symbols[at[(messages == np.vstack((self.last_message, messages[:-1]))).all(axis=1)]] = BLANK
-            self.last_message = messages[-1].tolist()
-        return symbols
+
+def _one_of_each_message(run: Run) -> Rows:
+    """A message counts once, however many events it holds: by one of them, chosen at random."""
+    rows, sizes = run.rows, run.events.batch_size
+    if sizes is None:
+        return rows
+    return rows[rows.row == noise_at(rows.position - rows.row).astype(np.int64) % sizes.clip(1)]

@@ -1,88 +1,162 @@
-"""Whether a new model version scores as the one before it did."""
+"""Whether a new model version scores as the one before it does.
 
-from itertools import pairwise
+A version is on *trial* from its first event: its scores are ranked in the references of the *incumbent*, the
+newest version that has been accepted. It is accepted once enough of them look alike, or a day after the
+warning that they do not. A release never pages for its scores alone, since a new logit scale may be meant.
+"""
 
 import numpy as np
-from scipy.special import ndtri
 
-from monitors.baseline.baseline import Baseline, Run
+from monitors.baseline.baseline import Baseline
+from monitors.baseline.likeness import clearly_more
 from monitors.events import NO_TIME
-from monitors.ledger import Finding, Ledger, Moment
-from monitors.saved import keys
+from monitors.ledger import Finding, Ledger
+from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
-from monitors.signal import Signal
+from monitors.signals.versions import VersionSignal, moment
 from monitors.statistics.fit import MEDIAN
-from monitors.statistics.ranks import CUTS, TWENTIETH
-from monitors.statistics.rows import Ints
+from monitors.statistics.ranks import BINS, CUTS, TWENTIETH, noise_at, rank
+from monitors.statistics.rows import WHOLE, Bins, Ints, Rows
 from monitors.strict import UNIT_MS
 from monitors.words import percent
 
-OPEN_MS = UNIT_MS["d"]  # for which a warning stays open
+OPEN_MS = UNIT_MS["d"]
+FIRST_LOOK, LOOK_EVERY, LONGEST_TRIAL = 200, 100, 5000  # events of the version
 
 
-class Release(Signal):
-    name = "release"
-    saved = keys("compared", "time")
+class VersionTrial(Saved):
+    saved = keys("onset", "bins", "scores", "incumbents", "warned")
+
+    def __init__(self, onset: tuple[int, int] = (0, NO_TIME)) -> None:
+        self.onset = list(onset)  # position and time
+        self.bins = np.zeros(0, np.uint8)
+        self.scores = np.zeros(0, np.float32)  # the latest...
+        self.incumbents = np.zeros(0, np.int64)  # ...and the slots that they were ranked in
+        self.warned: int | None = None  # the time of its warning
+
+    def add(self, rows: Rows, bins: Bins, incumbents: Ints) -> None:
+        self.bins = np.concatenate((self.bins, bins))
+        self.scores = np.concatenate((self.scores, rows.score))[-FIRST_LOOK:]
+        self.incumbents = np.concatenate((self.incumbents, incumbents))[-FIRST_LOOK:]
+
+
+class Release(VersionSignal):
+    name = kind = "release"
+    saved = VersionSignal.saved | keys("accepted", "newly_accepted")
 
     def __init__(self, rules: Rules, baseline: Baseline, ledger: Ledger) -> None:
         super().__init__(rules, baseline, ledger)
-        self.compared: list[str] = []  # versions
-        self.time = NO_TIME  # of the last warning
+        self.accepted: list[str] = []
+        self.newly_accepted: list[str] = []  # they join the others at the next boundary
+        self.trials: dict[str, VersionTrial] = {}
+        self._length = max(min(rules.reference.events, LONGEST_TRIAL) // LOOK_EVERY * LOOK_EVERY, FIRST_LOOK)
+        self._incumbents = np.zeros(0, np.int64)  # by slot, the one that it is compared with, or WHOLE
 
-    def update(self, run: Run) -> list[Finding]:
-        if self.name not in self.ledger.open or self.time == NO_TIME:
-            return []
-        late = run.rows[int(np.searchsorted(run.rows.time, self.time + OPEN_MS)) :]
-        if not len(late):
-            return []
-        at = Moment(int(late.position[0]), int(late.time[0]), int(late.position[0]) + 1)
-        return [Finding(self.name, "resolved", at, "the release has served for a day, and counts as normal")]
+    def state(self) -> Tree:
+        return super().state() | {
+            "trials": {version: trial.state() for version, trial in self.trials.items()}
+        }
+
+    def restore(self, tree: Tree) -> None:
+        super().restore(tree)
+        for version, trial in tree["trials"].items():
+            self.trials.setdefault(version, VersionTrial()).restore(trial)
+
+    def watched(self) -> list[str]:
+        return [v for v in self.baseline.table.releases if v not in self.accepted] if self.accepted else []
+
+    def drop(self, version: str) -> None:
+        self.trials.pop(version, None)
+
+    def tune(self) -> None:
+        super().tune()
+        table, learned = self.baseline.table, np.flatnonzero(self.baseline.references.count).tolist()
+        age = {version: place for place, version in enumerate(table.releases) if version in self.accepted}
+        accepted = sorted(
+            (age[table.versions[slot]], slot) for slot in learned if table.versions[slot] in age
+        )
+        newest = {table.segments[slot]: slot for _, slot in accepted}
+        self._incumbents = np.array([newest.get(segment, WHOLE) for segment in table.segments])
+
+    def review(self) -> list[Finding]:
+        """With no incumbent, the first versions to have references are accepted as they are."""
+        table, learned = self.baseline.table, self.learned()
+        accepted = {*self.accepted, *self.newly_accepted} & set(table.releases)
+        unopposed = (
+            set() if accepted & learned else {v for v in learned if self.key(v) not in self.ledger.open}
+        )
+        before, self.accepted, self.newly_accepted = self.accepted, sorted(accepted | unopposed), []
+        if self.accepted != before:
+            self.tune()
+        return []
 
     def rebaseline(self, slots: list[int] | None) -> list[Finding]:
         if slots is None:
-            self.compared = list(self.baseline.table.releases)
+            self.accepted, self.newly_accepted = sorted(self.baseline.table.releases), []
+        return super().rebaseline(slots)
+
+    def follow(self, version: str, rows: Rows) -> list[Finding]:
+        if version in self.newly_accepted:
+            return []
+        trial = self.trials.setdefault(version, VersionTrial((int(rows.position[0]), int(rows.time[0]))))
+        found = self._try(version, trial, rows) if trial.warned is None else []
+        if trial.warned is None or trial.warned == NO_TIME or rows.time[-1] < trial.warned + OPEN_MS:
+            return found
+        self.newly_accepted.append(version)
+        at = moment(rows, int(np.searchsorted(rows.time, trial.warned + OPEN_MS)))
+        detail = f"version {version} has served for a day, and counts as normal"
+        return [*found, self.resolved(version, at, detail, "accepted")]
+
+    def _try(self, version: str, trial: VersionTrial, rows: Rows) -> list[Finding]:
+        rows = rows[self._incumbents.take(rows.slot) != WHOLE]
+        references = self.baseline.references
+        while len(rows):
+            count = max(FIRST_LOOK - len(trial.bins), LOOK_EVERY - len(trial.bins) % LOOK_EVERY)
+            part, rows = rows[:count], rows[count:]
+            slots = self._incumbents.take(part.slot)
+            trial.add(
+                part,
+                rank(part.score, noise_at(part.position), slots, references.cuts, references.distinct),
+                slots,
+            )
+            if len(part) == count and self._differs(trial.bins):
+                trial.warned = int(part.time[-1])
+                return [self._warning(version, trial, part)]
+            if len(trial.bins) >= self._length:
+                self.newly_accepted.append(version)
+                break
         return []
 
-    def review(self) -> list[Finding]:
-        table, counts = self.baseline.table, self.baseline.references.count
-        self.compared = [version for version in self.compared if version in table.releases]
-        if not set(table.releases[1:]) - set(self.compared):
-            return []
-        learned: dict[str, list[int]] = {version: [] for version in table.releases}
-        for slot in np.flatnonzero(counts).tolist():
-            learned[table.versions[slot]].append(slot)
-        found = []
-        for old, new in pairwise(version for version, slots in learned.items() if slots):
-            pairs = np.array([(table.find(old, table.segments[slot]), slot) for slot in learned[new]])
-            pairs = pairs[np.isin(pairs[:, 0], learned[old])]
-            if new not in self.compared and 2 * counts[pairs[:, 1]].sum() >= self.rules.reference.events:
-                self.compared.append(new)
-                found += self._compare(old, new, pairs)
-        return found
+    def _differs(self, bins: Bins) -> bool:
+        """Real traffic swings most in the middle of its range, so until the last look only the ends count."""
+        baseline, traffic = self.baseline, self.baseline.traffic
+        last = len(bins) >= self._length
+        lengths = {min(FIRST_LOOK << doubled, len(bins)) for doubled in range(6)}
+        for length, rising in ((length, rising) for length in lengths for rising in (False, True)):
+            counts, whole = np.bincount(bins[-length:], minlength=BINS), last and length == len(bins)
+            tails = (counts[::-1] if rising else counts).cumsum()[
+                : BINS // 2 if whole else TWENTIETH
+            ] / length
+            inflation = traffic.inflation * (
+                1 if whole else traffic.tail_dispersions[rising] / traffic.dispersion
+            )
+            events = 1 / (inflation / length + inflation / traffic.inflation / baseline.certainty)
+            usual = np.maximum(traffic.swing[int(rising)], CUTS)[: len(tails)]
+            if clearly_more(tails, usual, tolerance=self.rules.tolerances[1], events=events):
+                return True
+        return False
 
-    def _compare(self, old: str, new: str, pairs: Ints) -> list[Finding]:
-        """Warn where the new version's scores would have been a drift of the old one's."""
-        references, independent = self.baseline.references, self.baseline.independent_events()
-        before, after = pairs.T
-        weights, cuts = references.count[after] / references.count[after].sum(), references.cuts
-        shares = [np.interp(cuts[b], cuts[a], CUTS) for b, a in pairs]
-        below = np.average(shares, axis=0, weights=weights)
-        inner = slice(TWENTIETH - 1, len(CUTS) - TWENTIETH + 1)
-        error = 2.1 * np.sqrt((weights**2 * (1 / independent[before] + 1 / independent[after])).sum())
-        if np.abs(ndtri(below) - ndtri(CUTS))[inner].max() < self.rules.tolerances[1] + 3 * error:
-            return []
-        was, now = (np.average(references.quantiles[slots, MEDIAN], weights=weights) for slots in pairs.T)
-        rate, at, warm_up = float(below[TWENTIETH - 1]), self.baseline.now(), self.baseline.warm_up
+    def _warning(self, version: str, trial: VersionTrial, rows: Rows) -> Finding:
+        old = self.baseline.table.versions[np.bincount(trial.incumbents).argmax()] or "the one before"
+        was = self.baseline.references.quantiles[trial.incumbents, MEDIAN].mean(dtype=np.float64)
+        now, rate = np.median(trial.scores.astype(np.float64)), float(np.mean(trial.bins < TWENTIETH))
         detail = (
-            f"version {new} scores differently from {old}, with a median of {now:.4g} against {was:.4g} "
-            f"and {percent(round(rate, 2))} of events in the lowest 5% of {old}; check that this was meant, "
-            "since it now counts as normal"
+            f"version {version} scores differently from {old}, with a median of {now:.4g} "
+            f"against {was:.4g} and {percent(round(rate, 2))} of events in the lowest 5% of {old}; "
+            "check that this was meant, since it will count as normal"
         )
-        fields = {"kind": "release", "severity": "warning", "version": new}
-        figures = {"flag_rate": round(rate, 3), "expected_flag_rate": 0.05}
-        onset = int(warm_up.first_time[after].min()) if warm_up.timed[after].all() else NO_TIME
-        self.time = at.time
-        return [
-            Finding(self.name, "resolved", at, f"version {new} has followed the release"),
-            Finding(self.name, "firing", at, detail, {**fields, **figures}, onset=(at.position, onset)),
-        ]
+        fields = {"kind": self.kind, "severity": "warning", "version": version, "events": len(trial.bins)}
+        fields |= {"flag_rate": round(rate, 3), "expected_flag_rate": 0.05}
+        return Finding(
+            self.key(version), "firing", moment(rows, -1), detail, fields, (trial.onset[0], trial.onset[1])
+        )

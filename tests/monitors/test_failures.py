@@ -30,7 +30,36 @@ def test_reasons_are_named_however_many_classes_there_are():
 
 def test_one_bad_message_raises_nothing_however_many_events_it_holds():
     stream = events(Draw()(100), np.full(64, np.nan), Draw()(100))
-    assert alerts(replace(stream, offset=np.where(np.isnan(stream.score), 100, stream.offset))) == []
+    bad = np.isnan(stream.score)
+    assert (
+        alerts(replace(stream, row=np.int32((stream.offset - 100) * bad), batch_size=np.int32(64 * bad)))
+        == []
+    )
+
+
+def in_messages(sizes, scores, **columns):
+    row = np.arange(sum(sizes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    reason = np.where(np.isnan(scores), "bad", "")
+    return events(
+        scores, row=np.int32(row), batch_size=np.int32(np.repeat(sizes, sizes)), reason=reason, **columns
+    )
+
+
+def test_unreadable_messages_among_batches_page_with_their_true_share():
+    draw, message = Draw(), np.arange(3000)
+    bad = (draw.rng.random(3000) < 0.3) & (message >= 200) & (message < 1200)
+    sizes = np.where(bad, 1, 128)
+    scores = np.where(bad.repeat(sizes), np.nan, draw(sizes.sum()))
+    raised = alerts(in_messages(sizes, scores, time=MONDAY + 100 * message.repeat(sizes)))
+    assert story(raised) == ["invalid_rate firing", "invalid_rate escalated", "invalid_rate resolved"]
+    assert raised[1].affected_share == pytest.approx(0.3, abs=0.05)
+    assert ms(raised[2].time) > MONDAY + 100 * 1200
+
+
+@pytest.mark.parametrize(("every", "expected"), [(1000, []), (4, ["invalid_rate firing"])])
+def test_a_batch_with_some_bad_rows_counts_by_their_share(every, expected):
+    scores = np.where(np.arange(64_000) % every == 0, np.nan, Draw()(64_000))
+    assert story(alerts(in_messages([128] * 500, scores, gap_ms=None))) == expected
 
 
 def test_nan_during_warm_up_stays_out_of_the_reference():
