@@ -22,6 +22,7 @@ from stream.cluster.frames import leave_records_in_place
 
 FIRST_BYTES = 4 << 20  # of a fetch, before it is known how well its records are compressed
 LEAST_BYTES = 1 << 20  # of any fetch, and of one partition in it
+SAMPLE_BYTES = 64 << 10  # the least of one partition, for a reader that wants only a few records
 PARTITION_RECORDS = 40_000  # worth asking for at once
 QUIET_MS = 1000  # after so long without a record, the next one is not kept waiting
 PAUSED_MS = 20  # a resumed partition waits for the others' fetch to return, so that must be soon
@@ -34,7 +35,9 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         """Of one topic. With `holders`, its partitions times its monitors, it sizes fetches by records."""
         sizes = {"fetch_max_bytes": FIRST_BYTES, "max_partition_fetch_bytes": LEAST_BYTES}
         super().__init__(**sizes | settings)
-        self._holders, self._gather_ms, self._idle_ms = holders, 0, QUIET_MS
+        self._records = min(PARTITION_RECORDS, ALL_RECORDS // holders) if holders else 0  # to ask each for
+        self._record_bytes, self._least_bytes = 0.0, LEAST_BYTES
+        self._gather_ms, self._idle_ms = 0, QUIET_MS
         self._busy_until = self._behind_until = 0.0
         self._unpacker, self._left_some = Unpacker(), False
         self._fetcher.PartitionRecords = partial(_Columns, self._arrived)
@@ -52,6 +55,11 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         self._resize(unpacked[-1])
         return [each.group for each in unpacked]
 
+    def ask_for(self, records: int) -> None:
+        """From now on, fetch only about so many records of each partition."""
+        self._records, self._least_bytes = min(records, PARTITION_RECORDS), SAMPLE_BYTES
+        self._size_partitions()
+
     def _go_back(self, fetched: Mapping[Any, list[FetchedPartition]], reached: Mapping[int, int]) -> None:
         """Fetch again what was not unpacked."""
         self._left_some = False
@@ -65,10 +73,12 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         unpacked = min(ALL_BYTES // max(client_patches.leaders(self), 1), MAX_UNPACKED)
         most = max(unpacked * last.fetched_bytes // max(last.unpacked_bytes, last.fetched_bytes), LEAST_BYTES)
         self._fetcher.config["fetch_max_bytes"] = most
-        if self._holders:
-            records = min(PARTITION_RECORDS, ALL_RECORDS // self._holders)
-            size = records * last.fetched_bytes // max(len(last.group.whole.values), 1)
-            self._fetcher.config["max_partition_fetch_bytes"] = min(max(size, LEAST_BYTES), most)
+        self._record_bytes = last.fetched_bytes / max(len(last.group.whole.values), 1)
+        self._size_partitions()
+
+    def _size_partitions(self) -> None:
+        settings, size = self._fetcher.config, max(int(self._records * self._record_bytes), self._least_bytes)
+        settings["max_partition_fetch_bytes"] = min(size, settings["fetch_max_bytes"])
 
     def _arrived(self, tp: TopicPartition, reached: int) -> None:
         if self._gather_ms:  # `poll` asks for more before it returns

@@ -57,6 +57,10 @@ class Consumer(clients.Closing):
         with explained(self._client):
             return self._client.groups(timeout_ms=timeout_ms, gather_ms=gather_ms)
 
+    def ask_for(self, records: int) -> None:
+        """From now on, fetch only about so many records of each partition."""
+        self._client.ask_for(records)
+
     @property
     def assignment(self) -> set[int]:
         return {partition.partition for partition in self._client.assignment()}

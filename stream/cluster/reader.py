@@ -74,8 +74,7 @@ class TopicReader(clients.Closing):
 
     def __iter__(self) -> Iterator[Messages]:
         with self:
-            while self.unread:
-                yield from self.read(self.unread)
+            yield from self._rest()
 
     def select(self, spans: Mapping[int, range]) -> None:
         """Read these offsets next."""
@@ -95,12 +94,26 @@ class TopicReader(clients.Closing):
                 raise Unavailable(f"Kafka stopped sending topic {self.topic!r} before its end")
         return []
 
+    def take(self, spans: Mapping[int, range]) -> list[Messages]:
+        """The messages in these short spans, with little else fetched. The reader stays open for more."""
+        self._consumer.ask_for(max(map(len, spans.values()), default=0))
+        self.select(spans)
+        return list(self._rest())
+
+    def offsets_at(self, bound: Bound) -> dict[int, int]:
+        """Where a bound falls in each partition, between its beginning and its end."""
+        if bound.time_ms is None:
+            found = dict.fromkeys(self.ends, bound.offset or 0)
+        else:
+            found = self.ends | self._consumer.offsets_at(self.ends, bound.time_ms)
+        beginnings = self._consumer.beginnings(self.ends)
+        return {p: min(max(found[p], beginnings[p]), end) for p, end in self.ends.items()}
+
     def records(self) -> Iterator[StoredRecord]:
         """All that is unread, for topics of few records: each partition in order, and merged by time."""
         partitions: dict[int, list[StoredRecord]] = {partition: [] for partition in self.unread}
-        while self.unread:
-            for record in records_of(self.read(self.unread)):
-                partitions[record.partition].append(record)
+        for record in records_of(self._rest()):
+            partitions[record.partition].append(record)
         return heapq.merge(*partitions.values(), key=lambda record: record.time_ms)
 
     def seek(self, offsets: Mapping[int, int]) -> None:
@@ -132,6 +145,10 @@ class TopicReader(clients.Closing):
         self.ends = self._consumer.ends(range(count))
         self._probe_at = time.monotonic() + PROBE_S
 
+    def _rest(self) -> Iterator[Messages]:
+        while self.unread:
+            yield from self.read(self.unread)
+
     def _deleted(self, partitions: Iterable[int]) -> list[Messages]:
         """No messages, up to the span's end, for each partition where retention took the rest."""
         stops, none = {p: self.unread[p].stop for p in partitions}, np.empty(0, np.int64)
@@ -155,16 +172,7 @@ class TopicReader(clients.Closing):
 
     def _spans(self, start: Bound | None, end: Bound | None, last: int | None) -> dict[int, range]:
         partitions = range(self._count)
-        lows, highs = self._consumer.beginnings(partitions), self.ends
-
-        def offsets(bound: Bound) -> dict[int, int]:
-            if bound.time_ms is None:
-                found = dict.fromkeys(partitions, bound.offset or 0)
-            else:
-                found = highs | self._consumer.offsets_at(partitions, bound.time_ms)
-            return {p: min(max(found[p], lows[p]), highs[p]) for p in partitions}
-
-        starts, stops = offsets(start) if start else lows, offsets(end) if end else highs
+        starts, stops = self.offsets_at(start or Bound(offset=0)), self.offsets_at(end) if end else self.ends
         if last is not None:
             each = -(-last // max(1, sum(stops[p] > starts[p] for p in partitions)))
             starts = {p: max(starts[p], stops[p] - each) for p in partitions}

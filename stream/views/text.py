@@ -38,6 +38,7 @@ def line(alert: Alert) -> Text:
         f"  {_kind(alert):<12}  ",
         (printable(alert.subject), "bold"),
         f": {printable(alert.detail)}",
+        (f"  [{printable(alert.incident[:8])}]", "dim"),
     )
 
 

@@ -29,10 +29,10 @@ def test_importing_the_package_loads_nothing_heavy():
 def test_a_line_holds_no_control_codes_and_no_markup():
     odd = alert(monitor="m", summary="m: ([red]\x1b[2J): two\nlines\u202e.")
     assert line(odd).plain == (
-        r"2026-03-01T12:00:00Z  firing    warning   drift low     m: ([red]\x1b[2J): two\nlines\u202e."
+        r"2026-03-01T12:00:00Z  firing    warning   drift low     m: ([red]\x1b[2J): two\nlines\u202e.  [a]"
     )
     colon = alert(segment={"url": "a: b"}, summary="classifier (url=a: b): scores fell.")
-    assert line(colon).markup.endswith("[bold]classifier (url=a: b)[/bold]: scores fell.")
+    assert "[bold]classifier (url=a: b)[/bold]: scores fell." in line(colon).markup
     assert line(alert(time=None)).plain.startswith("event 6,000  ")
 
 

@@ -17,6 +17,19 @@ def test_a_span_of_time_is_inclusive_then_exclusive(broker, kafka, name):
     assert sorted(value for messages in reader for value in messages.values) == [b"3", b"4", b"5", b"6"]
 
 
+def test_short_spans_are_taken_in_any_order_with_small_fetches(broker, kafka, name):
+    create_topic(broker, name, 2)
+    produce(
+        broker, name, [{"value": b"%1000d" % i, "partition": i % 2} for i in range(4000)], batch_size=8000
+    )
+    with TopicReader(kafka, name) as reader:
+        assert reader.offsets_at(Bound(offset=5000)) == {0: 2000, 1: 2000}
+        for start in (1000, 1968, 0, 1000):
+            taken = reader.take({0: range(start, start + 32), 1: range(0)})
+            assert [int(v) for m in taken for v in m.values] == list(range(2 * start, 2 * start + 64, 2))
+            assert len(taken[0].values.data) <= 64 << 10
+
+
 def test_a_missing_topic_is_named(kafka, name):
     with pytest.raises(Failure, match=f"topic '{name}' does not exist"):
         TopicReader(kafka, name)
