@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
-from monitors.calibration.curve import Array, Curve, Scores, Separation, precision_at
+from monitors.calibration.curve import Array, Curve, Estimate, Scores, Separation, precision_at
 
 FOLDS = 5
+DRAWS = 4000
 ROUNDING = 1e-12  # 9 of 10 must meet a required 0.9
 
 
@@ -105,6 +107,42 @@ class Boundary:
         gap, share = CutRange.best(curve, goal), curve.outlier_share
         in_sample = OperatingPoint.of(normal <= gap.low, outliers <= gap.low, share)
         return cls(goal, curve, curve.separation(), gap, in_sample, held_out(normal, outliers, goal, share))
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """The held-out precision, recall and normal flag rate.
+
+        Each fold has a cut of its own, so an interval also spans that of the one cut that is chosen.
+        """
+        held, chosen = self._intervals(self.held_out), self._intervals(self.in_sample)
+        return {
+            name: Estimate(each.value, min(each.low, chosen[name].low), max(each.high, chosen[name].high))
+            for name, each in held.items()
+        }
+
+    def _intervals(self, point: OperatingPoint) -> dict[str, Estimate]:
+        """Jeffreys's, for the two shares; precision follows from them."""
+        random, curve = np.random.default_rng(0), self.curve
+        recall, rate = (
+            random.beta(share * counts.sum() + 0.5, (1 - share) * counts.sum() + 0.5, DRAWS)
+            for share, counts in [(point.recall, curve.outliers), (point.normal_flag_rate, curve.normal)]
+        )
+        precision = precision_at(recall, rate, curve.outlier_share)
+        draws = {"precision": precision, "recall": recall, "normal_flag_rate": rate}
+        return {name: Estimate.of(getattr(point, name), each) for name, each in draws.items()}
+
+    @property
+    def required(self) -> Estimate | None:
+        """The figure that the goal sets a requirement for."""
+        return self.estimates.get(self.goal.kind)
+
+    @property
+    def meets_goal(self) -> bool:
+        """The best cut of a sample is flattered by it, most of all where a handful of events decide."""
+        if (figure := self.required) is None:
+            return True
+        reached = getattr(self.in_sample, self.goal.kind) >= self.goal.value - ROUNDING
+        return reached and figure.value >= 0.9 * self.goal.value and figure.low >= self.goal.value / 2
 
 
 def f_score(precision: Array, recall: Array, *, beta: float = 1) -> Array:

@@ -20,21 +20,11 @@ class ComparedScore:
     separation: Separation
 
 
-def top_n_by_rule(classes: int) -> LogitScore:
-    """The N for want of outliers to search with (Liang et al., NeurIPS 2025, arXiv 2510.20134).
-
-    >>> [top_n_by_rule(classes).top_n for classes in (2, 7, 10, 1000)]
-    [None, 3, 5, 200]
-    """
-    n = max(2, classes // 2 if classes <= 10 else round(classes / 5))
-    return LogitScore(top_n=n) if n < classes else GAP
-
-
 def candidates(classes: int) -> list[LogitScore]:
     """The gap, the baselines, and top-N gaps: every N for few classes, evenly spaced ratios for many."""
     grid = np.arange(2, classes) if classes <= SEARCHED else np.geomspace(2, classes, SEARCHED)[:-1].round()
     searched = [LogitScore(top_n=int(n)) for n in grid]
-    return list(dict.fromkeys([GAP, top_n_by_rule(classes), *searched, *BASELINES]))
+    return list(dict.fromkeys([GAP, *searched, *BASELINES]))
 
 
 def score_all(rows: Matrix, scores: list[LogitScore]) -> dict[LogitScore, Scores]:

@@ -26,6 +26,12 @@ class Estimate:
     low: float
     high: float
 
+    @classmethod
+    def of(cls, value: float, draws: Array) -> Self:
+        """Of a share, from draws of what it might be."""
+        low, high = np.quantile(draws, [0.025, 0.975]).clip([0, value], [value, 1]).tolist()
+        return cls(value, low, high)
+
 
 @dataclass(frozen=True)
 class Separation:
@@ -88,9 +94,7 @@ class Curve:
 
         def estimate(figure: str) -> Estimate:
             value = float(getattr(self, figure))
-            errors = np.quantile(getattr(resampled, figure) - getattr(coarse, figure), [0.025, 0.975])
-            low, high = (value + errors).clip([0, value], [value, 1]).tolist()
-            return Estimate(value, low, high)
+            return Estimate.of(value, value + getattr(resampled, figure) - getattr(coarse, figure))
 
         return Separation(estimate("auroc"), estimate("fpr95"), estimate("average_precision"))
 

@@ -4,15 +4,17 @@ import json
 from dataclasses import dataclass
 
 from monitors.calibration.boundary import ROUNDING, Boundary, Goal
-from monitors.calibration.candidates import ComparedScore, compare, recommend, top_n_by_rule
+from monitors.calibration.candidates import GAP, ComparedScore, compare, recommend
+from monitors.calibration.curve import Estimate
 from monitors.calibration.likelihood import fit_likelihood
 from monitors.reference import FEWEST_EVENTS, Reference
-from monitors.scoring.settings import AlignmentScore, LogitScore, Score
+from monitors.scoring.settings import AlignmentScore, LogitScore, NoScore, Score
 from monitors.settings import FixedThreshold, QuantileThreshold, Threshold
 from stream.basics.errors import BadUsage, Failure
 from stream.calibrate.dataset import Dataset
 from stream.calibrate.request import Request
 from stream.pipeline.references import reference_of, references_of
+from stream.views.words import percent
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class Calibration:
     table: list[ComparedScore]  # empty without logits or outliers
     recommended: LogitScore | None  # None without logits
     score: Score
-    rule: Threshold  # for the config
-    threshold: float
+    rule: Threshold | None  # for the config; None for classes alone
+    threshold: float | None
     boundary: Boundary | None  # None without outliers
 
     @property
@@ -41,6 +43,10 @@ def calibrate(data: Dataset, request: Request) -> Calibration:
     assert score
     if request.score and not recommended and request.score != score:
         raise BadUsage(f"--score needs rows of logits, and {data.source} has none")
+    if isinstance(score, NoScore):
+        if data.outliers or request.goal or request.outlier_share:
+            raise BadUsage(f"{data.source} holds classes alone, so there is no threshold to choose")
+        return Calibration(data, table, recommended, score, None, None, None)
     if data.outliers is None:
         return Calibration(data, table, recommended, score, *_from_normal(data, score, request), None)
     normal, outliers = (part.scored_by(score).score for part in (data.normal, data.outliers))
@@ -61,10 +67,9 @@ def _compared(data: Dataset, request: Request) -> tuple[list[ComparedScore], Log
     classes = data.normal.classes
     if request.score and (request.score.top_n or 0) > classes:
         raise BadUsage(f"top N is {request.score.top_n}, and {data.source} has only K = {classes}")
-    by_rule = top_n_by_rule(classes)
     if data.outliers is None:
-        return [], by_rule
-    keep = [by_rule, *filter(None, [request.score])]
+        return [], GAP
+    keep = [request.score] if request.score else []
     table = compare(data.normal.scores, data.outliers.scores, keep=keep, outlier_share=request.outlier_share)
     return table, recommend(table)
 
@@ -82,10 +87,22 @@ def _from_normal(data: Dataset, score: Score, request: Request) -> tuple[Thresho
         if score == data.monitor.score:
             return data.monitor.threshold or FixedThreshold(kind="fixed"), rule
         rule = QuantileThreshold()
-    return rule, reference_of(data.normal.scored_by(score).score).quantile(rule.rate)
+    return rule, reference_of(data.normal.scored_by(score)).quantile(rule.rate)
 
 
 def _check_goal(boundary: Boundary) -> None:
-    goal, reached = boundary.goal, boundary.in_sample.precision
-    if goal.kind == "precision" and reached < goal.value - ROUNDING and boundary.separation.auroc.value > 0.5:
+    goal, figure, point = boundary.goal, boundary.required, boundary.in_sample
+    if figure is None or boundary.meets_goal or boundary.separation.auroc.value <= 0.5:
+        return
+    if (reached := getattr(point, goal.kind)) < goal.value - ROUNDING:
         raise Failure(f"no threshold reaches {goal}; the most that any gives is {reached:.3f}")
+    outliers = int(boundary.curve.outliers.sum())
+    raise Failure(
+        f"no threshold can be trusted to reach {goal}. The best one catches "
+        f"{round(point.recall * outliers):,} of {outliers:,} outliers, and on other events "
+        f"its {goal.kind} is {with_interval(figure)}. Require less, or give more events"
+    )
+
+
+def with_interval(figure: Estimate) -> str:
+    return f"{percent(figure.value)} ({percent(figure.low)} to {percent(figure.high)})"

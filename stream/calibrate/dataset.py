@@ -53,7 +53,7 @@ def _with_outliers(data: Dataset, source: EventSource, wanted: ScoresFor) -> Dat
 
 def _holds(monitor: MonitorConfig, part: ScoredSet) -> str:
     if not isinstance(monitor.score, LogitScore):
-        return "alignment scores"
+        return {"value": "values", "none": "classes"}.get(monitor.score.kind, "alignment scores")
     return f"{monitor.values} with K = {part.classes}" if part.classes else "chat completions"
 
 

@@ -52,6 +52,7 @@ def page(findings: Findings) -> str:
     )  # loads jinja2
 
     result, data, curve = findings.result, findings.result.data, None
+    assert result.threshold is not None
     if boundary := result.boundary:
         cuts, point = boundary.curve.landmarks(200), boundary.in_sample
         curve = PrecisionRecall(

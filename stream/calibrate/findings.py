@@ -1,20 +1,24 @@
 """A calibration in words and figures, the same at a terminal, on a page and as JSON."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import yaml
 
+from monitors.calibration.boundary import Boundary
 from monitors.calibration.curve import Estimate
 from monitors.scoring.settings import AlignmentScore
 from monitors.words import counted
-from stream.calibrate.choices import Calibration
+from stream.calibrate.choices import Calibration, with_interval
 from stream.pipeline.references import enough_events, score_name
 from stream.views.words import percent
 
 HEADER = ["score", "AUROC", "FPR at 95% TPR", "average precision"]
 MANY_FLAGS = 0.1  # of normal events
+FEW_CAUGHT = 0.1  # of outliers
 FLIPPED = (
     "outliers score no lower than normal events, so the labels look flipped or unrelated to the score. "
     "Swap --normal and --outliers, or set --outlier-label. If the labels are right, no threshold can flag "
@@ -40,14 +44,18 @@ class Findings:
         return [(name, [each.auroc, each.fpr95, each.average_precision]) for name, each in rows]
 
     def figures(self) -> dict[str, str]:
+        if self.result.threshold is None:
+            predicted = self.result.data.normal.events.predicted
+            return {"classes": f"{len(np.unique(predicted.codes if predicted else [])):,}"}
         figures = {"threshold": f"{self.result.threshold:.7g}"}
         figures |= {name: f"{value:.7g}" for name, value in self._likelihood().items() if value is not None}
         if boundary := self.result.boundary:
-            point = boundary.held_out
-            figures |= {
-                "precision": percent(point.precision),
-                "recall": percent(point.recall),
-                "F1": f"{point.f1:.3f}",
+            told = {name: with_interval(figure) for name, figure in boundary.estimates.items()}
+            return figures | {
+                "precision": told["precision"],
+                "recall": told["recall"],
+                "F1": f"{boundary.held_out.f1:.3f}",
+                "normal flagged": told["normal_flag_rate"],
             }
         return figures | {"normal flagged": percent(self._normal_flag_rate())}
 
@@ -65,6 +73,8 @@ class Findings:
                 f"This threshold flags {percent(rate)} of normal events. For fewer, state how rare outliers "
                 "are in production with --outlier-share, or require a --precision."
             )
+        if result.boundary:
+            warnings += _doubts(result.boundary)
         if not self.file:
             fields = ", ".join(result.data.monitor.segment_by)
             each = f" with one value of {fields}" if fields else ""
@@ -80,8 +90,9 @@ class Findings:
         unfitted = isinstance(result.score, AlignmentScore) and result.score.tau is None
         keys = {
             "score": {"kind": result.score.kind} if unfitted else result.score.model_dump(exclude_none=True),
-            "threshold": result.rule.model_dump(exclude_none=True),
         }
+        if result.rule:
+            keys["threshold"] = result.rule.model_dump(exclude_none=True)
         if self.file:
             own = result.data.monitor.reference.model_dump(exclude_unset=True)
             own |= {"matures_for": f"{own['matures_for']}ms"} if "matures_for" in own else {}
@@ -105,6 +116,8 @@ class Findings:
             **point,
             "normal_flag_rate": self._normal_flag_rate(),
             **(overall or dict.fromkeys(["auroc", "fpr95", "average_precision"])),
+            "intervals": boundary
+            and {name: [each.low, each.high] for name, each in boundary.estimates.items()},
             "in_sample": boundary and asdict(boundary.in_sample),
             "outlier_share": boundary and boundary.curve.outlier_share,
             "normal": len(result.data.normal),
@@ -127,6 +140,8 @@ class Findings:
 
     def _normal_flag_rate(self) -> float:
         result = self.result
+        if result.threshold is None:
+            return 0
         if result.boundary:
             return result.boundary.held_out.normal_flag_rate
         return float((result.data.normal.scored_by(result.score).score < result.threshold).mean())
@@ -136,7 +151,7 @@ class Findings:
         if best is None or result.flipped:
             return []
         if not result.table:
-            why = "With no outliers to search with, N follows the logit gap paper's rule"
+            why = "Only outliers could show that another score is better"
         elif best == result.table[0].score:
             why = "No other score is clearly better"
         else:
@@ -149,8 +164,18 @@ class Findings:
             return [
                 f"Scores below the threshold are flagged. It was chosen for {boundary.goal} where "
                 f"{percent(boundary.curve.outlier_share)} of events are outliers. Its figures are "
-                "cross-validated: each event met a threshold that was chosen without it."
+                "cross-validated, with 95% intervals: each event met a threshold chosen without it."
             ]
+        if self.result.rule is None:
+            return ["The model gives no score, so there is no threshold. The reference holds its class mix."]
         rate = getattr(self.result.rule, "rate", None)
         what = f"flags the lowest {rate * 100:g}% of normal scores" if rate else "is the config's own"
         return [f"The threshold {what}. Give --outliers to learn what it catches."]
+
+
+def _doubts(boundary: Boundary) -> Iterator[str]:
+    goal, figure = boundary.goal, boundary.required
+    if figure and figure.low < 0.9 * goal.value:
+        yield f"On new events the {goal.kind} may be as low as {percent(figure.low)}. More events would tell."
+    if boundary.held_out.recall < FEW_CAUGHT:
+        yield f"This threshold catches only {percent(boundary.held_out.recall)} of the outliers."

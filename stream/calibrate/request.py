@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from monitors.calibration.boundary import Goal
-from monitors.calibration.candidates import candidates, top_n_by_rule
+from monitors.calibration.candidates import GAP, candidates
 from monitors.scoring.settings import LogitScore
 from stream.basics.errors import BadUsage
 from stream.config.monitor import MonitorConfig
@@ -23,7 +23,7 @@ class Request:
 
     def scores(self, classes: int) -> list[LogitScore]:
         """Those to take of each row."""
-        scores = candidates(classes) if self.outliers or self.label else [top_n_by_rule(classes)]
+        scores = candidates(classes) if self.outliers or self.label else [GAP]
         return list(dict.fromkeys([*scores, *filter(None, [self.score])]))
 
 

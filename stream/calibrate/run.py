@@ -29,6 +29,8 @@ def run(
         if report.resolve() == output.resolve():
             raise BadUsage("--report and --output name the same file")
     result = calibrate(read_dataset(inputs, span, request), request)
+    if report and result.threshold is None:
+        raise BadUsage(f"--report shows scores, and {result.data.source} holds classes alone")
     findings = Findings(result, _named_from(folder, output) if _save(result, output) else None)
     if report:
         write(report, page(findings))

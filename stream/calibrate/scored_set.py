@@ -72,7 +72,7 @@ def _parts(
     """Its valid events, apart for each K."""
     batch, inside = portion.batches[monitor.format], portion.rows[monitor.name]
     events, selection = (
-        replace(portion.block.events[monitor.name], id=None, predicted=None),
+        replace(portion.block.events[monitor.name], id=None),
         batch.select(monitor),
     )
     valid = np.isfinite(events.score)

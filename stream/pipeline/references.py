@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from monitors.events import Categorical, Events, Rows
@@ -17,7 +16,7 @@ from monitors.strict import Strict
 from stream.basics.errors import BadUsage
 from stream.config.monitor import MonitorConfig, ValueKind
 
-FORMAT = 1
+FORMATS = (1, 2)  # 2 adds to each reference what 1 leaves to be learned, such as the class mix
 MOST_EVENTS = 500_000  # in one reference
 AGAIN = "make a new one with `driftwire calibrate`"
 
@@ -28,7 +27,7 @@ class SegmentReference(Strict):
 
 
 class ReferenceFile(Strict):
-    driftwire_reference: Literal[1] = 1  # the format
+    driftwire_reference: Literal[1, 2] = 2  # the format
     source: str
     score: Score
     values: ValueKind = "logits"
@@ -51,9 +50,10 @@ class ReferenceFile(Strict):
             raise BadUsage(f"cannot read the reference file {path}: {error.strerror}") from None
         except (ValueError, LookupError, TypeError, RecursionError):
             raise BadUsage(f"{path} is not a reference file, or not a whole one; {AGAIN}") from None
-        if found != FORMAT:
+        if found not in FORMATS:
             raise BadUsage(
-                f"{path} has format {found!r}, and this release reads {FORMAT}; upgrade Driftwire, or {AGAIN}"
+                f"{path} has format {found!r}, and this release reads up to {FORMATS[-1]}; "
+                f"upgrade Driftwire, or {AGAIN}"
             )
         try:
             return cls.model_validate(document)
@@ -78,7 +78,9 @@ class ReferenceFile(Strict):
         for entry in self.references:
             if (own_fields := sorted(entry.segment)) != (fields := sorted(set(monitor.segment_by))):
                 return f"segment_by: {own_fields}, and monitor {monitor.name} has {fields}"
-            if (classes := 2 if monitor.binary else monitor.classes) not in (None, entry.reference.width):
+            if entry.reference.width and (
+                classes := 2 if monitor.binary or monitor.only_class else monitor.reading.classes
+            ) not in (None, entry.reference.width):
                 return f"K = {entry.reference.width}, and monitor {monitor.name} has K = {classes}"
         return None
 
@@ -115,16 +117,17 @@ def references_of(events: Events, monitor: MonitorConfig) -> dict[str, Reference
     """One for each segment with enough of these valid events, which have one K."""
     segments = events.segment or Categorical(np.zeros(len(events), np.int32), [""])
     counts = np.bincount(segments.codes)
-    scores = np.split(events.score[segments.codes.argsort(kind="stable")], counts.cumsum())
+    rows = np.split(segments.codes.argsort(kind="stable"), counts.cumsum())
     enough = np.flatnonzero(counts >= enough_events(monitor)).tolist()
     largest = sorted(enough, key=lambda code: (-counts[code], segments.names[code]))[: monitor.max_segments]
-    return {segments.names[code]: reference_of(scores[code], classes_of(events)) for code in largest}
+    return {segments.names[code]: reference_of(events[rows[code]]) for code in largest}
 
 
-def reference_of(scores: NDArray[np.float32], classes: int = 0) -> Reference:
-    """Of very many scores, evenly spaced ranks give the same quantiles for less work."""
-    step = -(-len(scores) // MOST_EVENTS)
-    return Reference.of(np.sort(scores)[step // 2 :: step], width=classes)
+def reference_of(events: Events) -> Reference:
+    """Of very many events, evenly spaced ranks of the score give the same quantiles for less work."""
+    if (step := -(-len(events) // MOST_EVENTS)) > 1:
+        events = events[np.argsort(events.score, kind="stable")[step // 2 :: step]]
+    return Reference.of_events(events, width=classes_of(events))
 
 
 def classes_of(events: Events) -> int:

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 from sklearn import metrics
 
 from monitors import logit_gap
+from monitors.calibration.boundary import Boundary, Goal
 from tests.replay.samples import (
     BLURRED,
     FASHION,
@@ -65,10 +67,10 @@ def test_the_pasted_lines_work_from_a_config_in_another_folder():
         assert [alert["kind"] for alert in alerts] == ["drift"]
 
 
-def test_with_normal_data_alone_n_follows_the_rule_and_the_threshold_is_a_quantile():
+def test_with_normal_data_alone_the_plain_gap_is_kept_and_the_threshold_is_a_quantile():
     found = figures(npy("normal", NORMAL))
-    assert (found["top_n"], found["f1"], found["auroc"]) == (3, None, None)
-    assert found["threshold"] == pytest.approx(np.quantile(logit_gap(NORMAL, top_n=3), 0.05), rel=1e-3)
+    assert (found["top_n"], found["f1"], found["auroc"]) == (None, None, None)
+    assert found["threshold"] == pytest.approx(np.quantile(logit_gap(NORMAL), 0.05), rel=1e-3)
 
 
 def test_a_configured_monitor_keeps_its_score_until_asked_for_the_best():
@@ -109,6 +111,30 @@ def test_flipped_labels_give_their_figures_and_no_settings(normal, outliers):
     assert found["auroc"] < 0.1
     assert not found["config"]
     assert not Path("reference.json").exists()
+
+
+def test_a_requirement_that_only_a_stray_outlier_meets_fails():
+    random = np.random.default_rng(0)
+    normal, outliers = random.normal(0.3, 0.05, 6000), np.r_[random.normal(0.28, 0.05, 5999), 0.01]
+    result = run("calibrate", *both(normal, outliers), "--outlier-share", 0.02, "--precision", 0.8, code=1)
+    assert "no threshold can be trusted to reach a precision of at least 0.8" in result.stderr
+    assert not Path("reference.json").exists()
+
+
+def test_the_intervals_cover_what_the_threshold_does_on_new_events():
+    covered = []
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        normal, outliers = np.float32(random.normal(2, 1, 2000)), np.float32(random.normal(0, 1, 300))
+        boundary = Boundary.choose(normal, outliers, Goal(), 0.05)
+        recall, rate = norm.cdf(boundary.gap.middle - np.array([0, 2]))
+        truth = [0.05 * recall / (0.05 * recall + 0.95 * rate), recall, rate]
+        covered.append(
+            [e.low <= t <= e.high for e, t in zip(boundary.estimates.values(), truth, strict=True)]
+        )
+    assert np.mean(covered, axis=0).min() > 0.85
+    found = figures(*both(normal, outliers), "--outlier-share", 0.05)
+    assert all(low < found[name] < high for name, (low, high) in found["intervals"].items())
 
 
 def test_a_missing_class_is_named():

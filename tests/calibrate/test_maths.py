@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from monitors import alignment_likelihood
 from monitors.calibration.boundary import CutRange, Goal, held_out
-from monitors.calibration.candidates import GAP, candidates, compare, recommend, score_all, top_n_by_rule
+from monitors.calibration.candidates import GAP, candidates, compare, recommend, score_all
 from monitors.calibration.curve import Curve
 from monitors.calibration.likelihood import fit_likelihood
 from monitors.scoring.logits import score_rows
@@ -27,7 +27,7 @@ def pooled(normal, outliers):
 
 def table(normal, outliers):
     scores = candidates(normal.shape[1])
-    keep = [top_n_by_rule(normal.shape[1])]
+    keep = [LogitScore(top_n=3)]
     return compare(score_all(normal, scores), score_all(outliers, scores), keep=keep)
 
 

@@ -43,8 +43,8 @@ def test_a_file_made_for_other_scores_is_refused(change, cause):
     ("edit", "cause"),
     [
         (
-            lambda text: text.replace('reference": 1', 'reference": 2'),
-            "has format 2, and this release reads 1",
+            lambda text: text.replace('reference": 1', 'reference": 3'),
+            "has format 3, and this release reads up to 2",
         ),
         (lambda text: text[:2000], "not a whole one"),
         (lambda text: "[]", "not a reference file"),
