@@ -1,5 +1,6 @@
 """Each monitor, tried on the latest messages of its topic, and the outcome in words."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,16 +8,20 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.text import Text
 
+from monitors.events import Categorical
 from stream.basics import clock
 from stream.basics.errors import Failure, Unavailable
 from stream.check.trial import Trial
+from stream.cluster.diagnosis import cluster_problems
 from stream.config.deployment import Config, Source
 from stream.pipeline.references import file_references
 from stream.pipeline.scoring.scorer import Scorer
 from stream.sources.guessing.sample import latest_messages
+from stream.views.text import printable
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 40
+_CLASSES = 5
 _COLOURS = {"invalid": "red", "warning": "yellow"}
 
 
@@ -24,8 +29,18 @@ def check(config: Config) -> None:
     """Fails if anything would keep a monitor from working."""
     for monitor in config.monitors:
         file_references(monitor)
-    if problems := [problem for source in config.sources for problem in _check(config, source)]:
+    problems = [problem for source in config.sources for problem in _check(config, source)]
+    if problems := [*problems, *_check_cluster(config)]:
         raise Failure("; ".join(dict.fromkeys(problems)))
+
+
+def _check_cluster(config: Config) -> Iterator[str]:
+    """A missing ACL is only a warning, since `check` may run under a login that only reads."""
+    for problem in cluster_problems(config):
+        if isinstance(problem, Unavailable):
+            yield str(problem)
+        else:
+            Console(soft_wrap=True).print(Text.assemble(("warning", _COLOURS["warning"]), f": {problem}"))
 
 
 def _check(config: Config, source: Source) -> Iterator[str]:
@@ -41,15 +56,13 @@ def _check(config: Config, source: Source) -> Iterator[str]:
     batches = [scorer.decode(messages, now_ms=now_ms) for messages in fetched]
     console = Console(soft_wrap=True)
     for monitor in source.monitors:
-        console.print(
-            Text.assemble((monitor.name, "bold"), f": {monitor.score.kind} on topic {source.topic}")
-        )
+        watched = "classes" if monitor.score.kind == "none" else monitor.score.kind
+        console.print(Text.assemble((monitor.name, "bold"), f": {watched} on topic {source.topic}"))
         trial = Trial(monitor, [decoded[monitor.format] for decoded in batches]) if batches else None
         for label, text in _lines(trial) if trial else [("warning", "the topic has no messages to try yet")]:
             console.print(Text.assemble((f"  {label:9} ", _COLOURS.get(label, "")), text))
         console.print()
-        if trial and not len(trial.events):
-            yield f"monitor {monitor.name} can score none of the latest messages"
+        yield from (f"monitor {monitor.name} {problem}" for problem in (trial.problems() if trial else ()))
 
 
 def _lines(trial: Trial) -> Iterator[tuple[str, str]]:
@@ -66,13 +79,22 @@ def _lines(trial: Trial) -> Iterator[tuple[str, str]]:
         if events.segment:
             facts.append(f"segments: {len(np.unique(events.segment.codes)):,}")
         yield "events", ", ".join(facts)
-        yield from _distribution(events.score.astype(np.float64))
-        yield "flagged", _flagged(trial)
+        if events.predicted and any(events.predicted.names):
+            yield "classes", _mix(events.predicted)
+        if trial.has_score:
+            yield from _distribution(events.score.astype(np.float64))
+            yield "flagged", _flagged(trial)
     for reason, failed in trial.failures.items():
         yield "invalid", f"{failed.count:,} {reason}: {failed.detail}"
         yield "", f"partition {failed.partition}, offset {failed.offset}: {failed.excerpt}"
     for warning in trial.warnings():
         yield "warning", warning
+
+
+def _mix(classes: Categorical) -> str:
+    counts = Counter(classes.names[code] for code in classes.codes.tolist()).most_common()
+    shares = [f"{printable(name)}: {count / len(classes.codes):.1%}" for name, count in counts[:_CLASSES]]
+    return ", ".join(shares) + f", and {len(counts) - _CLASSES:,} more" * (len(counts) > _CLASSES)
 
 
 def _distribution(scores: NDArray[np.float64]) -> Iterator[tuple[str, str]]:

@@ -3,21 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.events import NO_TIME, Events
-from monitors.scoring.settings import AlignmentScore
-from stream.basics.paths import PREDICTED, parse_path
-from stream.basics.times import parse_time
+from monitors.events import Events
+from monitors.scoring.settings import LogitScore
+from stream.basics.paths import PREDICTED
 from stream.config.monitor import MonitorConfig
 from stream.pipeline.references import build_monitor
 from stream.pipeline.scoring.batch import Batch
-from stream.sources.guessing.guess import look_like_probabilities
+from stream.sources.guessing.numbers import Numbers
+from stream.sources.guessing.rule import MANY
+from stream.sources.untimed import untimed
 
 _EXCERPT_BYTES = 160
+_FEWEST_ALIKE = 10
 
 
 @dataclass
@@ -48,6 +51,32 @@ class Trial:
         verdict = build_monitor(self.monitor, "check").judge(in_order)
         return verdict.flagged[verdict.judged]
 
+    def problems(self) -> Iterator[str]:
+        """What would make the monitor's silence mean nothing."""
+        scores, numbers = self.events.score, self._numbers if len(self.events) else None
+        if not len(scores):
+            yield "can score none of the latest messages"
+        elif self.has_score and len(scores) >= _FEWEST_ALIKE and scores.min() == scores.max():
+            yield (
+                f"gives every event the score {scores[0]:.4g}. The model is stuck, or these are not its "
+                "scores: for classes alone, name them under fields.predicted"
+            )
+        if numbers and (floor := numbers.floor) is not None:
+            yield f"takes {floor:g} for a real number, though many entries share it; set masked_at: {floor:g}"
+        if numbers and self._are_independent(numbers):
+            yield (
+                "reads independent probabilities as one row, though they sum to over 1; give each label a "
+                "monitor, as `driftwire init --values independent` does"
+            )
+
+    @property
+    def has_score(self) -> bool:
+        return self.monitor.score.kind != "none"
+
+    def _are_independent(self, numbers: Numbers) -> bool:
+        is_sure = self.monitor.values != "logits" or len(numbers.sums) >= MANY
+        return is_sure and numbers.lie_within(0, 1) and (numbers.sums > 1.05).mean() > 0.05
+
     def warnings(self) -> Iterator[str]:
         yield from chain(self._on_where(), self._on_times())
         if len(self.events):
@@ -66,20 +95,32 @@ class Trial:
         return failures
 
     def _on_values(self) -> Iterator[str]:
-        if isinstance(self.monitor.score, AlignmentScore):
+        if (numbers := self._numbers) is None:
             return
-        stacks = chain.from_iterable(selection.outputs.stacks for selection in self._selections)
-        arrays = [rows for stack in stacks if not stack.tokens for rows in stack.numbers]
-        if self.monitor.binary and arrays and all(len(rows) == 2 for rows in arrays):
+        if self.monitor.binary and all(len(rows) == 2 for rows in numbers.arrays):
             yield "every message gives two events; if its two numbers are the two classes, remove binary"
-        if self.monitor.values == "probabilities":
+        if self.monitor.values != "logits":
             return
-        # One number z has become the row [0, z].
-        arrays = [rows[:, 1:] if rows.shape[1] == 2 and not rows[:, 0].any() else rows for rows in arrays]
-        if look_like_probabilities(arrays):
+        if numbers.sum_to(1):
             yield "the numbers look like probabilities, and are read as logits; set values: probabilities"
-        elif look_like_probabilities(arrays, named=len(arrays) >= 20):
+        elif numbers.sum_to(100):
+            yield "the numbers look like per cent, and are read as logits; set values: percent"
+        elif len(numbers.sums) >= MANY and numbers.are_whole and numbers.flat.min() >= 0:
+            yield "the numbers are all whole; if they are classes, name them under fields.predicted instead"
+        elif len(numbers.sums) >= MANY and numbers.lie_within(0, 1):
             yield "the numbers all lie from 0 to 1; if they are probabilities, set values: probabilities"
+
+    @cached_property
+    def _numbers(self) -> Numbers | None:
+        """The rows as the messages had them; None for a monitor that takes no logits."""
+        if not isinstance(self.monitor.score, LogitScore):
+            return None
+        stacks = chain.from_iterable(selection.outputs.stacks for selection in self._selections)
+        arrays = [rows.astype(np.float64) for stack in stacks for rows in stack.numbers]
+        if self.monitor.values in ("probabilities", "percent"):
+            return Numbers(list(map(np.exp, arrays)))
+        is_binary = all(rows.shape[1] == 2 and not rows[:, 0].any() for rows in arrays)  # z became [0, z]
+        return Numbers([rows[:, 1:] for rows in arrays] if is_binary else arrays)
 
     def _on_widths(self) -> Iterator[str]:
         widths = Counter(self.events.width.tolist() if self.events.width is not None else [])
@@ -113,22 +154,10 @@ class Trial:
                 yield f"no message passes where {field}; the values seen are: {found}"
 
     def _on_times(self) -> Iterator[str]:
-        field, causes = self.monitor.fields.time, []
-        for batch in self._batches:
-            times = batch.values(parse_path(field)) if field else [None] * len(batch.offsets)
-            unusable = np.flatnonzero(batch.times(field) == NO_TIME).tolist()
-            causes += [_cause(times[at]) for at in unusable if batch.is_decoded(at)]
-        if causes:
-            yield f"{len(causes):,} of the messages have no usable {field or 'timestamp'}: {causes[0]}"
+        field = self.monitor.fields.time
+        if bad := [each for batch in self._batches for each in untimed(batch, field)]:
+            yield f"{len(bad):,} of the messages have no usable {field or 'timestamp'}: {bad[0].cause}"
 
     def _texts(self, field: str) -> Counter[str]:
         columns = [batch.texts(field) for batch in self._batches]
         return Counter(texts.names[code] for texts in columns for code in texts.codes.tolist())
-
-
-def _cause(time: object) -> str:
-    try:
-        parse_time(time)
-    except ValueError as error:
-        return str(error)
-    return "it is more than 5 minutes ahead of this clock; a time with no zone is taken as UTC"

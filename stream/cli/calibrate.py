@@ -1,6 +1,7 @@
 """`driftwire calibrate`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,11 +13,13 @@ from stream.cli.options import config_option
 from stream.cli.source_options import (
     Between,
     from_option,
+    guessing_options,
     inputs_of,
     monitor_option,
     report_option,
     to_option,
 )
+from stream.sources.guessing.guess import Hints
 from stream.sources.span import Span
 
 SHARE = Between(0, 1, min_open=True)
@@ -55,12 +58,13 @@ SHARE = Between(0, 1, min_open=True)
 @monitor_option
 @from_option
 @to_option
+@guessing_options
 def command(
     source: str | None, normal: str | None, outliers: str | None, label: str | None,
     outlier_label: tuple[str, ...], beta: float | None, accuracy: bool, precision: float | None,
     recall: float | None, outlier_share: float | None, score: str | None, top_n: int | None,
     output: Path | None, report: Path | None, as_json: bool, config_path: Path, monitor: str | None,
-    start: str | None, end: str | None,
+    start: str | None, end: str | None, **hinted: Any,
 ) -> None:  # fmt: skip
     """Choose a score and a threshold from a development set, and write a reference file.
 
@@ -71,7 +75,7 @@ def command(
     goal, span = _goal(beta, accuracy, precision, recall), Span.parse(start, end)
     if not (source or normal or config_path.exists()):
         raise BadUsage(f"give --normal FILE, or a config that names a topic; there is none at {config_path}")
-    inputs = inputs_of(source or normal, config_path, monitor).narrowed(monitor)
+    inputs = inputs_of(source or normal, config_path, monitor, Hints(**hinted)).narrowed(monitor)
     asked = chosen_score(score, top_n, inputs.only_monitor())
     request = Request(
         asked, goal, outlier_share, outliers=outliers, label=label, outlier_labels=outlier_label

@@ -7,6 +7,7 @@ import click
 
 from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
+from stream.cli.source_options import guessing_options
 from stream.config.monitor import Format
 from stream.init.run import connection_settings, init
 from stream.sources.guessing.guess import Hints
@@ -25,8 +26,7 @@ from stream.sources.guessing.guess import Hints
     "--schema-registry", "registry_url", metavar="URL", help="For messages that name a schema in one."
 )
 @click.option("--format", type=click.Choice(get_args(Format)), help="The encoding; needed for raw floats.")
-@click.option("--field", metavar="PATH", help="Where the outputs are, if a message has several candidates.")
-@click.option("--binary/--no-binary", default=None, help="Whether [N, 1] is N binary events, or one row.")
+@guessing_options
 @config_option
 def command(
     file: str | None,

@@ -2,25 +2,32 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
 from stream.cli.source_options import (
     Between,
     from_option,
+    guessing_options,
     inputs_of,
     monitor_option,
+    reference_option,
     report_option,
     to_option,
 )
 from stream.replay.backtest import Backtest
 from stream.replay.references import fitted_to
+from stream.replay.replay import DrillPlan
+from stream.sources.guessing.guess import Hints
 from stream.sources.span import Span
 from stream.sources.targets import check_report
 
 SHARE = 0.2
+_NOT_READING = ("as_json", "report", "inject", "at", "share", "publish")
 
 
 @click.command("replay")
@@ -29,13 +36,10 @@ SHARE = 0.2
 @monitor_option
 @from_option
 @to_option
+@guessing_options
 @click.option("--json", "as_json", is_flag=True, help="One alert a line, exactly as a worker publishes it.")
 @report_option
-@click.option(
-    "--reference",
-    metavar="FILE|FROM..TO|live",
-    help="Take normal from a reference file, a file of events, a span or the running deployment.",
-)
+@reference_option
 @click.option("--inject", metavar="FILE", help="A fire drill: mix these outliers into the history.")
 @click.option("--at", metavar="T", help="Where the drill starts, in the forms of --from.")
 @click.option(
@@ -47,7 +51,7 @@ SHARE = 0.2
 def command(
     source: str | None, config_path: Path, monitor: str | None, start: str | None, end: str | None,
     as_json: bool, report: Path | None, reference: str | None, inject: str | None, at: str | None,
-    share: float | None, publish: str | None,
+    share: float | None, publish: str | None, **hinted: Any,
 ) -> None:  # fmt: skip
     """Send history through the same engine as a worker, and show its alerts.
 
@@ -55,7 +59,9 @@ def command(
     present end; no offset is committed.
     """
     drill, span = _drill(inject, at, share), Span.parse(start, end)
-    whole = inputs_of(source, config_path, monitor, connects=reference == "live" or publish is not None)
+    whole = inputs_of(
+        source, config_path, monitor, Hints(**hinted), connects=reference == "live" or publish is not None
+    )
     inputs = fitted_to(reference, whole.narrowed(monitor))
     if drill:
         inputs.only_monitor()
@@ -68,14 +74,28 @@ def command(
 
             send = stack.enter_context(publisher(publish, whole.needed_config("--publish")))
         Backtest(
-            inputs=inputs, span=span, reference=reference, inject=drill, as_json=as_json, report_path=report,
-            publish=send,
+            inputs=inputs, span=span, reference=reference, drill=drill, as_json=as_json, report_path=report,
+            publish=send, arguments=_reading_arguments(),
         ).run()  # fmt: skip
 
 
-def _drill(file: str | None, at: str | None, share: float | None) -> tuple[str, str, float] | None:
+def _drill(file: str | None, at: str | None, share: float | None) -> DrillPlan | None:
     if file is None and at is None and share is None:
         return None
     if file is None or at is None:
         raise BadUsage("a drill needs both --inject FILE and --at, where its outliers start")
     return file, at, share or SHARE
+
+
+def _reading_arguments() -> list[str]:
+    """Those of the command line that decide what is read, and how it is judged."""
+    context, arguments = click.get_current_context(), list[str]()
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and name not in _NOT_READING:
+            value = context.params[name]
+            if isinstance(value, bool):
+                arguments += parameter.opts if value else parameter.secondary_opts
+            else:
+                arguments += [*parameter.opts[: isinstance(parameter, click.Option)], str(value)]
+    return arguments

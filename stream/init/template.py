@@ -18,9 +18,14 @@ _COMMENTS = {
     ("", "name"): "prefix of the groups and internal topics",
     ("alerts", "topic"): "created on the first run",
     ("monitors", "where"): "other messages are skipped",
-    ("monitors", "values"): "logits, logprobs or probabilities",
+    ("monitors", "values"): "logits, logprobs, probabilities or percent",
     ("monitors", "binary"): "true: each number is one event",
     ("monitors", "segment_by"): "each value has its own reference",
+    ("monitors", "classes"): "their names, in the order of the numbers",
+    ("monitors", "only_class"): "one label of a multi-label model",
+    ("monitors", "masked_at"): "entries this low are left out",
+    ("fields", "predicted"): "the class that the model chose",
+    ("fields", "actual"): "the true class, for accuracy",
     ("score", "kind"): "`driftwire calibrate` tunes the score",
     ("fields", "time"): "otherwise the record's timestamp",
     ("fields", "id"): "quoted in alerts",
@@ -29,18 +34,18 @@ _COMMENTS = {
     ("reference", "events"): "its first events count as normal",
     ("window", "size"): "flag rates are published this often",
 }
-_MONITOR_KEYS = ("name", "topic", "format", "where", "fields", "values", "binary", "segment_by", "score")
+_MONITOR_KEYS = (
+    "name", "topic", "format", "where", "fields", "values", "binary", "classes", "only_class", "masked_at",
+    "date_order", "segment_by", "score", "threshold",
+)  # fmt: skip
+_THRESHOLD = {"kind": "quantile", "rate": 0.05}
 _DEFAULTS = {
-    "threshold": {"kind": "quantile", "rate": 0.05},
     "reference": {"events": 5000},
     "window": {"size": "1m"},
 }
 
 
-def config_text(kafka: dict[str, Any], registry: dict[str, Any], monitor: dict[str, Any]) -> str:
-    given = {"score": {"kind": "logit_gap"}, **monitor}
-    settings = {key: given[key] for key in _MONITOR_KEYS if given.get(key) not in (None, {}, [])}
-    first, *rest = _lines(settings | _DEFAULTS, "monitors", indent=4)
+def config_text(kafka: dict[str, Any], registry: dict[str, Any], *monitors: dict[str, Any]) -> str:
     top = {
         "name": "driftwire",
         "kafka": kafka,
@@ -51,10 +56,17 @@ def config_text(kafka: dict[str, Any], registry: dict[str, Any], monitor: dict[s
         "# Written by `driftwire init`. Try it with `driftwire check`, which writes nothing.",
         *_lines({key: value for key, value in top.items() if value}, "", indent=0),
         "monitors:",
-        f"  - {first[4:]}",
-        *rest,
+        *(line for monitor in monitors for line in _monitor_lines(monitor)),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _monitor_lines(monitor: dict[str, Any]) -> list[str]:
+    has_score = monitor["fields"].keys() & {"logits", "value", "alignment", "embeddings"}
+    given = ({"score": {"kind": "logit_gap"}, "threshold": _THRESHOLD} if has_score else {}) | monitor
+    settings = {key: given[key] for key in _MONITOR_KEYS if given.get(key) not in (None, {}, [])}
+    first, *rest = _lines(settings | _DEFAULTS, "monitors", indent=4)
+    return [f"  - {first[4:]}", *rest]
 
 
 def _lines(settings: dict[str, Any], section: str, *, indent: int) -> Iterator[str]:

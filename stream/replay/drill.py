@@ -6,12 +6,12 @@ a catch.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from monitors.alert import Alert
-from monitors.events import NO_TIME, Categorical, Events
+from monitors.events import NO_TIME, Events
 from monitors.monitor import Monitor, Verdict
 from monitors.settings import Rules
 from monitors.words import counted, duration
@@ -21,7 +21,11 @@ from stream.pipeline.references import classes_of
 from stream.sources.span import rows_before
 from stream.views.words import moment
 
-CATCHING = ("drift", "flag_rate", "stuck")
+if TYPE_CHECKING:
+    from stream.views.replay_report import DrillResult
+
+INJECTED = b"injected"  # the id, so that no made-up score is blamed on a real event
+CATCHING = ("drift", "flag_rate", "stuck", "class_mix")
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,9 @@ class Drill(Monitor):
                 self._alerts.append((position, alert))
         return verdict
 
-    def facts(self) -> list[tuple[str, str]]:
+    def result(self) -> "DrillResult":
+        from stream.views.replay_report import DrillResult  # loads jinja2
+
         injection = self._injection
         if self._start is None:
             untimed = injection.at.time_ms is not None and self.time == NO_TIME
@@ -68,22 +74,26 @@ class Drill(Monitor):
                 else "--at is past the last event, so nothing was injected; choose an earlier point"
             )
         when = f"event {self._start + 1:,}" if self._start_ms == NO_TIME else f"{moment(self._start_ms)} UTC"
-        outliers, outcome = counted(self._injected, "outlier"), self._outcome(self._start)
+        outliers, (outcome, result) = counted(self._injected, "outlier"), self._outcome(self._start)
         if later := self.progress().in_references - self._learned:
-            outcome += f"; {later:,} of its events went into the references of segments still warming up"
+            result += f"; {later:,} of its events went into the references of segments still warming up"
         mixed = f"{outliers} of {injection.name}, {injection.share * 100:g}% of events from {when}"
-        return [("injected", mixed), ("drill", outcome)]
+        start_ms = None if self._start_ms == NO_TIME else self._start_ms
+        return DrillResult(
+            outcome=outcome, result=result, injected=mixed, start=self._start, start_ms=start_ms
+        )
 
-    def _outcome(self, start: int) -> str:
+    def _outcome(self, start: int) -> tuple[Literal["caught", "missed", "inconclusive"], str]:
         until = min((onset for onset, end in self._real.values() if end >= start), default=self.seen)
         if alerts := [(position, alert) for position, alert in self._alerts if position < until]:
             critical = [(position, alert) for position, alert in alerts if alert.severity == "critical"]
             paged = f"critical after {self._delay(start, *critical[0])}" if critical else "a warning only"
-            return f"caught after {self._delay(start, *alerts[0])} as {alerts[0][1].kind}; {paged}"
+            return "caught", f"caught after {self._delay(start, *alerts[0])} as {alerts[0][1].kind}; {paged}"
         if until == self.seen:
-            return f"missed: no alert in the {counted(until - start, 'event')} that followed"
+            return "missed", f"missed: no alert in the {counted(until - start, 'event')} that followed"
         when = f"{counted(until - start, 'event')} later" if until > start else "there"
-        return f"inconclusive: the history has an incident of its own {when}; choose another --at"
+        own = f"the history has an incident of its own {when}"
+        return "inconclusive", f"inconclusive: {own}; choose another --at"
 
     def _delay(self, start: int, position: int, alert: Alert) -> str:
         events = counted(position - start + 1, "event")
@@ -117,7 +127,6 @@ class Drill(Monitor):
         self._injected += len(rows)
         taken = np.arange(len(events))
         taken[rows] = len(events) + np.arange(len(rows))
-        classes = None
-        if events.predicted and outliers.predicted:
-            classes = Categorical.join([events.predicted, outliers.predicted])[taken]
-        return replace(events, score=np.concatenate([events.score, outliers.score])[taken], predicted=classes)
+        mixed = Events.join([events, replace(outliers, id=np.full(len(rows), INJECTED), actual=None)])[taken]
+        outputs = {name: getattr(mixed, name) for name in ("score", "probability", "id", "actual")}
+        return replace(events, **outputs, predicted=mixed.predicted if events.predicted else None)

@@ -9,6 +9,7 @@ from monitors.events import OTHER_WIDTH, Events
 from monitors.monitor import Monitor, Verdict
 from stream.basics.errors import BadUsage
 from stream.pipeline.block import Block
+from stream.pipeline.clock import LAST_JUMP_MS
 from stream.pipeline.judge import Judge
 from stream.sources.source import EventSource, Portion
 from stream.views.console import ProgressBar
@@ -57,6 +58,8 @@ def _in_order(source: EventSource, portions: Iterable[Portion]) -> Iterator[Bloc
     if held:
         events = Events.join(held)
         order = np.argsort(events.time, kind="stable")
+        if len(order) > 1 and events.time[order[-1]] > events.time[order[-2]] + LAST_JUMP_MS:  # a stray time
+            events.time[order[-1]] = events.time[order[-2]]
         for start in range(0, len(order), SORTED_BLOCK):
             run = events[order[start : start + SORTED_BLOCK]]
             yield Block(0, 0, 0, int(run.time[-1]), {source.monitors[0].name: run})

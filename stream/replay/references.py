@@ -1,13 +1,14 @@
 """`replay --reference`: normal from a reference file, a file of events, a span or the running deployment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from monitors.events import Events
+from monitors.events import NO_TIME, Events
 from monitors.reference import Reference
+from monitors.words import duration
 from stream.basics.errors import BadUsage, Failure
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
@@ -19,11 +20,11 @@ from stream.pipeline.references import (
     newest_version,
     references_of,
 )
-from stream.replay.summary import period
 from stream.sources.inputs import Inputs
 from stream.sources.source import EventSource
 from stream.sources.span import Span
 from stream.views.console import ProgressBar
+from stream.views.words import moment
 
 MOST_EVENTS = 1_000_000  # of a long span, an even sample is kept
 
@@ -32,6 +33,7 @@ MOST_EVENTS = 1_000_000  # of a long span, an even sample is kept
 class GivenReferences:
     references: dict[str, Reference]
     origin: str
+    remarks: Sequence[str] = ()  # on the events that they were learned from
 
 
 def _names_reference_file(option: str) -> bool:
@@ -71,6 +73,17 @@ def given_references(option: str | None, monitor: MonitorConfig, inputs: Inputs)
     )
 
 
+def period(start_ms: int | None, end_ms: int | None) -> str:
+    """
+    >>> period(0, 90_000), period(None, None)
+    (', 1970-01-01 00:00:00 to 00:01:30 UTC (90s)', '')
+    """
+    if start_ms is None or end_ms is None or start_ms == NO_TIME:
+        return ""
+    start, end = moment(start_ms), moment(end_ms)
+    return f", {start} to {end.removeprefix(start[:11])} UTC ({duration(end_ms - start_ms)})"
+
+
 def _live(monitor: MonitorConfig, config: Config) -> GivenReferences:
     # These load the Kafka client.
     from stream.cluster.admin import Admin
@@ -105,7 +118,9 @@ def _learned(source: EventSource, monitor: MonitorConfig, origin: str) -> GivenR
         raise Failure(
             f"{origin} has {len(events):,} events, and a reference needs {enough_events(monitor)}{each}"
         )
-    return GivenReferences(references, origin + period(int(events.time[0]), int(events.time[-1])))
+    return GivenReferences(
+        references, origin + period(int(events.time[0]), int(events.time[-1])), source.remarks()
+    )
 
 
 def sample_of(source: EventSource, monitor: MonitorConfig) -> Events:

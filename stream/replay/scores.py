@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitors.monitor import Verdict
+from monitors.monitor import Monitor, Verdict
 from monitors.scoring.alignment import alignment_likelihood
 from monitors.scoring.settings import AlignmentScore
-from monitors.settings import Rules
-from stream.pipeline.references import build_monitor
+from stream.config.monitor import MonitorConfig
 from stream.replay.engine import replaying
+from stream.replay.references import given_references
 from stream.sources.inputs import Inputs
 from stream.sources.source import EventSource
 from stream.sources.span import Span
@@ -23,7 +23,8 @@ from stream.views.console import ProgressBar
 
 class ScoreLine(msgspec.Struct, omit_defaults=True, gc=False):
     index: int
-    score: float
+    score: float | None = None
+    predicted: str | None = None
     likelihood: float | None = None
     flagged: bool | None = None
     id: str | None = None
@@ -32,9 +33,9 @@ class ScoreLine(msgspec.Struct, omit_defaults=True, gc=False):
     offset: int | None = None
 
 
-def print_scores(inputs: Inputs, span: Span) -> None:
+def print_scores(inputs: Inputs, span: Span, reference: str | None) -> None:
     sources = inputs.sources(span)
-    if not sum(_print(source, inputs) for source in sources):
+    if not sum(_print(source, inputs, reference) for source in sources):
         raise sources[0].nothing_scored()
 
 
@@ -43,24 +44,28 @@ def emit(text: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _print(source: EventSource, inputs: Inputs) -> bool:
+def _print(source: EventSource, inputs: Inputs, reference: str | None) -> bool:
     """Say whether any event had a score."""
-    monitors = {each.name: build_monitor(each, inputs.deployment, windows=False) for each in source.monitors}
+    configs, monitors = {each.name: each for each in source.monitors}, {}
+    for name, config in configs.items():
+        references = given_references(reference, config, inputs.narrowed(name)).references
+        monitors[name] = Monitor(config, deployment=inputs.deployment, references=references, windows=False)
     scored = False
     with replaying(source, monitors, ProgressBar(source, wanted=not sys.stdout.isatty())) as steps:
         for verdicts in steps:
             for name, verdict in verdicts.items():
                 first = monitors[name].seen - len(verdict.events)
-                text = _lines(verdict, monitors[name].rules, first_index=first, located=not inputs.file)
+                text = _lines(verdict, configs[name], first_index=first, located=not inputs.file)
                 emit(text)
                 scored |= bool(text)
     return scored
 
 
-def _lines(verdict: Verdict, rules: Rules, *, first_index: int, located: bool) -> bytes:
+def _lines(verdict: Verdict, config: MonitorConfig, *, first_index: int, located: bool) -> bytes:
     """A row that could not be scored has no line but keeps its index, so that the others match the input."""
     rows = np.flatnonzero(np.isfinite(verdict.events.score))
-    events, score = verdict.events[rows], rules.score
+    events, score = verdict.events[rows], config.score
+    classes = events.predicted if config.fields.predicted else None
     likelihoods: Iterable[float | None] = repeat(None)
     if isinstance(score, AlignmentScore) and score.tau is not None:
         likelihoods = _shortest(
@@ -68,13 +73,14 @@ def _lines(verdict: Verdict, rules: Rules, *, first_index: int, located: bool) -
         )
     columns: list[Iterable[Any]] = [
         (first_index + rows).tolist(),
-        _shortest(events.score),
+        repeat(None) if score.kind == "none" else _shortest(events.score),
+        map(classes.names.__getitem__, classes.codes.tolist()) if classes else repeat(None),
         likelihoods,
         np.array([None, False, True])[verdict.judged[rows] * (1 + verdict.flagged[rows])].tolist(),
         repeat(None) if events.id is None else [each.decode() or None for each in events.id.tolist()],
     ]
     if located:
-        columns += [repeat(rules.name), events.partition.tolist(), events.offset.tolist()]
+        columns += [repeat(config.name), events.partition.tolist(), events.offset.tolist()]
     return msgspec.json.Encoder().encode_lines(map(ScoreLine, *columns))
 
 

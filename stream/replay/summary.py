@@ -1,39 +1,33 @@
 """What a replay came to, in words."""
 
 from collections import Counter
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from monitors.alert import Alert
 from monitors.events import NO_TIME
 from monitors.monitor import Monitor, Verdict
-from monitors.reference import Reference
-from monitors.words import counted, duration
+from monitors.words import counted
 from stream.basics.errors import Failure
 from stream.replay.drill import Drill
+from stream.replay.references import GivenReferences, period
 from stream.sources.source import EventSource
-from stream.views.words import moment, percent
+from stream.views.words import percent
 
-
-def period(start_ms: int | None, end_ms: int | None) -> str:
-    """
-    >>> period(0, 90_000), period(None, None)
-    (', 1970-01-01 00:00:00 to 00:01:30 UTC (1 min 30 s)', '')
-    """
-    if start_ms is None or end_ms is None or start_ms == NO_TIME:
-        return ""
-    start, end = moment(start_ms), moment(end_ms)
-    return f", {start} to {end.removeprefix(start[:11])} UTC ({duration(end_ms - start_ms)})"
+if TYPE_CHECKING:
+    from stream.views.replay_report import DrillResult
 
 
 class Summary:
     """One monitor's totals."""
 
     def __init__(
-        self, source: EventSource, monitor: Monitor, given: Mapping[str, Reference], origin: str
+        self, source: EventSource, monitor: Monitor, given: GivenReferences, remarks: list[str]
     ) -> None:
-        self.source, self.monitor, self._given, self._origin = source, monitor, given, origin
+        """`remarks` are those on the other files that were read for this monitor."""
+        self.source, self.monitor, self._given, self._origin = source, monitor, given.references, given.origin
+        self._remarks = [*given.remarks, *remarks]
         self._valid = self._thresholded = self._flags = 0
         self._first_ms = NO_TIME
         self._incidents: dict[str, Alert] = {}  # the last alert of each
@@ -50,14 +44,23 @@ class Summary:
         progress = self.monitor.progress()
         times = period(self._first_ms, self.monitor.time) or ", with no times"
         invalid = f"; {progress.seen - self._valid:,} invalid" if progress.seen > self._valid else ""
-        flagged = f", {percent(self._flags / max(1, self._thresholded))} flagged" if progress.judged else ""
+        flagged = f", {percent(self._flags / max(1, self._thresholded))} flagged" if self._thresholded else ""
         return [
             ("events", f"{progress.seen:,}{times}{invalid}" if progress.seen else "none"),
             ("reference", self._reference()),
             ("judged", counted(progress.judged, "event") + flagged),
             ("incidents", self._incident_counts()),
-            *(self.monitor.facts() if isinstance(self.monitor, Drill) and progress.judged else []),
         ]
+
+    def drill(self) -> "DrillResult | None":
+        return self.monitor.result() if isinstance(self.monitor, Drill) and not self.failure() else None
+
+    def warnings(self) -> list[str]:
+        """All that was said on standard error, and what the terminal's facts say in passing."""
+        untimed = (
+            "the events have no times, so no incident can turn critical by lasting, and no silence is seen"
+        )
+        return [*self._remarks, *[untimed] * (self._first_ms == NO_TIME and self._valid > 0)]
 
     def failure(self) -> Failure | None:
         """A replay that judged nothing must not pass for a quiet one."""

@@ -9,7 +9,7 @@ from stream.basics.errors import BadUsage
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
 from stream.sources.files.source import FileSource
-from stream.sources.guessing.guess import Hints
+from stream.sources.guessing.guess import NO_HINTS, Hints
 from stream.sources.source import EventSource
 from stream.sources.span import WHOLE, Span
 
@@ -19,6 +19,7 @@ class Inputs:
     file: str | None  # None for the monitors' own topics
     config: Config | None
     config_path: Path
+    hints: Hints = NO_HINTS  # for a file with no config
     score: Score | None = None  # for a file with no config, in place of the one that its rows suggest
 
     def narrowed(self, monitor: str | None) -> Self:
@@ -58,7 +59,10 @@ class Inputs:
     def open_file(
         self, path: str, span: Span = WHOLE, *, label: str | None = None, by_time: bool = False
     ) -> FileSource:
-        registry, hints = self.config.schema_registry if self.config else None, Hints(ignored=label)
+        registry, hints = (
+            self.config.schema_registry if self.config else None,
+            replace(self.hints, ignored=label),
+        )
         return FileSource(
             path, self.only_monitor(), registry, span=span, by_time=by_time, hints=hints, score=self.score
         )

@@ -12,6 +12,7 @@ from monitors.words import counted
 from stream.basics.errors import Failure
 from stream.config.monitor import Format, MonitorConfig
 from stream.pipeline.block import Block
+from stream.pipeline.clock import timed_alone
 from stream.pipeline.scoring.batch import Batch, Reject
 from stream.pipeline.scoring.scorer import Scored
 from stream.sources.span import WHOLE, Span, SpanCursor
@@ -54,7 +55,8 @@ class EventSource(ABC):
     def read(self, wanted: Partitions | None = None) -> Iterator[Portion]:
         """`wanted` is asked before each read, so that a reader can pause the partitions that are ahead."""
         for batches, scored in self._scored(wanted or self.partitions.copy):
-            block = scored.block
+            # A stray time must not end the span.
+            block = timed_alone(scored.block) if self.span.timed else scored.block
             if self.unsorted:
                 rows: dict[str, Rows] = {name: self.span.holds(whole) for name, whole in block.events.items()}
             else:

@@ -77,20 +77,23 @@ def test_init_never_writes_over_a_file():
 
 
 def test_init_writes_nothing_when_nothing_can_be_scored():
-    assert "top_k=None" in said("init", str(cases.SAMPLES / "pipeline-top1-only.json"), code=1)
+    Path("nan.jsonl").write_text('{"logits": [NaN, 1]}')
+    assert "a NaN" in said("init", "nan.jsonl", code=1)
     assert not Path("config.yaml").exists()
 
 
 def test_init_asks_where_it_cannot_tell():
-    Path("two.jsonl").write_text('{"a": [[1], [2]], "b": [3, 4]}')
+    Path("two.jsonl").write_text('{"a": [[-1.5], [2.5]], "b": [3.5, 4.5]}')
     assert "--field" in said("init", "two.jsonl", code=2)
     assert "--binary" in said("init", "two.jsonl", "--field", "a", code=2)
-    assert "scores 2 sampled events" in said("init", "two.jsonl", "--field", "a", "--binary")
+    assert "scores 2 sampled events" in said(
+        "init", "two.jsonl", "--field", "a", "--binary", "--values", "logits"
+    )
 
 
 def test_names_from_messages_stay_text_in_the_config():
     name = "a.b: #${HOME}\n'x"
-    Path("odd.jsonl").write_text(json.dumps({name: [3, 1]}))
+    Path("odd.jsonl").write_text(json.dumps({name: [3, -1.5]}))
     said("init", "odd.jsonl")
     assert load_config(Path("config.yaml")).monitors[0].reading.arrays == ((name,),)
 

@@ -98,7 +98,7 @@ def test_a_report_on_a_file_gives_lines_and_names_the_monitor_once():
     run("replay", jsonl("day", INCIDENT), "--report", "day.html")
     page = Path("day.html").read_text()
     assert f"<td>line {logit_gap(INCIDENT).argmin() + 1}\n" in page
-    assert '"explanation">Scores have been lower' in page
+    assert re.search(r'"explanation">\s*(<\w+>)?Scores have been lower', page)
     assert not re.search("partition \\d|of topic", page)
 
 
@@ -185,8 +185,35 @@ def test_the_report_holds_the_incident_and_the_drill_and_may_be_written_again():
         result = run("replay", jsonl("day", NORMAL[:9000]), *drill)
         assert f"{verb} page.html" in result.stderr
     page = Path("page.html").read_text(encoding="utf-8")
-    assert "Drill: caught after" in page
+    assert "drill caught" in page
     assert "lower than normal" in page
+
+
+def test_the_report_has_every_warning_of_the_terminal():
+    outliers = BLURRED[:1000].copy()
+    outliers[300:] = np.nan
+    drill = "--inject", npy("blurred", outliers), "--at", 7000, "--report", "page.html"
+    result = run("replay", npy("day", NORMAL[:9000]), *drill)
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "700 rows could not be scored" in result.stderr
+    assert "700 rows could not be scored" in page
+    assert "have no times" in page
+
+
+@pytest.mark.parametrize("text", ['{"logits": [NaN, 1]}\n', "<html>404</html>", ""])
+def test_a_replay_that_fails_leaves_no_older_report(text):
+    run("replay", npy("day", NORMAL[:6000]), "--report", "page.html")
+    Path("bad").write_text(text)
+    run("replay", "bad", "--report", "page.html", code=1)
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "failed" in page
+    assert "day.npy" not in page
+
+
+def test_no_injected_score_stands_under_a_real_id():
+    drill = "--inject", npy("far", NORMAL[:500] / 100), "--at", 6000
+    firing, *_ = printed("replay", jsonl("day", NORMAL[:7000], id=["real"]), "--json", *drill)
+    assert {example["id"] for example in firing["examples"]} == {"injected"}
 
 
 def test_a_report_changes_no_alert():

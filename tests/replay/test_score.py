@@ -8,7 +8,7 @@ import pytest
 
 from monitors import alignment_likelihood, logit_gap
 from tests.live import DRIFTWIRE
-from tests.replay.samples import MISMATCHED, NORMAL, configure, npy, printed, run
+from tests.replay.samples import BLURRED, MISMATCHED, NORMAL, configure, npy, printed, run
 
 
 def test_a_line_holds_the_index_and_the_score_in_its_short_form():
@@ -22,6 +22,13 @@ def test_flags_are_known_once_the_reference_is():
     assert np.array_equal(np.float32([line["score"] for line in lines]), logit_gap(NORMAL))
     assert ["flagged" in line for line in lines] == [False] * 5000 + [True] * 10_000
     assert np.mean([line["flagged"] for line in lines[5000:]]) == pytest.approx(0.05, abs=0.01)
+
+
+def test_from_an_incidents_onset_a_reference_keeps_it_from_being_learned_as_normal():
+    day = npy("day", np.concatenate([NORMAL[:5000], BLURRED[:1000]]))
+    flags = [line["flagged"] for line in printed("score", day, "--from", 5001, "--reference", "..5001")]
+    expected = logit_gap(BLURRED[:1000]) < np.quantile(logit_gap(NORMAL[:5000]), 0.05)
+    assert (len(flags), np.mean(flags)) == (1000, pytest.approx(expected.mean(), abs=0.01))
 
 
 def test_with_tau_every_event_has_a_likelihood_and_is_flagged_above_epsilon():

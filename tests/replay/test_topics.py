@@ -86,7 +86,7 @@ def test_offsets_that_are_deleted_during_a_replay_are_reported(broker, name, mon
 
 def small_fetches(monkeypatch):
     monkeypatch.setattr(columns, "LEAST_BYTES", 20_000)
-    monkeypatch.setattr(columns, "LANE_RECORDS", 1)
+    monkeypatch.setattr(columns, "PARTITION_RECORDS", 1)
 
 
 @pytest.mark.parametrize(

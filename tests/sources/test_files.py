@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import lzma
+import pickle
 import random
 import sys
 
@@ -8,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 from monitors import logit_gap
 from stream.basics.errors import Failure
@@ -53,6 +56,10 @@ FILES = {
     "as numpy saves text": saved(np.savetxt, ROWS),
     "decimal commas": "\ufeff" + TABLE.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
     "title and upper case": "Export of 2026,,,,\n\n" + TABLE.upper() + ",,,,\n",
+    "a Unicode minus": TABLE.replace("-", "\N{MINUS SIGN}"),
+    "console output": "".join(
+        f"Partition:0\tOffset:{at}\t{line}\n" for at, line in enumerate(LINES.splitlines())
+    ),
     "array in a cell": "id,logits\n" + "".join(f'r,"{row}"\n' for row in ROWS),
     "npy": saved(np.save, np.array(ROWS, ">f2", order="F")),
     "npz": saved(np.savez, logits=ROWS, labels=[0, 1, 2, 0]),
@@ -129,10 +136,17 @@ def test_line_numbers_hold_across_chunks_and_an_oversized_line(opened):
         ("", "it is empty"),
         (TABLE.encode("utf-16"), "save it as UTF-8"),
         ('{"logits": [1, NaN]}\n', "no row .* line 1: a NaN"),
-        ('{"a": [1, 2], "b": [3, 4]}\n', "could be 'a' or 'b'"),
+        ('{"a": [-1.5, 2], "b": [3, -4]}\n', "could be 'a' or 'b'"),
+        ("logit_0,logit_1\r\n\r\n", "a header and no rows: 'logit_0,logit_1'"),
+        ("score\n", "a header and no rows"),
+        (pickle.dumps(ROWS), "a Python pickle"),
+        (gzip.compress(pickle.dumps(ROWS, protocol=2)), "a Python pickle"),
+        (lzma.compress(LINES.encode()), "compressed, and not with gzip"),
+        (saved(lambda file: feather.write_feather(pa.table({"logits": ROWS}), file)), "Arrow or Feather"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS pointer"),
+        ("<!DOCTYPE html>\n<title>404</title>", "a web page"),
         ('{"logits": [[1], [2]]}\n', "--binary"),
-        (PLAIN.replace("\n", ",1\n"), "cannot tell whether column '3' is a class"),
-        ("time,logit_0,logit_1\n01/02/2026,1,2\n", "line 2: time: '01/02/2026' could be day-first"),
+        (PLAIN.replace("\n", ",1\n"), "no field is clearly .* --field"),
         ("id,logits\nr,[1.5,2.5,3.5,4.5]\n", "line 2 is cut into cells"),
         (TABLE.replace(",1\n", ',"1\n'), "a quote on line 3 is never closed"),
         ("logit_0,logit_1,logit_2\n1.5,2.5,(3.5)\n", "line 2: class '2': expected a number"),
@@ -200,7 +214,7 @@ def test_parquet_times_and_nested_fields(opened):
 
 @pytest.mark.parametrize("header", ["Model,Outputs\nid,score", "id,score\ntext,float"])
 def test_of_two_rows_above_two_columns_the_header_has_the_usual_names(header, opened):
-    assert read(opened(f"{header}\n1,0.5\n2,0.25\n"))[-2:] == [0.5, 0.25]
+    assert read(opened(f"{header}\n1,0.5\n2,0.25\n", hints=Hints(values="alignment")))[-2:] == [0.5, 0.25]
 
 
 @pytest.mark.parametrize(
@@ -210,6 +224,30 @@ def test_of_two_rows_above_two_columns_the_header_has_the_usual_names(header, op
 def test_a_file_past_a_limit_is_refused_by_that_limit(start, repeated, end, cause, opened):
     with pytest.raises(Failure, match=cause):
         opened(start + repeated * 10**6 + end)
+
+
+@pytest.mark.parametrize("first_cells", [["total"], ["a", "total", "b"], ["a"] * 499 + ["Total"]])
+def test_rows_that_start_with_total_are_events_wherever_a_chunk_ends(first_cells, opened, monkeypatch):
+    monkeypatch.setattr(delimited, "_CHUNK_CHARS", 1)
+    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 300)
+    for extra in range(16):
+        cells = ["a"] * extra + first_cells * (500 // len(first_cells)) + ["a", "a"]
+        assert rejected(opened("kind,logit_0,logit_1\n" + "".join(f"{c},1.5,-2\n" for c in cells))) == {}
+
+
+def test_summary_rows_at_the_end_are_no_events_wherever_a_chunk_ends(opened, monkeypatch):
+    monkeypatch.setattr(delimited, "_CHUNK_CHARS", 1)
+    for size in range(30, 47):
+        text = "id,logit_0,logit_1\n" + "r,1.5,-2\n" * size + 'Total,45,-60\n"Mean",1.5,-2\n\n'
+        assert rejected(opened(text)) == {size + 2: "bad_shape", size + 3: "bad_shape"}
+
+
+def test_console_output_keeps_its_timestamps_keys_and_headers(opened):
+    text = f'CreateTime:{START}\tPartition:2\tmodel:a,ce_id:7\tkey:1\t{{"logits": [3,\t1]}}\n'
+    [portion] = opened(text, monitor(segment_by=["$key", "$header.model"])).read()
+    assert [column(portion, name)[0] for name in ("segment", "time", "score")] == [
+        '{"$header.model":"a","$key":"key:1"}', START, 2,
+    ]  # fmt: skip
 
 
 def test_a_label_column_is_no_class(opened):

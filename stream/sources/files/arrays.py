@@ -28,6 +28,8 @@ def array_tables(array: NDArray[Any], beside: Arrays | None = None) -> Tables:
 def archive_arrays(file: IO[bytes]) -> Arrays:
     """All but those of Python objects, which would have to be unpickled."""
     archive, arrays = np.load(file), {}
+    if any(name.endswith(".pkl") for name in archive.zip.namelist()):
+        raise ValueError("it is a PyTorch file, which holds a pickle; save the outputs with numpy.save")
     if not all(name.endswith(".npy") for name in archive.zip.namelist()):
         raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
     for name in archive:

@@ -1,4 +1,4 @@
-"""A file of any supported kind, told by its content, as chunks of messages or of columns."""
+"""A file of any supported kind, as chunks of messages or of columns."""
 
 import csv
 import gzip
@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
-from typing import IO, Literal
+from typing import IO
 
 import numpy as np
 
@@ -21,28 +21,19 @@ from stream.basics.faults import MAX_MESSAGE_BYTES
 from stream.basics.messages import Messages
 from stream.sources.files.arrays import archive_arrays, archive_tables, array_tables
 from stream.sources.files.delimited import delimited_tables
-from stream.sources.files.json_files import (
-    BOM,
-    document_messages,
-    dump_messages,
-    file_messages,
-    is_dump,
-    is_json_lines,
-    line_messages,
-)
+from stream.sources.files.dumps import console_messages, kcat_messages
+from stream.sources.files.json_files import document_chunks, file_messages, line_messages
+from stream.sources.files.kinds import FileKind, kind_of
 from stream.sources.files.parquet import parquet_tables
 from stream.sources.files.pipes import PIECE_BYTES, arrivals, joined
 from stream.sources.files.table import Table
 
 Chunk = Messages | Table
-FileKind = Literal["JSON Lines", "kcat dump", "JSON", "CSV", "Parquet", "npy", "npz", "binary"]
 _WHOLE_LINES = re.compile(rb'^\{ ?".*\}\r?\n|\]\r?\n\[', re.MULTILINE)  # of JSON
-_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[-\d\[\]{"NI])')
-_JSON_LINE = re.compile(rb'^[ \t]*\{ ?".*\}\s*$', re.MULTILINE)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _LINE_READERS: dict[FileKind, Callable[[IO[bytes]], Iterator[Chunk]]] = {
     "JSON Lines": line_messages,
-    "kcat dump": dump_messages,
+    "kcat dump": kcat_messages,
+    "console output": console_messages,
     "CSV": delimited_tables,
 }
 
@@ -61,6 +52,11 @@ class Chunks:
         self._named = named
         self.name = "standard input" if source == "-" else source
         self.progress: float | None = None
+
+    @property
+    def unit(self) -> str:
+        """What its offsets count."""
+        return "line" if self.kind in _LINE_READERS else "row"
 
     def __iter__(self) -> Iterator[Chunk]:
         with ExitStack() as stack:
@@ -81,12 +77,12 @@ class Chunks:
         head, file = _peeked(arrivals(raw.fileno()) if status and size is None else _pieces(raw))
         if zipped := head.startswith(b"\x1f\x8b"):
             head, file = _peeked(_pieces(gzip.GzipFile(fileobj=file)))  # type: ignore[arg-type]
-        self.kind = kind = _kind(head)
+        self.kind = kind = kind_of(head, is_pipe=size is None)
         if kind in ("npy", "npz", "Parquet"):
             direct = size is not None and not zipped and self._path != "-"
             yield from self._read_columns(raw if direct else io.BytesIO(file.read()), direct)
         elif kind == "JSON":
-            yield from document_messages(file.read())
+            yield from document_chunks(file.read())
         elif kind == "binary":
             yield file_messages(np.array([1]), [file.read(MAX_MESSAGE_BYTES + 1)]), 1.0
         else:
@@ -104,22 +100,6 @@ class Chunks:
         except Exception as error:  # NumPy and zipfile have no one error for a damaged file
             raise ValueError(str(error)) from None
         return archive_tables(arrays, member=self._member, named=self._named, file=self._path)
-
-
-def _kind(head: bytes) -> FileKind:
-    signatures: dict[bytes, FileKind] = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"PAR1": "Parquet"}
-    for signature, kind in signatures.items():
-        if head.startswith(signature):
-            return kind
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and b"\0" in head[2:4]:
-        raise ValueError("it is UTF-16 text; save it as UTF-8")
-    if not (text := head.removeprefix(BOM)).strip():
-        raise ValueError("it is empty")
-    if _JSON_START.match(text) or _JSON_LINE.search(text):
-        return "kcat dump" if is_dump(text) else "JSON Lines" if is_json_lines(text) else "JSON"
-    # MessagePack maps and arrays start with a byte that UTF-8 text cannot start with.
-    controls = len(_CONTROL.findall(text[:1024]))
-    return "binary" if 50 * controls > len(text[:1024]) or 0x80 <= text[0] < 0xC0 else "CSV"
 
 
 def _status(file: IO[bytes]) -> os.stat_result | None:

@@ -17,7 +17,8 @@ from stream.sources.files.table import Column, Table
 _SAMPLE_BYTES = 2**20
 _SAMPLE_LINES = 200
 _CHUNK_CHARS = 2**20
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+_FOOTER_LINES = 10
 
 
 def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
@@ -27,8 +28,14 @@ def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
     dialect, rest = dialect_of(head[:_SAMPLE_LINES]), chain(head, text)
     done = max((line for line, _ in islice(_numbered(rest, dialect), dialect.skipped)), default=0)
     step = max(_CHUNK_CHARS * len(head) // sum(map(len, head)), 16)
+    summaries = _SUMMARIES - {_first_cell(line, dialect) for line in head[:-_FOOTER_LINES]}
     while lines := list(islice(rest, step)):
-        if not _is_summary(lines[-1].partition(dialect.delimiter)[0]) and (grid := Grid.of(lines, dialect)):
+        # A summary is known by being last, so a chunk does not end on such a line unless the file does.
+        while len(lines) < step + _FOOTER_LINES and _first_cell(lines[-1], dialect) in {"", *summaries}:
+            if not (following := next(rest, None)):
+                break
+            lines.append(following)
+        if _first_cell(lines[-1], dialect) not in summaries and (grid := Grid.of(lines, dialect)):
             yield _table(np.arange(len(lines)) + done + 1, grid, {})
             done += len(lines)
             continue
@@ -41,7 +48,7 @@ def delimited_tables(file: IO[bytes]) -> Iterator[Table]:
         done += line
         if numbered:
             numbers, rows = zip(*numbered, strict=True)
-            yield _table_of_rows(np.array(numbers), list(rows), dialect)
+            yield _table_of_rows(np.array(numbers), list(rows), dialect, summaries)
 
 
 def _numbered(lines: Iterator[str], dialect: Dialect) -> Iterator[tuple[int, Row]]:
@@ -50,16 +57,28 @@ def _numbered(lines: Iterator[str], dialect: Dialect) -> Iterator[tuple[int, Row
     return ((reader.line_num, row) for row in reader)
 
 
-def _is_summary(cell: str) -> bool:
-    return cell.strip(" :\r\n").lower() in _SUMMARIES
+def _first_cell(line: str, dialect: Dialect) -> str:
+    return _plain(line.partition(dialect.delimiter)[0])
 
 
-def _table_of_rows(lines: NDArray[np.int64], rows: list[Row], dialect: Dialect) -> Table:
-    width, faults = len(dialect.names), {}
+def _plain(cell: str) -> str:
+    return cell.strip(' :"\r\n').lower()
+
+
+def _summary_rows(rows: list[Row], summaries: set[str]) -> Faults:
+    """The last rows, if each starts with a word such as "total" that starts no other."""
+    faults, firsts = Faults(), [_plain(row[0]) for row in rows] if _plain(rows[-1][0]) in summaries else []
+    for at in reversed(range(len(firsts))):
+        if firsts[at] not in summaries or firsts.count(firsts[at]) > 1:
+            break
+        faults[at] = Fault("bad_shape", "a summary of the rows above is no event")
+    return faults
+
+
+def _table_of_rows(lines: NDArray[np.int64], rows: list[Row], dialect: Dialect, summaries: set[str]) -> Table:
+    width, faults = len(dialect.names), _summary_rows(rows, summaries)
     if (last := rows[-1][-1]).endswith("\n"):
         raise ValueError(f"a quote on line {lines[-1] - len(last.splitlines()) + 1} is never closed")
-    if _is_summary(rows[-1][0]):
-        faults[len(rows) - 1] = Fault("bad_shape", "a summary of the rows above is no event")
     for at in np.flatnonzero(np.fromiter(map(len, rows), np.intp) != width).tolist():
         row, rows[at] = rows[at], (rows[at] + [""] * width)[:width]
         if any(row[width:]) or any(dialect.names[len(row) :]):

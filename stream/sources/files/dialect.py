@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -11,6 +11,8 @@ from itertools import count
 from stream.basics.faults import MAX_CLASSES, brief
 
 Row = list[str]
+MINUS = "\N{MINUS SIGN}"
+_UNICODE_MINUS = re.compile(rf"{MINUS}(?=[\d.,])")
 _MOST_COLUMNS = MAX_CLASSES + 1000
 _DELIMITERS = "\t;|,"
 _NUMBER = re.compile(
@@ -32,8 +34,10 @@ class Dialect:
     def places(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.names) if name}
 
-    def spelled(self, cells: Iterable[str]) -> tuple[str, ...]:
-        """With decimal points."""
+    def spelled(self, cells: Sequence[str]) -> tuple[str, ...]:
+        """With decimal points, and the minus signs that programs read."""
+        if MINUS in "".join(cells):
+            cells = [_UNICODE_MINUS.sub("-", cell) for cell in cells]
         return tuple(map(_with_decimal_point, cells) if self.decimal_comma else cells)
 
 
@@ -44,13 +48,13 @@ def _with_decimal_point(cell: str) -> str:
 def dialect_of(lines: list[str]) -> Dialect:
     if any('"' not in line and max(map(line.count, _DELIMITERS)) > _MOST_COLUMNS for line in lines):
         raise ValueError(f"it has too many columns; the limit is {MAX_CLASSES:,} classes")
+    lines = [line.replace(MINUS, "-") for line in lines]
     delimiter = _delimiter(lines)
     rows = _rows(lines, delimiter)
     width = _usual_width(rows)[0]
     columns = list(zip(*(row[:width] for row in rows if len(row) >= width and any(row)), strict=True))
     if not (numeric := [at for at, cells in enumerate(columns) if _mostly_numbers(cells)]):
-        line = brief(lines[:2][-1].strip())
-        raise ValueError(f"it is not JSON, nor a table with a column of plain numbers; it has {line}")
+        return _of_words(rows, delimiter)
     first = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), 0)
     if any(cell[:1] == "[" and "]" not in cell and _NUMBER.fullmatch(cell[1:]) for cell in rows[first]):
         raise ValueError(f"the array on line {first + 1} is cut into cells; put it in double quotes")
@@ -64,6 +68,15 @@ def dialect_of(lines: list[str]) -> Dialect:
     cells = [cell for at in numeric[:50] for cell in columns[at]]
     commas, points = (len(list(filter(form.fullmatch, cells))) for form in (_DECIMAL_COMMA, _DECIMAL_POINT))
     return Dialect(delimiter, names, first if header is None else header + 1, decimal_comma=commas > points)
+
+
+def _of_words(rows: list[Row], delimiter: str) -> Dialect:
+    """A table with no column of numbers may still hold classes. Its fullest row is taken as its header."""
+    widths = [sum(map(bool, row)) for row in rows]
+    header = widths.index(max(widths))
+    if not any(map(any, rows[header + 1 :])):
+        raise ValueError(f"it has a header and no rows: {brief(delimiter.join(rows[header]))}")
+    return Dialect(delimiter, [name.strip() for name in rows[header]], header + 1, decimal_comma=False)
 
 
 def _header(rows: list[Row], first: int, numeric: list[int]) -> int | None:
@@ -86,15 +99,19 @@ def _naming(row: Row) -> tuple[int, int]:
 def _delimiter(lines: list[str]) -> str:
     """The one that cuts the most lines alike. Commas come last, since they may be decimal."""
     filled = [line.strip() for line in lines if line.strip()]
-    if "," not in filled[0] and all(
-        re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in filled[1:]
+    if (
+        filled[1:]
+        and "," not in filled[0]
+        and all(re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in filled[1:])
     ):
         return ";"  # one column, with decimal commas
     widths = {delimiter: _usual_width(_rows(lines, delimiter)) for delimiter in _DELIMITERS}
     if fitting := [delimiter for delimiter, (width, _) in widths.items() if width > 1]:
         best = max(widths[delimiter][1] for delimiter in fitting)
         return next(delimiter for delimiter in fitting if widths[delimiter][1] >= 0.8 * best)
-    return " " if all(map(_NUMBER.fullmatch, filled[-1].split())) else ","
+    if all(map(_NUMBER.fullmatch, filled[-1].split())):
+        return " "
+    return max(",;\t|", key=lambda delimiter: sum(delimiter in line for line in filled))
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> list[Row]:

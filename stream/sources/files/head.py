@@ -1,51 +1,60 @@
 """A file's first rows, and the monitor that reads it: worked out from them, or a given one fitted to them."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from monitors.scoring.settings import AlignmentScore, Score
+from monitors.scoring.settings import Score
 from stream.basics.errors import BadUsage, Failure
 from stream.basics.faults import brief
-from stream.basics.paths import PREDICTED, in_payload, is_plural, parse_path, spell
+from stream.basics.paths import PREDICTED, Path, in_payload, is_plural, parse_path, spell
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
-from stream.sources.files.chunks import Chunk, FileKind
+from stream.sources.files.chunks import Chunks
+from stream.sources.files.kinds import DUMPS
 from stream.sources.files.table import Table
-from stream.sources.guessing.guess import Hints, guess, valid
+from stream.sources.guessing.guess import Guess, Hints, guess
+from stream.sources.guessing.rule import Values
 from stream.sources.guessing.sample import SAMPLE_SIZE, Sample, sample_of
+from stream.sources.guessing.settings import valid
 
 
-@dataclass
 class Head:
-    name: str
-    kind: FileKind
-    chunk: Chunk
-    registry: RegistryConfig | None
-    hints: Hints
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, chunks: Chunks, registry: RegistryConfig | None, hints: Hints) -> None:
+        self.chunks, self.rest = chunks, iter(chunks)
+        if (first := next(self.rest, None)) is None:
+            raise Failure(f"{chunks.name} holds no rows")
+        self.name, self.kind, self.chunk, self.registry = chunks.name, chunks.kind, first, registry
+        self._hints = replace(hints, field=None) if self._bare_column else hints
+        self.notes: list[str] = []  # what was worked out or left out
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """Those that the rows suggest."""
+    def guessed(self) -> Guess:
         try:
-            return guess(self._sample(self.hints.format), self.hints)
+            return guess(self._sample(self._hints.format), self._hints)
         except Failure as failure:
             raise type(failure)(f"{self.name}: {failure}") from None
 
     def guessed_monitor(self, score: Score | None) -> MonitorConfig:
         """It takes the file as one stream of events, with no segments or versions."""
-        settings = self.settings.copy()
-        settings.update(segment_by=[], fields=settings["fields"] | {"version": None})
-        what = settings.get("values", "alignment")
-        if score and isinstance(score, AlignmentScore) != (what == "alignment"):
+        settings: dict[str, Any] = self.guessed.only() | {"name": "file", "topic": "file", "segment_by": []}
+        monitor = valid(MonitorConfig, settings | {"fields": settings["fields"] | {"version": None}})
+        what = {"value": "values", "class": "classes", "percent": "per cent"}.get(
+            _values_of(monitor), _values_of(monitor)
+        )
+        if score and type(score) is not type(monitor.score):
             raise BadUsage(f"{self.name} holds {what}, which does not go with the score {score.kind}")
-        settings |= {"name": "file", "topic": "file"} | ({"score": score} if score else {})
-        monitor = valid(MonitorConfig, settings)
-        arrays = " and ".join(brief(spell(path)) if path else "each row" for path in monitor.reading.arrays)
-        timed = f", and times from {brief(monitor.fields.time)}" if monitor.fields.time else ""
-        self.notes.append(f"reading {what} from {'the array' if self._bare_column else arrays}{timed}")
-        return monitor
+        fields = monitor.fields
+        named = fields.embeddings or [getattr(fields, _output_key(monitor))]
+        place = " and ".join("each row" if text == "$" else brief(text) for text in named)
+        timed = f", and times from {brief(fields.time)}" if fields.time else ""
+        actual = f", true classes from {brief(fields.actual)}" if fields.actual else ""
+        masked = f", with {settings['masked_at']:g} as a mask" if "masked_at" in settings else ""
+        self.notes += [
+            f"reading {what} from {'the array' if self._bare_column else place}{masked}{actual}{timed}"
+        ]
+        self.notes += self.guessed.notes
+        return monitor.model_copy(update={"score": score}) if score else monitor
 
     def fitted_monitor(self, monitor: MonitorConfig) -> MonitorConfig:
         """The monitor, less what its topic has and this file lacks."""
@@ -53,25 +62,27 @@ class Head:
             raise Failure(
                 f"{self.name} is not JSON, CSV, Parquet or NumPy; for another encoding, set `format`"
             )
-        if self.kind in ("binary", "kcat dump"):
+        if self.kind in ("binary", *DUMPS):
             return monitor
-        asked = filter(None, [monitor.fields.time, *monitor.where, *monitor.segment_by])
+        named = monitor.fields.model_dump(include={"time", "actual", "predicted"}, exclude_none=True)
+        optional = {key: path for key, path in named.items() if key != _output_key(monitor)}
+        asked = [*optional.values(), *monitor.where, *monitor.segment_by]
         if lacking := [field for field in asked if field != PREDICTED and not self._may_hold(field)]:
             self.notes.append(f"{self.name} has no {', '.join(lacking)}")
-        fields = self._output_fields(monitor) | ({"time": None} if monitor.fields.time in lacking else {})
+        fields = self._output_fields(monitor) | {key: None for key in optional if optional[key] in lacking}
         where = {field: allowed for field, allowed in monitor.where.items() if field not in lacking}
         changes = {"format": "json", "where": where, "fields": monitor.fields.model_copy(update=fields)}
         return monitor.model_copy(update=changes)
 
     def _output_fields(self, monitor: MonitorConfig) -> dict[str, Any]:
         """Where the outputs are, if this kind of file cannot hold them where the topic does."""
-        key = "alignment" if isinstance(monitor.score, AlignmentScore) else "logits"
+        key = _output_key(monitor)
         if (self._bare_column, key) == ("alignment", "logits") and not monitor.binary:
             raise BadUsage(f"{self.name} has one number a row; if it is a logit, set binary: true")
         if self._bare_column:
             return {key: self._bare_column, "embeddings": None}
         rows = self.chunk if isinstance(self.chunk, Table) else self._sample("json")
-        if (missing := next((path for path in monitor.reading.arrays if not rows.holds(path)), None)) is None:
+        if (missing := next((path for path in output_paths(monitor) if not rows.holds(path)), None)) is None:
             return {}
         if found := self._stand_in(monitor, key):
             self.notes.append(
@@ -85,11 +96,11 @@ class Head:
     def _stand_in(self, monitor: MonitorConfig, key: str) -> Any:
         """The guess, unless the file could have used the monitor's own path, which is then a mistake."""
         try:
-            found = self.settings["fields"].get(key)
+            found = guess(self._sample("json"), Hints(values=_values_of(monitor))).only()["fields"].get(key)
         except Failure:
             return None
         if isinstance(self.chunk, Table):
-            is_foreign = len(monitor.reading.arrays[0]) != 1 or (found and is_plural(parse_path(found)[0]))
+            is_foreign = len(output_paths(monitor)[0]) != 1 or (found and is_plural(parse_path(found)[0]))
         else:
             is_foreign = monitor.format != "json" or (
                 found == "$" and isinstance(self._sample("json").documents[0], list)
@@ -107,6 +118,27 @@ class Head:
 
     def _sample(self, format: Format | None) -> Sample:
         if isinstance(self.chunk, Table):
-            documents = self.chunk.documents(SAMPLE_SIZE)
-            return Sample("json", documents, [[]] * len(documents), tabular=True)
+            if not (documents := self.chunk.documents(SAMPLE_SIZE)):
+                row, fault = min(self.chunk.faults.items())
+                raise Failure(f"no row is whole; line {self.chunk.offsets[row]}: {fault.detail}")
+            return Sample(
+                "json", documents, [[]] * len(documents), tabular=True, unnamed=bool(self.chunk.bare)
+            )
         return sample_of([self.chunk], format or (None if self.kind == "binary" else "json"), self.registry)
+
+
+def _values_of(monitor: MonitorConfig) -> Values:
+    """What the monitor takes its outputs for."""
+    by_score: dict[str, Values] = {"alignment_likelihood": "alignment", "value": "value", "none": "class"}
+    return by_score.get(monitor.score.kind, monitor.values)
+
+
+def output_paths(monitor: MonitorConfig) -> tuple[Path, ...]:
+    return monitor.reading.arrays or (monitor.reading.predicted or (),)
+
+
+def _output_key(monitor: MonitorConfig) -> str:
+    """The key under `fields` that names its outputs."""
+    return {"alignment": "alignment", "value": "value", "class": "predicted"}.get(
+        _values_of(monitor), "logits"
+    )

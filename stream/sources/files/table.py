@@ -31,12 +31,12 @@ class Table:
     bare: str | None = None  # the name given to an array that is known to be the outputs
 
     def documents(self, count: int) -> list[dict[str, Any]]:
-        """The first rows as objects."""
+        """About so many rows as objects, from all over the table, which may be sorted."""
         columns = {self.bare: self.columns[self.bare]} if self.bare else self.columns
-        count = min(count, max(50_000 // len(columns), 4))
-        cells = {name: list(map(_typed, _listed(column[:count]))) for name, column in columns.items()}
+        step = len(self.offsets) // min(count, max(50_000 // len(columns), 4)) | 1
+        cells = {name: list(map(_typed, _listed(column[::step]))) for name, column in columns.items()}
         rows = enumerate(zip(*cells.values(), strict=True))
-        return [dict(zip(cells, row, strict=True)) for at, row in rows if at not in self.faults]
+        return [dict(zip(cells, row, strict=True)) for at, row in rows if at * step not in self.faults]
 
     def holds(self, path: Path) -> bool:
         return bool(path) and bool(self._classes(path[0]) if is_plural(path[0]) else self._locate(path))

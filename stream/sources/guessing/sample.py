@@ -19,7 +19,7 @@ from stream.decoding.encodings import SCHEMA_HEADER, document_reader
 from stream.decoding.following import follow
 
 SAMPLE_SIZE = 500
-_SAMPLE_BYTES = 32 * 2**20
+_SAMPLE_BYTES = 8 * 2**20
 _Message = tuple[bytes, Headers]
 
 
@@ -29,6 +29,7 @@ class Sample:
     documents: list[Any] = field(default_factory=list)
     headers: list[Headers] = field(default_factory=list)  # of each document
     tabular: bool = False
+    unnamed: bool = False  # an array whose name is ours
 
     def holds(self, path: Path) -> bool:
         return any(follow(document, path) is not None for document in self.documents)
@@ -65,13 +66,14 @@ def sample_of(batches: Sequence[Messages], format: Format | None, registry: Regi
 
 
 def _records(batches: Sequence[Messages]) -> list[_Message]:
+    """From all over each batch, which may be sorted. An odd step takes both of two kinds that alternate."""
     records = [
-        (value, headers)
+        (value, messages.headers[at])
         for messages in batches
-        for value, headers in zip(messages.values[:SAMPLE_SIZE], messages.headers, strict=False)
-        if value is not None and len(value) <= MAX_MESSAGE_BYTES
+        for at in range(0, len(messages.offsets), len(messages.offsets) // (2 * SAMPLE_SIZE) | 1)
+        if (value := messages.values[at]) is not None and len(value) <= MAX_MESSAGE_BYTES
     ]
-    return records[:: sum(len(value) for value, _ in records) // _SAMPLE_BYTES + 1]
+    return records[:: sum(len(value) for value, _ in records) // _SAMPLE_BYTES | 1]
 
 
 def _plausible_formats(records: list[_Message], registry: RegistryConfig | None) -> list[Format]:

@@ -1,0 +1,251 @@
+"""Every field of the sampled messages that could be a model's output, with what it holds."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stream.basics.errors import Failure
+from stream.basics.faults import Unreadable
+from stream.basics.paths import Path
+from stream.basics.texts import text_of
+from stream.decoding.following import follow
+from stream.decoding.shapes import (
+    NO_ALTERNATIVES,
+    Tensor,
+    entry_keys,
+    is_shaped,
+    spelled_out,
+    tensor_of,
+    unpack,
+)
+from stream.sources.guessing.groups import class_groups
+from stream.sources.guessing.names import Meaning, family_of, meaning_of, says_predicted
+from stream.sources.guessing.numbers import Numbers
+
+_MAX_DEPTH = 8
+_WRAPPERS = ("*", "data", "value", "values", "array", "payload", "body")  # they mean what their parent does
+
+
+@dataclass(frozen=True)
+class FoundField:
+    documents: list[Any]
+    path: Path = ()
+    name: str = ""  # the nearest step of the path that says something
+    meaning: Meaning = ""
+    predicted: bool = False  # whether a step of the path calls it the model's
+
+    def child(self, step: str, *, inherits: bool = True) -> "FoundField":
+        meaning, path = meaning_of(step), (*self.path, step)
+        if not meaning and (inherits or step.lower() in _WRAPPERS):
+            return replace(self, path=path)
+        return FoundField(self.documents, path, step, meaning, self.predicted or says_predicted(step))
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """Each message's; None where it has none."""
+        return [follow(document, self.path) for document in self.documents]
+
+    @cached_property
+    def tensors(self) -> dict[int, Tensor]:
+        """By the message's position, for those that hold numbers here."""
+        tensors = {}
+        for at, value in enumerate(self.values):
+            with suppress(Unreadable, ValueError):
+                if value is not None and len((tensor := tensor_of(value)).data):
+                    tensors[at] = tensor
+        return tensors
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        arrays = [unpack(t.data, t.dtype).reshape(-1, (1, *t.shape)[-1]) for t in self.tensors.values()]
+        return Numbers([rows.astype(np.float64) for rows in arrays])
+
+    @cached_property
+    def texts(self) -> dict[int, list[str]]:
+        """By the message's position, its values as classes would be named."""
+        listed = ((at, list(map(text_of, _flat(value)))) for at, value in enumerate(self.values))
+        return {at: texts for at, texts in listed if any(texts)}
+
+    @cached_property
+    def count(self) -> int:
+        """Of the messages that have it."""
+        return sum(value is not None and not (isinstance(value, str) and not value) for value in self.values)
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(len(self.numbers.flat)) and 2 * len(self.tensors) >= self.count
+
+    @property
+    def has_tokens(self) -> bool:
+        return any(tensor.tokens for tensor in self.tensors.values())
+
+    @property
+    def fault(self) -> str:
+        """Why its first value gives no numbers, if it gives none."""
+        try:
+            tensor_of(next(value for value in self.values if value is not None))
+        except Unreadable as error:
+            return error.fault.detail
+        return ""
+
+
+def field_at(documents: list[Any], path: Path) -> FoundField:
+    """One that the user has named. Its name still says what it holds, but no longer rules it out."""
+    field = FoundField(documents)
+    for step in path:
+        field = field.child(step.rstrip("*") or "*") if isinstance(step, str) else field
+    meaning = "" if field.meaning in ("input", "truth", "other") else field.meaning
+    return replace(field, path=path, meaning=meaning, predicted=True)
+
+
+def fields_in(documents: list[Any], *, tabular: bool) -> Iterator[FoundField]:
+    """A row of a table is never read whole, since its keys are not known to be all classes."""
+    values = _usual(documents)
+    if tabular:
+        return _in_objects(FoundField(documents), values)
+    is_bare = bool(values) and not isinstance(values[0], dict)
+    return _under(FoundField(documents, meaning="output" if is_bare else "", predicted=is_bare), values)
+
+
+def _under(field: FoundField, values: list[Any]) -> Iterator[FoundField]:
+    """`values` are those at the field's path, with the items of each `*` taken one by one."""
+    if len(field.path) > _MAX_DEPTH or field.meaning in ("input", "other") or not (values := _usual(values)):
+        return
+    first, items = (
+        values[0],
+        _usual([item for value in values if isinstance(value, list) for item in value[:50]]),
+    )
+    if isinstance(first, list) and _has_objects(first) and not items:
+        return
+    if not _has_objects(first) or _is_completion(values) or _are_rows(field, values):
+        yield field
+    elif isinstance(first, dict):
+        yield from _in_objects(field, values)
+    elif all(isinstance(item, dict) and is_shaped(item) and "name" in item for item in items):
+        for at, item in enumerate(first):
+            if (tensor := field.child(str(item["name"] or at))).meaning not in ("input", "other"):
+                yield tensor
+    elif field.path[-1:] == ("choices",) and items[0].keys() & {"logprobs", "finish_reason"}:
+        yield from _in_completions(field.child("0"), [value[0] for value in values])
+    else:
+        yield from _under(field.child("*"), items)
+
+
+def _in_completions(field: FoundField, choices: list[Any]) -> list[FoundField]:
+    """Nothing else in a language model's answer is a score, though its tokens' figures look like a row."""
+    if not (found := [each for each in _under(field, choices) if each.has_tokens]):
+        raise Failure(f"these are a language model's completions, and {NO_ALTERNATIVES}")
+    return found[:1]
+
+
+def _in_objects(field: FoundField, objects: list[dict[Any, Any]]) -> Iterator[FoundField]:
+    counts = Counter(key for fields in objects for key in fields if isinstance(key, str) and key)
+    counts["data"] += counts["data_base64"]
+    keys = [key for key, count in counts.items() if 20 * count >= len(objects)]
+    cells = {key: [fields.get(key) for fields in objects] for key in keys}
+    numbers = {key: np.array(list(map(_number, column))) for key, column in cells.items()}
+    columns = {key: column for key, column in numbers.items() if np.isfinite(column).any()}
+    stems = {family[0] for family in map(family_of, columns) if family}
+    # A numbered column is a class even if all its cells are bad.
+    columns = {key: numbers[key] for key in keys if key in columns or _is_numbered(key, stems)}
+    taken = set[str]()
+    for group in class_groups(columns):
+        taken.update(
+            group.keys if group.stem or group.sums_to_one or len(group.keys) > 50 else (), group.derived
+        )
+        if group.meaning not in ("input", "other"):
+            name, meaning = (group.stem, group.meaning) if group.meaning else (field.name, field.meaning)
+            predicted = field.predicted or bool(group.derived) or says_predicted(group.stem)
+            yield FoundField(field.documents, (*field.path, group.step(keys)), name, meaning, predicted)
+    for key in keys:
+        if key not in taken:
+            values = _usual([follow(fields, (key,)) for fields in objects])
+            is_plain = not any(isinstance(value, dict | list | np.ndarray) for value in values[:1])
+            yield from _under(field.child(key, inherits=len(keys) == 1 or not is_plain), values)
+
+
+def _is_numbered(key: str, stems: set[str]) -> bool:
+    stem, own = family_of(key) or ("", "")
+    return bool(stem) and stem in stems and own.isdecimal()
+
+
+def _are_rows(field: FoundField, values: list[Any]) -> bool:
+    """Whether these objects, or lists of them, are numbers in one of the forms that the shape step reads."""
+    first = values[0]
+    if isinstance(first, dict):
+        return is_shaped(first) or _are_class_maps(field, values)
+    items = _usual([item for value in values for item in value[:50]])
+    if not items:
+        return False
+    if isinstance(items[0], list):
+        return _are_rows(field, items)
+    if is_shaped(items[0]):
+        return "name" not in items[0]
+    if not (keys := entry_keys(items[0])):
+        return _are_class_maps(field, items)
+    # A list in which a label comes twice, or alone, holds the winners of several events.
+    labels = [[str(follow(entry, keys[:1])) for entry in value] for value in values]
+    return max(map(len, labels)) > 1 and all(len(set(row)) == len(row) for row in labels)
+
+
+def _are_class_maps(field: FoundField, objects: list[dict[Any, Any]]) -> bool:
+    first = objects[0]
+    if len(first) < 2 or not all(_is_number(value) or value is None for value in first.values()):
+        return False
+    is_named = field.meaning in ("logits", "logprobs", "probability")
+    keys_vary = len({key for fields in objects for key in fields}) > 1.5 * max(map(len, objects))
+    return is_named or keys_vary or not any(meaning_of(str(key)) not in ("", "class") for key in first)
+
+
+def _is_completion(values: list[Any]) -> bool:
+    for value in values[:20]:
+        with suppress(Unreadable, ValueError):
+            if tensor_of(value).tokens:
+                return True
+    return False
+
+
+def _usual(values: list[Any]) -> list[Any]:
+    """Those of the commonest form, with JSON in strings opened."""
+    opened = (spelled_out(v) if isinstance(v, str) and v.lstrip()[:1] in ("[", "{") else v for v in values)
+    present = [
+        value for value in opened if value is not None and (not isinstance(value, list | dict) or value)
+    ]
+    forms = [(isinstance(value, dict), _has_objects(value)) for value in present]
+    usual = max(set(forms), key=lambda form: (forms.count(form), form), default=None)
+    return [value for value, form in zip(present, forms, strict=True) if form == usual]
+
+
+def _has_objects(value: Any) -> bool:
+    while isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, dict)
+
+
+def _flat(value: Any) -> list[Any]:
+    if isinstance(value, str) and value[:1] == "[":
+        value = spelled_out(value)
+    if isinstance(value, dict) and is_shaped(value):
+        with suppress(Unreadable):
+            tensor = tensor_of(value)
+            return _flat(unpack(tensor.data, tensor.dtype))
+        value = value.get("data")
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    return [item for part in value for item in _flat(part)] if isinstance(value, list) else [value]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _number(value: Any) -> float:
+    with suppress(OverflowError):
+        return float(value) if _is_number(value) else math.nan
+    return math.nan
