@@ -47,6 +47,10 @@ def failure_of(error: BaseException, client: Any = None) -> Failure:
     if address:
         hint = next((f"; {hint}" for sign, hint in HINTS.items() if sign in text), "")
         return Unavailable(f"cannot connect to {place}: {text}{hint}")
+    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError):
+        return Unavailable(
+            f"a request to Kafka timed out ({text}); if it is only slow, raise kafka.request_timeout"
+        )
     return Unavailable(f"{type(error).__name__} from Kafka: {text}".rstrip(": "))
 
 

@@ -1,6 +1,7 @@
 """A cluster's settings from a `client.properties`, as Kafka's own tools and librdkafka take them."""
 
 import re
+from collections import defaultdict
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,19 @@ _KNOWN_CLASSES = (_AWS_CLASSES, "org.apache.kafka.", "io.strimzi.kafka.oauth.")
 _HARMLESS = re.compile(
     r"(sasl\.login\.(connect|read|refresh|retry)\..*|oauth\.(connect|read)\.timeout\.seconds"
     r"|sasl\.kerberos\..*|aws(DebugCreds|MaxRetries|MaxBackOffTimeMs))=.*"
+    r"|(serviceName|sasl\.enabled\.mechanisms|sasl\.mechanism\..*|.*\.claim(\.name)?)=.*"
     r"|sasl\.oauthbearer\.(method=oidc|grant\.type=client_credentials)|tokenauth=false",
     re.IGNORECASE,
 )
+_REGISTRY = "schema.registry."
+_REGISTRY_LOGIN = re.compile(  # by OAuth or a client certificate
+    r"(schema\.registry\.)?bearer\.auth\.(?!token$|credentials\.source$).*|schema\.registry\.ssl\.key.*"
+)
+_PEM_TEXTS = {  # and the setting that names a file instead
+    "ssl.truststore.certificates": "ssl.truststore.location",
+    "ssl.keystore.key": "ssl.keystore.location",
+    **{f"ssl.{part}.pem": f"ssl.{part}.location" for part in ("ca", "certificate", "key")},
+}
 _LEAVE_OUT = "Driftwire has no such setting: leave it out if the login works without it"
 _INSTEAD = {
     "awsRoleArn": "put it as role_arn in a profile of ~/.aws/config, and name that profile as awsProfileName",
@@ -75,23 +86,29 @@ def _request_timeout(text: str) -> str | None:
 
 def registry_settings(properties: Properties) -> dict[str, Any]:
     """The `schema_registry` section, secrets included."""
-    login = _first(properties, "schema.registry.basic.auth.user.info", "basic.auth.user.info") or ""
+    own = properties | {
+        key.removeprefix(_REGISTRY): v for key, v in properties.items() if key.startswith(_REGISTRY)
+    }
+    for key in properties:
+        if _REGISTRY_LOGIN.fullmatch(key) and properties[key]:
+            raise _cannot_carry(key)
+    login = own.get("basic.auth.user.info", "")
+    if own.get("basic.auth.credentials.source") == "SASL_INHERIT":
+        login = "{username}:{password}".format_map(defaultdict(str, _sasl(properties)))
     username, _, password = login.partition(":")
     return _given(
         url=properties.get("schema.registry.url", "").split(",")[0],
         username=username,
         password=password,
-        token=properties.get("bearer.auth.token"),
+        token=own.get("bearer.auth.token"),
         ca_file=_pem(properties.get("schema.registry.ssl.truststore.location"), "truststore"),
     )
 
 
 def _tls(properties: Properties) -> dict[str, Any]:
-    for key in ("ssl.truststore.certificates", "ssl.keystore.key"):
+    for key, instead in _PEM_TEXTS.items():
         if key in properties:
-            raise BadUsage(
-                f"save the PEM text of {key} in a file, and name it as {key.rsplit('.', 1)[0]}.location"
-            )
+            raise BadUsage(f"save the PEM text of {key} in a file, and name it as {instead}")
     unchecked = properties.get("ssl.endpoint.identification.algorithm") in ("", "none")
     return _given(
         ca_file=_pem(_first(properties, "ssl.truststore.location", "ssl.ca.location"), "truststore"),
@@ -145,7 +162,11 @@ def _refuse_the_rest(found: Properties) -> None:
         else:
             known = key in carried or bool(_EXTENSION.fullmatch(key) or _HARMLESS.fullmatch(f"{key}={value}"))
         if value and not known:
-            raise BadUsage(f"cannot carry over the login setting {key}; {_INSTEAD.get(key, _LEAVE_OUT)}")
+            raise _cannot_carry(key)
+
+
+def _cannot_carry(key: str) -> BadUsage:
+    return BadUsage(f"cannot carry over the login setting {key}; {_INSTEAD.get(key, _LEAVE_OUT)}")
 
 
 def _unescaped(text: str) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 from stream.basics.errors import BadUsage
 from stream.config.kafka import KafkaConfig
-from stream.init.properties import kafka_settings
+from stream.init.properties import kafka_settings, registry_settings
 
 IAM = "software.amazon.msk.auth.iam"
 OAUTH = {
@@ -54,6 +54,7 @@ def test_an_iam_login_keeps_its_profile(login):
             {"sasl.mechanism": "AWS_MSK_IAM"} | jaas('awsRoleArn="arn:aws:iam::1:role/s3cret"'),
             "awsRoleArn; put",
         ),
+        (OAUTH | {"ssl.key.pem": "s3cret"}, "ssl.key.pem in a file, and name it as ssl.key.location"),
         (OAUTH | jaas('oauth.audience="s3cret"'), "oauth.audience"),
         (OAUTH | {"sasl.oauthbearer.grant.type": "jwt-bearer"}, "sasl.oauthbearer.grant.type"),
         (OAUTH | {"sasl.login.callback.handler.class": "com.example.Own"}, "callback.handler.class"),
@@ -67,6 +68,17 @@ def test_any_other_setting_of_the_login_is_refused_by_name(properties, refusal):
     with pytest.raises(BadUsage, match=refusal) as error:
         config(properties)
     assert "s3cret" not in str(error.value)
+
+
+def test_a_registrys_login_is_carried_over_or_refused_by_name():
+    url = {"schema.registry.url": "https://registry.example"}
+    login = {"sasl.mechanism": "PLAIN"} | jaas('serviceName="kafka" username="app" password="a:b"')
+    inherited = registry_settings(url | login | {"basic.auth.credentials.source": "SASL_INHERIT"})
+    assert (inherited["username"], inherited["password"]) == ("app", "a:b")
+    assert registry_settings(url | {"schema.registry.bearer.auth.token": "t"})["token"] == "t"
+    for key in ("bearer.auth.client.id", "schema.registry.ssl.keystore.location"):
+        with pytest.raises(BadUsage, match=key):
+            registry_settings(url | {key: "x"})
 
 
 def test_a_longer_request_timeout_is_carried_over():
