@@ -25,6 +25,8 @@ Reason = Literal[
     "bad_shape",
     "too_few_classes",
     "too_large",
+    "streamed_chunk",
+    "skipped",
 ]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,6 +37,7 @@ class Fault(NamedTuple):
     detail: str
 
 
+SKIPPED = Fault("skipped", "a tool call or a refusal")  # no event, and nothing wrong with the message
 Faults = dict[int, Fault]  # by the message's position in its batch
 
 

@@ -1,6 +1,5 @@
 """Event times as UTC milliseconds."""
 
-import re
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,37 +12,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
+from stream.basics.dates import COMPACT, DateOrder, compact_date, written_date
+from stream.basics.dates import DayOrMonthFirst as DayOrMonthFirst
+from stream.basics.dates import date_order_of as date_order_of
 from stream.basics.faults import brief, each
 
 _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
 # A count since 1970 has one unit that puts it between 1973 and 5138: s, ms, us or ns.
 _UNIT_STARTS = (10**11, 10**14, 10**17)
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]+(\d\d?)(:.*?))? ?(?:UTC|GMT)?")
-_YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b")
+# Programs write the years 1, 1601, 1753, 1900 and 9999 for "no time".
+_USABLE_MS = range(-69 * 365 * 86_400_000, 10**14)
 
 
-class DayOrMonthFirst(ValueError):
-    """A date such as 01/02/2026."""
-
-
-def parse_time(value: Any) -> int:
-    """Epoch seconds, ms, us or ns, or ISO 8601 (UTC if it has no zone). Raises ValueError with the cause.
+def parse_time(value: Any, order: DateOrder | None = None) -> int:
+    """Epoch seconds, ms, us or ns, or a date (UTC if it has no zone). Raises ValueError with the cause.
 
     >>> parse_time("2026-01-01T01:00:00+01:00"), parse_time(1767225600.25), parse_time("1767225600000000")
     (1767225600000, 1767225600250, 1767225600000)
     """
-    if isinstance(value, str):
-        value = _from_text(value.strip())
-    elif isinstance(value, bytes):
-        value = _from_text(value.decode(errors="replace").strip())
-    if isinstance(value, datetime):
-        since = value - (_EPOCH if value.tzinfo else _NAIVE_EPOCH)
-        return since.days * 86_400_000 + since.seconds * 1000 + since.microseconds // 1000
+    if isinstance(value, str | bytes):
+        value = _from_text(
+            (value if isinstance(value, str) else value.decode(errors="replace")).strip(), order
+        )
     if isinstance(value, (int, float)) and 0 <= value < 2**63:
-        return _from_count(value)
-    if isinstance(value, date):
-        return (value - _EPOCH.date()).days * 86_400_000
-    raise ValueError("the time is missing" if value is None else f"{brief(value)} is not a time")
+        if value % 1 or not (compact := compact_date(int(value), order)):
+            return _from_count(value)
+        value = compact
+    if not isinstance(value, date):
+        raise ValueError("the time is missing" if value is None else f"{brief(value)} is not a time")
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    time_ms = (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MILLISECOND
+    if time_ms not in _USABLE_MS:
+        raise ValueError(f"{value.isoformat()} is not a usable time, since its year is {value.year}")
+    return time_ms
 
 
 def _from_count(count: float) -> int:
@@ -52,42 +54,34 @@ def _from_count(count: float) -> int:
     return int(count) // (1 if count < _UNIT_STARTS[1] else 1000 if count < _UNIT_STARTS[2] else 1_000_000)
 
 
-def _from_text(text: str) -> datetime | float | None:
+def _from_text(text: str, order: DateOrder | None) -> datetime | float | None:
     if text[4:5] != "-":
         for number in (int, float):
-            try:
+            with suppress(ValueError):
                 return number(text)
-            except ValueError:
-                pass
-    try:
+    with suppress(ValueError):
         return datetime.fromisoformat(text) if text else None
-    except ValueError:
-        pass
-    if _YEAR_LAST.match(text):
-        raise DayOrMonthFirst(
-            f"{brief(text)} could be day-first or month-first; write the year first, as ISO 8601 does"
-        )
-    if match := _YEAR_FIRST.fullmatch(text[:64].upper()):
-        year, month, day, hour, rest = match.groups("0")
-        try:
-            return datetime.fromisoformat(
-                f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest if match[5] else ''}"
-            )
-        except ValueError:
-            pass
-    raise ValueError(f"{brief(text)} is neither ISO 8601 nor a count of seconds, ms, us or ns since 1970")
+    if written := written_date(text, order):
+        return written
+    raise ValueError(f"{brief(text)} is neither a date nor a count of seconds, ms, us or ns since 1970")
 
 
-def parse_times(values: Sequence[Any]) -> NDArray[np.int64]:
+def parse_times(values: Sequence[Any], order: DateOrder | None = None) -> NDArray[np.int64]:
     """`parse_time` of each, with NO_TIME where it fails."""
-    if (counts := _integers(values)) is None:
+    if order == "ymd":
+        times, left = np.empty(len(values), np.int64), list(range(len(values)))
+    elif (counts := _integers(values)) is None:
         times, left = _usual(values)
-        times[left] = each(parse_time, map(values.__getitem__, left), (ValueError,), NO_TIME)[0]
-        return times
-    if not len(counts) or _UNIT_STARTS[0] <= counts.min() <= counts.max() < _UNIT_STARTS[1]:
+    elif not len(counts) or COMPACT[0].stop <= counts.min() <= counts.max() < COMPACT[1].start:
         return counts
-    units = [counts < start for start in (0, *_UNIT_STARTS)]
-    return np.select(units, [NO_TIME, counts * 1000, counts, counts // 1000], counts // 1_000_000)
+    else:
+        units = [counts < start for start in (0, *_UNIT_STARTS)]
+        times = np.select(units, [NO_TIME, counts * 1000, counts, counts // 1000], counts // 1_000_000)
+        left = np.flatnonzero(
+            np.any([(counts >= c.start) & (counts < c.stop) for c in COMPACT], axis=0)
+        ).tolist()
+    times[left] = each(lambda at: parse_time(values[at], order), left, (ValueError,), NO_TIME)[0]
+    return times
 
 
 def _usual(values: Sequence[Any]) -> tuple[NDArray[np.int64], list[int]]:

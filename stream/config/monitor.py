@@ -11,6 +11,7 @@ from monitors.scoring.settings import LogitScore, NoScore
 from monitors.settings import Rules
 from monitors.strict import Strict
 from stream.basics.classes import ClassNames, canonical, class_names
+from stream.basics.dates import DateOrder
 from stream.basics.faults import MAX_CLASSES, MAX_TEXT_CHARS
 from stream.basics.fields import FieldPath, Fields, RowPath, SegmentPath, Where
 from stream.basics.paths import PREDICTED, Path, in_payload, parse_path
@@ -40,6 +41,12 @@ def _classes(value: object) -> int | tuple[str, ...]:
     if len(set(names)) < max(len(names), 2):
         raise ValueError("list at least two classes, each once")
     return names
+
+
+def _array_path(text: str | tuple[str, ...]) -> Path:
+    """A text completion's `top_logprobs` look like rows of classes. The object around them tells."""
+    path = parse_path(text)
+    return path[:-1] if path[-2:] == ("logprobs", "top_logprobs") else path
 
 
 ClassText = Annotated[str, BeforeValidator(_class_text)]
@@ -107,6 +114,9 @@ class MonitorConfig(Rules):
     )
     masked_at: float | None = Field(
         None, lt=0, description="An entry at or below this is a masked class; otherwise -9999."
+    )
+    date_order: DateOrder | None = Field(
+        None, description="The order of day, month and year in a time such as 01/02/2026 or 20260201."
     )
     where: Where = Field(
         {}, description="Paths, each with the value or values it must have. Other messages are skipped."
@@ -222,7 +232,7 @@ class MonitorConfig(Rules):
         ]
         return Reading(
             self.format,
-            tuple(map(parse_path, fields.embeddings or arrays)),
+            tuple(map(_array_path, fields.embeddings or arrays)),
             self.values,
             self.binary,
             len(self.classes) if isinstance(self.classes, tuple) else self.classes,

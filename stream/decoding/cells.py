@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.decoding.following import embedded_json
+from stream.decoding.following import embedded
 from stream.decoding.shapes import DTYPES, is_shaped, unpack
 
 _HOLDERS = frozenset({list, dict, np.ndarray})
@@ -45,7 +45,7 @@ def _may_spell_lists(values: list[Any], kinds: set[type]) -> bool:
 
 
 def _listed(value: Any) -> list[Any]:
-    if type(value) is str and value.startswith("[") and (spelled := embedded_json(value)) is not None:
+    if type(value) is str and value.startswith("[") and (spelled := embedded(value)) is not None:
         value = spelled
     if type(value) is dict and is_shaped(value):
         value = _tensor_cells(value)

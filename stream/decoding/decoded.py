@@ -14,6 +14,7 @@ from stream.basics.faults import Fault, Faults, Unreadable
 from stream.basics.paths import Path, spell
 from stream.basics.spans import STACK_BYTES, Positions, Spans, grouped
 from stream.decoding.alike import joint_tensor, size_of
+from stream.decoding.completions import STREAMED, answers_path, is_chunk, is_empty, why_no_tokens
 from stream.decoding.following import follow_each
 from stream.decoding.shapes import Tensor, squeezed, tensor_of, unpack
 
@@ -35,7 +36,7 @@ class Stack:
     messages: NDArray[np.intp]  # rising positions in the batch
     numbers: NDArray[np.floating]  # its first axis runs over those messages
     labels: Sequence[Sequence[Any]] | None = None  # the classes of each row as written, or one list for all
-    tokens: bool = False
+    tokens: int = 0  # a message's rows are the tokens of so many completions
 
     def only(self, kept: NDArray[np.bool_]) -> "Stack":
         labels = self.labels
@@ -59,7 +60,10 @@ class Decoded:
         for path in self.fields:
             self.add_field(path, positions, follow_each(documents, path))
         for path in self.stacks:
-            self.add_values(path, positions, follow_each(documents, path))
+            if answers := answers_path(path):
+                self._add_responses(path, answers, positions, documents)
+            else:
+                self.add_values(path, positions, follow_each(documents, path))
 
     def add_field(self, path: Path, positions: Positions, values: Iterable[Any]) -> None:
         column = self.fields[path]
@@ -91,6 +95,22 @@ class Decoded:
         """Add equally long arrays of packed numbers."""
         for piece in packed.pieces(STACK_BYTES):
             self.stacks[path].append(stack_of(positions[piece], Tensor(packed[piece].matrix(), dtype, shape)))
+
+    def _add_responses(self, path: Path, answers: Path, positions: Positions, documents: list[Any]) -> None:
+        """A language model's, of which some have no tokens to score."""
+        whole = np.array([not is_chunk(document, answers, path) for document in documents], np.bool_)
+        values = [
+            None if is_empty(value) else value
+            for value in follow_each(list(compress(documents, whole)), path)
+        ]
+        if answers[-1] == "output" and "*" in path:  # the parts of a response are one completion
+            values = [None if value is None else [value] for value in values]
+        self.add_values(path, positions[whole], values)
+        faults = self.path_faults[path]
+        for at, document in zip(positions.tolist(), documents, strict=True):
+            if at in faults:
+                faults[at] = why_no_tokens(document, answers) or faults[at]
+        faults |= dict.fromkeys(positions[~whole].tolist(), STREAMED)
 
     def _add_alike(self, path: Path, positions: Positions, values: list[Any]) -> bool:
         if tensor := len(values) > 1 and joint_tensor(values):

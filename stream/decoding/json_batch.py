@@ -54,7 +54,9 @@ class JsonReader:
                 whole = JsonLayout(self._wanted, sample)
                 if (arrays := middle_arrays(alone)).sizes[0] < 0:
                     return [whole]
-                plain = [path for path in self._wanted.arrays if path not in whole.entries]
+                plain = [
+                    path for path in self._wanted.arrays if path not in whole.entries and "*" not in path
+                ]
                 cuts = (JsonLayout(self._wanted, sample, cut=path) for path in plain)
                 return [*(cut for cut in cuts if cut.structs(_with_placeholder(alone, arrays))[1][0]), whole]
         return []

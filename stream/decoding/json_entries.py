@@ -27,6 +27,10 @@ class _Alternative(msgspec.Struct, gc=False):
 
 class _Token(msgspec.Struct, gc=False):
     top_logprobs: list[_Alternative] | None
+    # Any of these would make it something else than a token.
+    shape: None = None
+    tokens: None = None
+    token_logprobs: None = None
 
 
 def entries_like(value: Any) -> Entries | None:
@@ -65,5 +69,5 @@ def _completions(values: list[list[_Token]]) -> Iterator[Stack]:
     for at, tokens in enumerate(values):
         rows = [[other.logprob for other in token.top_logprobs or ()] for token in tokens]
         with suppress(Unreadable):
-            tensors.append((at, token_tensor(rows, doubles)))
+            tensors.append((at, token_tensor([rows], doubles)))
     return stacks_of(tensors)

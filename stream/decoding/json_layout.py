@@ -6,7 +6,6 @@ The type accepts a message only if `follow` would take the same way through it a
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import takewhile
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
@@ -15,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.basics.faults import MAX_NESTING, each
-from stream.basics.paths import Path, is_plural
+from stream.basics.paths import Path, Step, is_plural
 from stream.basics.spans import Spans
+from stream.decoding.completions import answers_path
 from stream.decoding.decoded import Wanted
 from stream.decoding.following import follow
 from stream.decoding.json_entries import Entries, entries_like
@@ -28,6 +28,8 @@ PLACEHOLDER = secrets.token_urlsafe(
 )  # stands for an array that was cut out; random, so that no message holds it
 MAX_ITEMS = 64  # of a list, up to a wanted one
 Field = tuple[Any, Any]  # a type, and its value where the message has none
+Way = tuple[str, ...]  # attributes, and * for every item of a list
+Getter = Callable[[Any], Any]
 _REQUIRED = msgspec.NODEFAULT
 _SHAPE = Annotated[
     tuple[Annotated[int, msgspec.Meta(gt=0)], ...], msgspec.Meta(min_length=1, max_length=MAX_AXES)
@@ -43,7 +45,7 @@ class JsonLayout:
     def __init__(self, wanted: Wanted, sample: Any, *, cut: Path | None = None) -> None:
         """Arrays come as text, but at the path `cut` it demands the placeholder."""
         self._wanted, self._sample, self.cut = wanted, sample, cut
-        self.getters: dict[Path, Callable[[Any], Any]] = {}
+        self.getters: dict[Path, Getter] = {}
         self.shapes: dict[Path, Callable[[Any], tuple[int, ...]]] = {}  # of the arrays that state theirs
         self.entries: dict[Path, Entries] = {}
         self._decoder = msgspec.json.Decoder(self._field((), ())[0])
@@ -64,66 +66,98 @@ class JsonLayout:
         valid[failed] = False
         return structs, valid
 
-    def _field(self, path: Path, way: tuple[str, ...], name: str | None = None) -> Field:
+    def _field(self, path: Path, way: Way, name: str | None = None) -> Field:
         """All that is wanted at and below a path. `way` leads there by attributes; an item has a `name`."""
-        paths, value = [*self._wanted.arrays, *self._wanted.fields], follow(self._sample, path)
+        paths = [*self._wanted.arrays, *self._wanted.fields]
+        value = follow(self._sample, tuple("0" if step == "*" else step for step in path))
         named = {"name": (_exactly(name), _REQUIRED)} if name is not None else {}
         steps = list(
             dict.fromkeys(other[len(path)] for other in paths if other[: len(path)] == path != other)
         )
-        if paths.count(path) + bool(steps) > 1 or any(map(is_plural, steps)):
+        if paths.count(path) + bool(steps) > 1:
             raise NoFastPath
-        if path in self._wanted.arrays and type(value) is dict:
+        if steps == ["*"] and type(value) is list and "*" not in way and not named:
+            return list[self._field((*path, "*"), (*way, "*"))[0]], _REQUIRED  # type: ignore[misc]
+        if any(map(is_plural, steps)):
+            raise NoFastPath
+        if type(value) is dict and (path in self._wanted.arrays or (named and path in self._wanted.cells)):
             return _struct(named | self._shaped(path, way, value))
         if steps and type(value) is not list:
             fields = {str(key): self._field((*path, key), (*way, _attribute(key))) for key in steps}
-            if isinstance(value, str | np.ndarray) or fields.keys() & named.keys():
+            absent = _changing_keys(path, steps)
+            if isinstance(value, str | np.ndarray) or fields.keys() & {*named, *absent}:
                 raise NoFastPath
-            return _struct(named | fields)
+            return _struct(named | fields | dict.fromkeys(absent, (None, None)))
         if named:
             raise NoFastPath
         return self._items(path, way, value, steps) if steps else self._leaf(path, way, value)
 
-    def _shaped(self, path: Path, way: tuple[str, ...], value: dict[str, Any]) -> dict[str, Field]:
-        if not is_shaped(value):
+    def _shaped(self, path: Path, way: Way, value: dict[str, Any]) -> dict[str, Field]:
+        if not is_shaped(value) or "*" in way or isinstance(value["data"], bytes):
             raise NoFastPath
-        self.shapes[path] = attrgetter(".".join((*way, _attribute("shape"))))
-        return {
-            "shape": (_SHAPE, _REQUIRED),
-            "data": self._leaf(path, (*way, _attribute("data")), value["data"]),
-        }
+        data = (*way, _attribute("data"))
+        if path in self._wanted.cells:
+            self.getters[path] = _getter(data)
+            return {"shape": (_SHAPE, _REQUIRED), "data": (list, _REQUIRED)}
+        self.shapes[path] = _getter((*way, _attribute("shape")))
+        return {"shape": (_SHAPE, _REQUIRED), "data": self._leaf(path, data, value["data"])}
 
-    def _items(self, path: Path, way: tuple[str, ...], items: list[Any], steps: list[Any]) -> Field:
-        """A list, as far as its one wanted item. If that is found by name, those before keep theirs."""
-        step = steps[0]
-        if step.isdecimal():
-            before = [(msgspec.Raw, _REQUIRED)] * min(int(step), MAX_ITEMS)
-        else:
-            names = (follow(item, ("name",)) for item in items[:MAX_ITEMS])
-            before = list(map(_named, takewhile(lambda name: type(name) is not str or name != step, names)))
-        if len(steps) > 1 or len(before) >= min(len(items), MAX_ITEMS):
+    def _items(self, path: Path, way: Way, items: list[Any], steps: list[Any]) -> Field:
+        """A list, as far as its last wanted item. If any is found by name, those before keep theirs."""
+        by_name = {not step.isdecimal() for step in steps}
+        names = [item.get("name") if type(item) is dict else None for item in items[:MAX_ITEMS]]
+        names = [name if type(name) is str else None for name in names]
+        places = {names.index(step) if True in by_name else int(step): step for step in steps}
+        if len(by_name) > 1 or len(places) < len(steps) or max(places) >= len(names):
             raise NoFastPath
-        kind, _ = self._field(
-            (*path, step), (*way, _attribute(len(before))), None if step.isdecimal() else step
-        )
-        return _struct(dict(enumerate([*before, (kind, _REQUIRED)])), array_like=True)
+        fields = {}
+        for at, name in enumerate(names[: max(places) + 1]):
+            if at in places:
+                below = (*path, places[at]), (*way, _attribute(at))
+                fields[at] = self._field(*below, name if True in by_name else None)[0], _REQUIRED
+            else:
+                fields[at] = _named(name) if True in by_name else (msgspec.Raw, _REQUIRED)
+        return _struct(fields, array_like=True)
 
-    def _leaf(self, path: Path, way: tuple[str, ...], value: Any) -> Field:
+    def _leaf(self, path: Path, way: Way, value: Any) -> Field:
         if path == self.cut:
-            return _exactly(PLACEHOLDER) | tuple.__class_getitem__(
-                _exactly(PLACEHOLDER)
-            ), _REQUIRED  # for [K], and [1, K]
-        self.getters[path] = attrgetter(".".join(way)) if way else lambda whole: whole
-        if path in self._wanted.fields:
+            return _exactly(PLACEHOLDER) | tuple.__class_getitem__(_exactly(PLACEHOLDER)), _REQUIRED  # [1, K]
+        is_field = path in self._wanted.fields
+        self.getters[path] = _each_getter(way, _values if is_field else _text) if "*" in way else _getter(way)
+        if is_field:
             return Any, None
-        if path not in self.shapes and (entries := entries_like(value)):
+        if path not in self.shapes and "*" not in way and (entries := entries_like(value)):
             self.entries[path] = entries
             return entries.kind, _REQUIRED
         while type(value) is list and value:
             value = value[0]
-        if not isinstance(value, int | float | np.ndarray):
+        if not isinstance(value, int | float | np.ndarray) or answers_path(path):
             raise NoFastPath
         return msgspec.Raw, NULL
+
+
+def _changing_keys(path: Path, steps: list[Step]) -> list[str]:
+    """Keys that change what a wanted one beside them means. A message that has one is not taken."""
+    of_a_chunk = ["delta", "text"] if path and answers_path((*path, "logprobs")) else []
+    return [*of_a_chunk, "encoding"] if "data" in steps else of_a_chunk
+
+
+def _getter(way: Way) -> Getter:
+    return attrgetter(".".join(way)) if way else lambda whole: whole
+
+
+def _each_getter(way: Way, combine: Callable[[list[Any]], Any]) -> Getter:
+    """For a way through every item of a list."""
+    items, inner = _getter(way[: way.index("*")]), _getter(way[way.index("*") + 1 :])
+    return lambda whole: combine(list(map(inner, items(whole))))
+
+
+def _values(values: list[Any]) -> list[Any] | None:
+    return None if values.count(None) == len(values) else values
+
+
+def _text(texts: list[msgspec.Raw]) -> bytes:
+    return b"[%b]" % b",".join(texts)
 
 
 def _exactly(value: object) -> Any:

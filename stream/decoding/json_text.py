@@ -13,6 +13,7 @@ from stream.decoding.json_arrays import flattened
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
 SHALLOW_BYTES = 2 * MAX_NESTING - 2  # a message this short cannot be nested too deeply
 _LONG_BYTES = 1024
+_BINARY_SIZE = b'"binary_data_size"'
 _BAD_SYNTAX = ("JSON is malformed", "Input data was truncated")
 _PYTHON_ONLY = re.compile(rb"NaN|Infinity|\xef\xbb\xbf|\\u")  # \\u may open a lone surrogate
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # a level down, and up
@@ -25,6 +26,8 @@ def read_json(message: bytes) -> Any:
 
     A long array of numbers may come back as a NumPy array.
     """
+    if _BINARY_SIZE in message and (document := _with_binary_tensors(message)) is not None:
+        return document
     if len(message) > _LONG_BYTES and (document := _around_long_array(message)) is not None:
         return document
     if too_deep(message):
@@ -52,6 +55,21 @@ def too_deep(message: bytes, *, margin: int = 0) -> bool:
         return False
     steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     return bool(np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0) + margin > MAX_NESTING)
+
+
+def _with_binary_tensors(message: bytes) -> Any:
+    """As Triton writes it: each tensor's bytes follow the JSON, which gives their size."""
+    try:
+        _, end = _lenient.raw_decode(message.decode("latin-1"))  # in which a character is a byte
+        if too_deep(head := message[:end]):
+            return None
+        document = _lenient.decode(head.decode(errors="replace"))
+        for tensor in document.get("outputs") or document["inputs"]:
+            if (size := tensor.get("parameters", {}).get("binary_data_size")) is not None:
+                tensor["data"], end = message[end : end + size], end + size
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+    return document if end == len(message) else None
 
 
 def _around_long_array(message: bytes) -> Any:

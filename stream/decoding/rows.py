@@ -165,7 +165,8 @@ def _masked(stack: Stack, floor: float, faults: Faults) -> Stack:
     stack = replace(stack, numbers=np.where(present, stack.numbers, -np.inf))
     scant = present.sum(axis=-1) < 2
     if stack.tokens:  # a token with no alternative is left out when it is scored
-        return without(stack, scant.all(axis=-1), Fault("too_few_classes", NO_ALTERNATIVES), faults)
+        empty = scant.reshape(len(scant), stack.tokens, scant.shape[1] // stack.tokens).all(axis=2)
+        return without(stack, empty, Fault("too_few_classes", NO_ALTERNATIVES), faults)
     return without(stack, scant, Fault("too_few_classes", "fewer than two classes are unmasked"), faults)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import struct
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -12,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.basics.faults import Unreadable, brief
-from stream.decoding.following import embedded_json
+from stream.decoding.completions import Tokens, completions_in
+from stream.decoding.following import embedded, without_types
 
 # The Open Inference Protocol's datatypes. NumPy has no bfloat16, so it travels as two plain bytes.
 DTYPES = {"FP16": "<f2", "BF16": "V2", "FP32": "<f4", "FP64": "<f8"} | {
@@ -25,6 +27,7 @@ _SCORE_KEYS = ("score", "probability", "prob", "confidence", "logit", "logprob")
 NO_ALTERNATIVES = "no token has two alternatives: request logprobs with top_logprobs of 2 or more"
 _SEQUENCES = (list, np.ndarray)
 PLAIN_NUMBERS = frozenset({float, int})
+_ROWS = re.compile(r"\[(\[[^\[\]]*\][,\s]*)++\]")
 MAX_AXES = 8
 _MAX_PADDED = 2**22
 
@@ -34,7 +37,7 @@ class Tensor(msgspec.Struct, gc=False):
     dtype: str
     shape: tuple[int, ...]
     labels: Sequence[Sequence[Any]] | None = None  # each row's classes, where position is not class
-    tokens: bool = False  # the rows are the tokens of one completion
+    tokens: int = 0  # the rows are the tokens of so many completions
 
 
 def unpack(data: Any, dtype: str) -> NDArray[np.floating]:
@@ -65,8 +68,10 @@ def tensor_of(value: Any) -> Tensor:
     >>> tensor_of([{"label": "cat", "score": 0.9}, {"label": "dog", "score": 0.1}]).labels
     [['cat', 'dog']]
     """
-    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+    if isinstance(value, str):
         value = spelled_out(value)
+    if (completions := completions_in(value)) is not None:
+        return token_tensor(completions, _packed)
     if isinstance(value, list):
         return _from_list(value)
     if isinstance(value, dict):
@@ -78,11 +83,16 @@ def tensor_of(value: Any) -> Tensor:
 
 def spelled_out(text: str) -> Any:
     """The array or object that a string holds, or else the string."""
-    if (value := embedded_json(text)) is not None:
+    if (text := without_types(text))[:1] not in ("[", "{"):
+        return text
+    if (value := embedded(text)) is not None:
         return value
-    if (inner := text.strip())[0] + inner[-1] == "[]":  # as Python and NumPy print one: [ 1.  -inf]
-        return inner[1:-1].split("," if "," in inner else None)
-    return text
+    if not text.endswith("]"):
+        return text
+    # As NumPy prints one: [ 1.  -inf], or such rows in brackets.
+    rows = re.findall(r"\[([^\[\]]*)\]", text) if _ROWS.fullmatch(text) else [text[1:-1]]
+    cells = [row.split("," if "," in row else None) for row in rows]
+    return cells[0] if len(cells) == 1 else cells
 
 
 def _from_list(items: list[Any]) -> Tensor:
@@ -90,8 +100,6 @@ def _from_list(items: list[Any]) -> Tensor:
     if isinstance(first, float):
         return Tensor(_packed(items), "<f8", (len(items),))
     if isinstance(first, dict):
-        if "top_logprobs" in first:
-            return _from_tokens(items)
         if is_shaped(first):
             if len(items) > 1:
                 raise Unreadable("bad_shape", "several tensors: end the path with the name of one")
@@ -178,25 +186,21 @@ def _labelled_row(row: Any) -> tuple[list[Any], list[Any]]:
     raise Unreadable("not_numeric", f"expected labels with scores, and found {brief(row)}")
 
 
-def _from_tokens(tokens: list[Any]) -> Tensor:
-    try:
-        rows = [[entry["logprob"] for entry in token["top_logprobs"] or []] for token in tokens]
-    except (TypeError, LookupError):
-        raise Unreadable("not_numeric", "every entry of top_logprobs needs a logprob") from None
-    return token_tensor(rows, _packed)
-
-
-def token_tensor(rows: list[list[Any]], pack: Callable[[list[Any]], bytes]) -> Tensor:
-    """Masked alternatives fill the rows, and masked rows a power of two, so that many completions stack."""
-    if (width := max(map(len, rows), default=0)) < 2:
+def token_tensor(completions: list[Tokens], pack: Callable[[list[Any]], bytes]) -> Tensor:
+    """Masked alternatives fill the rows, and masked rows a power of two, so that many messages stack."""
+    if (width := max(map(len, chain.from_iterable(completions)), default=0)) < 2:
         raise Unreadable("too_few_classes", NO_ALTERNATIVES)
-    if width * len(rows) > _MAX_PADDED:
-        raise Unreadable("too_large", f"{len(rows):,} tokens with up to {width:,} alternatives each")
-    if min(map(len, rows)) < width:
-        rows = [row + [-math.inf] * (width - len(row)) for row in rows]
-    height = 1 << (len(rows) - 1).bit_length()
-    data = pack(list(chain.from_iterable(rows))) + doubles([-math.inf]) * (width * (height - len(rows)))
-    return Tensor(data, "<f8", (height, width), tokens=True)
+    if width * (longest := max(map(len, completions))) * len(completions) > _MAX_PADDED:
+        raise Unreadable("too_large", f"{longest:,} tokens with up to {width:,} alternatives each")
+    height, parts = 1 << (longest - 1).bit_length(), []
+    for rows in completions:
+        if min(map(len, rows)) < width:
+            rows = [row + [-math.inf] * (width - len(row)) for row in rows]
+        parts += [
+            pack(list(chain.from_iterable(rows))),
+            doubles([-math.inf]) * (width * (height - len(rows))),
+        ]
+    return Tensor(b"".join(parts), "<f8", (len(completions) * height, width), tokens=len(completions))
 
 
 def _packed(numbers: Sequence[Any]) -> bytes:

@@ -124,7 +124,7 @@ def test_partitions_that_are_scored_together_give_what_each_gives_alone(settings
         alone = scorer.score(partition, now_ms=NOW)
         assert (rows(found), found.rejects) == (rows(alone), alone.rejects)
         assert column(found, "time") == column(alone, "time")
-        assert replace(found.block, events={}) == replace(alone.block, events={})
+        assert repr(replace(found.block, events={})) == repr(replace(alone.block, events={}))
 
 
 @pytest.mark.parametrize("settings", READINGS)

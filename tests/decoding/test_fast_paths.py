@@ -60,6 +60,9 @@ def compare(monkeypatch, registry):
     return compare
 
 
+MEANINGFUL = ("encoding", "delta", "tokens", "content")
+
+
 def mutated(rng, value):
     """The same document with one part replaced, removed, doubled or moved."""
     holder = copy = json.loads(json.dumps(value))
@@ -71,7 +74,7 @@ def mutated(rng, value):
     part, change = holder.pop(key), rng.randrange(4)
     new = [anything(rng), part, json.dumps(part)][change - 1]
     if change and isinstance(holder, dict):
-        holder[rng.choice([key, key, "data", "name", "shape", "score", "top_logprobs"])] = new
+        holder[rng.choice([key, key, "data", "name", "shape", "score", "top_logprobs", *MEANINGFUL])] = new
     elif change:
         holder.insert(rng.randrange(len(holder) + 1), new)
     return copy
@@ -108,6 +111,13 @@ LAYOUTS = {
         True,
     ),
     "tokens": ("choices.0.content", lambda row: {"choices": [{"content": tokens(row)}]}, True),
+    "every item": ("p.*.z", lambda row: {"p": [{"z": row}, {"z": row[::-1], "y": 1}]}, True),
+    "tagger": ("z", lambda row: {"z": [[row, row[::-1]]] * 2}, True),
+    "chat": (
+        "choices.0.logprobs.content",
+        lambda row: {"choices": [{"logprobs": {"content": tokens(row)}}]},
+        True,
+    ),
     "labelled": ("p", lambda row: {"p": {f"c{at}": p for at, p in enumerate(row)}}, False),
     "batch of labelled": ("p", lambda row: {"p": [{f"c{at}": p for at, p in enumerate(row)}] * 2}, False),
 }
@@ -137,6 +147,32 @@ def test_json_of_one_layout_with_odd_ones_among_it(compare, layout, classes):
     values = [json.dumps(document).encode() for document in made]
     values = [damaged(rng, value) if rng.random() < 0.1 else value for value in values]
     assert (compare(values, settings) < 0.5) == LAYOUTS[layout][2]
+
+
+def top_labels(labels, numbers):
+    return [{"label": label, "score": number} for label, number in zip(labels, numbers, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "around"),
+    [
+        ({"predicted": "y"}, lambda y, p: {"y": y[0]}),
+        ({"predicted": "y", "id": "id", "actual": "t"}, lambda y, p: {"y": y, "id": p, "t": y[::-1]}),
+        ({"value": "v"}, lambda y, p: {"v": p[0]}),
+        ({"value": "*.score", "predicted": "*.label"}, top_labels),
+        ({"value": "p.0.score", "predicted": "p.0.label"}, lambda y, p: {"p": top_labels(y, p)}),
+        ({"predicted": "outputs.y"}, lambda y, p: {"outputs": [tensor("y", y)]}),
+        ({"logits": "o.z", "predicted": "o.y"}, lambda y, p: {"o": [tensor("y", y), tensor("z", p * 2)]}),
+    ],
+)
+def test_classes_and_values_have_fast_paths(compare, fields, around):
+    rng = random.Random(SEED)
+    made = [around(rng.choices(["a", 1, True], k=2), [rng.random(), rng.random()]) for _ in range(400)]
+    odd = [mutated(rng, document) if at % 3 == 1 else document for at, document in enumerate(made)]
+    assert compare(made, {"fields": fields}) == 0
+    assert compare(odd, {"fields": fields}) < 0.34
+    for document in odd[1:60:3]:
+        compare([document, made[0], document], {"fields": fields})
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -7,8 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from monitors.events import NO_TIME
+from stream.basics.dates import DayOrMonthFirst, date_order_of
 from stream.basics.faults import MAX_CLASSES, MAX_MESSAGE_BYTES, MAX_NESTING
-from stream.basics.times import DayOrMonthFirst, parse_time, parse_times
+from stream.basics.times import parse_time, parse_times
 from stream.pipeline.scoring.scorer import Scorer
 from tests.decoding.reading import NOW, START, column, messages, monitor, outcomes, scored
 
@@ -42,7 +43,15 @@ ODDS = round(math.log(4), 4)
         ({"shape": [2, 2], "data": [[1, 2], [3, 7]]}, {}, [1, 4]),
         ({"shape": [-1, 2], "data": [1, 2]}, {}, ["bad_shape"]),
         ({"shape": 3, "colour": 1}, {}, [2]),
-        ([{"top_logprobs": [0.5] * 500}], {}, ["bad_shape"]),
+        ([{"top_logprobs": [0.5] * 500}], {}, ["not_numeric"]),
+        ("[np.float32(0.5), np.float32(-1.5)]", {}, [2]),
+        ("array([[3., 1.],\n       [1., 4.]], dtype=float32)", {}, [2, 3]),
+        ("[[3. 1.]\n [1. 4.]]", {}, [2, 3]),
+        ("tensor([3.0000, 1.0000], device='cuda:0', grad_fn=<AddmmBackward0>)", {}, [2]),
+        ("tensor(-2.5, device='cuda:0')", {}, [2.5]),
+        ("[{'label': \"it's\", 'score': 3}, {'label': 'b', 'score': np.float64(1.0)}]", {}, [2]),
+        ("[3. ... 1.]", {}, ["not_numeric"]),
+        ("1,5", {}, ["not_numeric"]),
         ([[1, 2], [3, math.nan]], {}, ["not_finite"]),
         ([1, math.inf], {}, ["not_finite"]),
         ([1, 10**400], {}, ["not_finite"]),
@@ -166,9 +175,55 @@ def test_spellings_of_a_time(spelling):
     assert parse_time(spelling) == START + 123
 
 
-def test_a_date_that_could_be_day_first_is_refused():
-    with pytest.raises(DayOrMonthFirst, match="day-first or month-first"):
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *(
+            "13/01/2026 21:30",
+            "1/13/2026 9:30:00 PM",
+            "13.01.2026, 22:30 +01:00",
+            "2026-01-13 21:30:00 +0000 UTC",
+        ),
+        *("13 Jan 2026 21:30", "13-JAN-26 21:30", "January 13, 2026 9:30 pm", "13/Jan/2026:23:30:00 +0200"),
+        *("Tue, 13 Jan 2026 21:30:00 GMT", "Tue Jan 13 21:30:00 UTC 2026"),
+        *(202601132130, "20260113213000", 20260113213000000, 20260113213000.0),
+    ],
+)
+def test_dates_that_can_mean_only_one_day(spelling):
+    time_ms = parse_time("2026-01-13T21:30Z")
+    assert parse_times([spelling, None]).tolist() == [time_ms, NO_TIME]
+
+
+@pytest.mark.parametrize(
+    ("text", "order"), [("01/02/2026", "dmy"), ("2/1/26", "mdy"), ("26-02-01", "ymd"), (20260201, "ymd")]
+)
+def test_a_date_that_could_be_another_needs_its_order(text, order):
+    result = scored([GOOD | {"ts": text}], fields={"time": "ts"})
+    assert column(result, "time") != [START + 31 * 86_400_000] == parse_times([text], order).tolist()
+
+
+def test_the_order_of_dates_is_asked_for_or_seen_in_a_column():
+    with pytest.raises(DayOrMonthFirst, match="day-first or month-first; set date_order"):
         parse_time("01/02/2026 10:00")
+    columns = [["01/02/2026", "13/02/2026"], ["02/13/2026"], ["01/02/2026"], ["13/02/2026", "02/13/2026"]]
+    assert list(map(date_order_of, columns)) == ["dmy", "mdy", None, None]
+    result = scored([GOOD | {"ts": "02/01/2025"}], fields={"time": "ts"}, date_order="dmy")
+    assert column(result, "time") == [parse_time("2025-01-02")]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "0001-01-01T00:00:00+01:00",
+        "1900-01-01T00:00:00Z",
+        "9999-12-31T23:59:59-01:00",
+        "31/02/2026",
+        "13 Jan 2026 9:30 EST",
+    ],
+)
+def test_an_unusable_time_is_counted(time):
+    result = scored([GOOD | {"ts": time}] * 2, fields={"time": "ts"})
+    assert (column(result, "time"), result.block.untimed, result.rejects) == ([NO_TIME] * 2, 2, [])
 
 
 def nested(depth):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from monitors.events import NO_TIME, Categorical, Events
 from monitors.scoring.settings import LogitScore
 from stream.basics.classes import ClassNames
+from stream.basics.dates import DateOrder
 from stream.basics.faults import MAX_EVENTS, MAX_TEXT_CHARS, Fault, Faults
 from stream.basics.headers import HeaderTable
 from stream.basics.messages import Messages
@@ -25,6 +26,7 @@ from stream.pipeline.scoring.row_fields import GivenClasses, event_ids
 from stream.pipeline.scoring.segments import segments_of
 
 MAX_SKEW_MS = 5 * 60_000
+REAL_TIMES_FROM_MS = 10**11  # 1973: an earlier record timestamp is a placeholder, or is in seconds
 _TOO_MANY = Fault("too_large", f"the message holds more than {MAX_EVENTS:,} events")
 Shared = TypeVar("Shared")
 
@@ -45,14 +47,22 @@ class Selection(NamedTuple):
     message: NDArray[np.intp]  # each event's position in the batch
     outputs: Outputs
     rows: NDArray[np.intp]  # each event's row of the outputs
+    skipped: list[int]  # the positions of tool calls and refusals, which give no event
 
 
 class Batch:
     def __init__(
-        self, offsets: NDArray[np.int64], decoded: Decoded, now_ms: int, messages: Messages | None = None
+        self,
+        offsets: NDArray[np.int64],
+        decoded: Decoded,
+        now_ms: int,
+        messages: Messages | None = None,
+        *,
+        date_order: DateOrder | None = None,
     ) -> None:
         """The rows of a table have no `messages`, and so no keys, headers or record timestamps."""
         self.offsets, self.decoded, self.messages, self._now_ms = offsets, decoded, messages, now_ms
+        self._date_order = date_order
         self._shared: dict[Hashable, Any] = {}
 
     def values(self, path: Path) -> list[Any]:
@@ -116,9 +126,11 @@ class Batch:
         bad = [at for at in sorted(outputs.faults) if kept is None or kept[at]]
         rejects = [Reject(monitor.name, at, self.offsets.item(at), *outputs.faults[at]) for at in bad]
         if kept is None:
-            return Selection(events, rejects, message, outputs, np.arange(len(message)))
+            return Selection(events, rejects, message, outputs, np.arange(len(message)), outputs.skipped)
         rows = np.flatnonzero(kept[message])
-        return Selection(events[rows], rejects, message[rows], outputs, rows)
+        return Selection(
+            events[rows], rejects, message[rows], outputs, rows, [at for at in outputs.skipped if kept[at]]
+        )
 
     def _once(self, key: Hashable, work: Callable[[], Shared]) -> Shared:
         if key not in self._shared:
@@ -127,11 +139,11 @@ class Batch:
         return shared
 
     def _usable_times(self, field: str | None) -> NDArray[np.int64]:
-        if field:
-            times = parse_times(self.values(parse_path(field)))
-        else:
-            times = self.messages.times if self.messages else np.full(len(self.offsets), NO_TIME)
-        return np.where(times <= self._now_ms + MAX_SKEW_MS, times, NO_TIME)
+        """An event cannot be from the future, or from long after its own record."""
+        recorded = self.messages.times if self.messages else np.full(len(self.offsets), NO_TIME)
+        times = parse_times(self.values(parse_path(field)), self._date_order) if field else recorded
+        latest = np.where(recorded > REAL_TIMES_FROM_MS, np.minimum(recorded, self._now_ms), self._now_ms)
+        return np.where(times <= latest + MAX_SKEW_MS, times, NO_TIME)
 
     def _cells(self, path: Path) -> Cells:
         return self._once(("cells", path), lambda: cells_of(self.values(path)))

@@ -13,7 +13,7 @@ from monitors.events import Categorical
 from monitors.scoring.logits import score_rows
 from monitors.scoring.settings import LogitScore
 from stream.basics.classes import ClassNames
-from stream.basics.faults import MAX_TEXT_CHARS, Faults
+from stream.basics.faults import MAX_TEXT_CHARS, SKIPPED, Faults
 from stream.basics.texts import texts_of
 from stream.config.monitor import Reading
 from stream.decoding.binary import positive_columns
@@ -36,7 +36,8 @@ class Outputs:
             self.stacks.append(stack)
             self._winners.append(_winners(stack) if score else np.zeros(0, np.intp))
             self._scores[score].append(_scores(stack, self._winners[-1], score))
-        self.faults, self._reading = faults, reading
+        self.faults = {at: fault for at, fault in faults.items() if fault is not SKIPPED}
+        self.skipped, self._reading = sorted(faults.keys() - self.faults.keys()), reading
 
     @cached_property
     def message(self) -> NDArray[np.intp]:
@@ -140,7 +141,7 @@ class Outputs:
 
 
 def events_each(stack: Stack) -> int:
-    return 1 if stack.tokens else int(stack.numbers.shape[1])
+    return stack.tokens or int(stack.numbers.shape[1])
 
 
 def _rows(stack: Stack) -> NDArray[np.floating]:
@@ -160,7 +161,7 @@ def _class_one(stack: Stack, names: ClassNames) -> tuple[NDArray[np.intp], NDArr
 
 def _winners(stack: Stack) -> NDArray[np.intp]:
     """The column of each event's largest logit. A completion has none: -1."""
-    return np.full(len(stack.messages), -1) if stack.tokens else _rows(stack).argmax(axis=1)
+    return np.full(len(stack.messages) * stack.tokens, -1) if stack.tokens else _rows(stack).argmax(axis=1)
 
 
 def _scores(stack: Stack, winners: NDArray[np.intp], score: LogitScore | None) -> NDArray[np.floating]:
@@ -168,7 +169,10 @@ def _scores(stack: Stack, winners: NDArray[np.intp], score: LogitScore | None) -
         return stack.numbers.ravel()
     if stack.tokens:
         usable = np.isfinite(stack.numbers).sum(axis=2) > 1
-        scores, counts = score_rows(stack.numbers[usable], score).astype(np.float64), usable.sum(axis=1)
+        scores, counts = (
+            score_rows(stack.numbers[usable], score).astype(np.float64),
+            usable.reshape(len(winners), -1).sum(axis=1),
+        )
         means: NDArray[np.float64] = np.add.reduceat(scores, counts.cumsum() - counts) / counts
         return means
     return score_rows(_rows(stack), score, winners)

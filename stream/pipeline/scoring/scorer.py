@@ -8,8 +8,9 @@ The rules it keeps:
 """
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -23,14 +24,15 @@ from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Decoded, Wanted
 from stream.decoding.encodings import Decoder
-from stream.pipeline.block import Block
-from stream.pipeline.scoring.batch import Batch, Reject
+from stream.pipeline.block import Block, MessageTimes
+from stream.pipeline.scoring.batch import Batch, Reject, Selection
 
 
 @dataclass(frozen=True, slots=True)
 class Scored:
     block: Block
     rejects: list[Reject]
+    skipped: Counter[str] = field(default_factory=Counter)  # tool calls and refusals, by monitor
 
 
 class Scorer:
@@ -61,7 +63,8 @@ class Scorer:
         batches, values = {}, Spans.of(messages.values)
         for format, decode in self._decoders.items():
             decoded = Decoded(len(values), self.wanted[format])
-            batches[format] = batch = Batch(messages.offsets, decoded, now_ms, messages)
+            order = self._monitors[0].date_order  # the monitors of a topic share it
+            batches[format] = batch = Batch(messages.offsets, decoded, now_ms, messages, date_order=order)
             sizes = np.where(batch.needed(self._by_format[format]), values.sizes, -1)
             decode(Spans(values.data, values.starts, sizes), messages.headers, decoded)
         return batches
@@ -74,19 +77,35 @@ class Scorer:
         own_times = [times[a:z] for a, z in pairwise(cuts)]
         watermarks = np.concatenate(list(map(np.maximum.accumulate, own_times)))
         numbers = np.array([part.partition for part in partitions], np.int32).repeat(np.diff(cuts))
-        results = [Scored(block, []) for block in map(_empty_block, partitions, own_times)]
-        for monitor in self._monitors:
-            events, rejects, message, *_ = batches[monitor.format].select(monitor)
+        selections = [batches[monitor.format].select(monitor) for monitor in self._monitors]
+        fallbacks = np.split(
+            _fallback_times(times, batches[self._monitors[0].format], selections), cuts[1:-1]
+        )
+        results = [Scored(block, []) for block in map(_empty_block, partitions, own_times, fallbacks)]
+        for monitor, (events, rejects, message, *_, skipped) in zip(self._monitors, selections, strict=True):
             events = replace(events, time=watermarks[message], partition=numbers[message])
             for result, (a, z) in zip(results, pairwise(message.searchsorted(cuts).tolist()), strict=True):
                 result.block.events[monitor.name] = events[a:z]
             for reject in rejects:
                 owner = bisect_right(cuts, reject.row) - 1
                 results[owner].rejects.append(reject._replace(row=reject.row - cuts[owner]))
+            for row in skipped:
+                results[bisect_right(cuts, row) - 1].skipped[monitor.name] += 1
         return results
 
 
-def _empty_block(messages: Messages, times: NDArray[np.int64]) -> Block:
+def _fallback_times(times: NDArray[np.int64], batch: Batch, selections: list[Selection]) -> NDArray[np.int64]:
+    """The record's timestamp of each message that was scored and has no usable time; else NO_TIME."""
+    fallback, untimed = np.full(len(times), NO_TIME), times == NO_TIME
+    if untimed.any():
+        recorded = batch.times(None)
+        for events, _, message, *_ in selections:
+            scored = message[np.isfinite(events.score) & untimed[message]]
+            fallback[scored] = recorded[scored]
+    return fallback
+
+
+def _empty_block(messages: Messages, times: NDArray[np.int64], fallback: NDArray[np.int64]) -> Block:
     untimed = (times == NO_TIME).nonzero()[0]
     return Block(
         messages.partition,
@@ -94,6 +113,7 @@ def _empty_block(messages: Messages, times: NDArray[np.int64]) -> Block:
         messages.next,
         watermark=int(times.max(initial=NO_TIME)),
         untimed=len(untimed) and int((Spans.of(messages.values).sizes[untimed] >= 0).sum()),
+        times=MessageTimes(messages.offsets, times, fallback if (fallback != NO_TIME).any() else None),
     )
 
 
