@@ -13,9 +13,9 @@ from monitors.strict import Strict
 from stream.basics.classes import ClassNames, canonical, class_names
 from stream.basics.dates import DateOrder
 from stream.basics.faults import MAX_CLASSES, MAX_TEXT_CHARS
-from stream.basics.fields import FieldPath, Fields, RowPath, SegmentPath, Where
 from stream.basics.paths import PREDICTED, Path, in_payload, parse_path
 from stream.basics.texts import text_of
+from stream.config.fields import FieldPath, Fields, RowPath, SegmentPath, Where
 
 RAW_FORMATS = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64"}
 Format = Literal[
