@@ -75,6 +75,8 @@ class Window(msgspec.Struct, frozen=True, kw_only=True):
     late: int
     segments: Segments | None = None
     sensitivity: Sensitivity | None = None  # None during warm-up
+    warm_up_events: int | None = None  # in an open window: those that the warm-up still needs...
+    warm_up_ms: int | None = None  # ...and about how long they will take
     last_event_ms: int | None = None  # the time of the window's last event
     independent: float | None = None  # how many independent events those judged are worth...
     reference_events: float | None = None  # ...and the reference. The two give the band of several windows

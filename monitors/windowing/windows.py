@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitors.baseline.baseline import Baseline
@@ -77,7 +78,12 @@ class Windows(Saved):
         return closed
 
     def open_window(self) -> Window | None:
-        return self._window(self.panes[-1].index, closed=False) if self.panes else None
+        """It alone says what is left of the warm-up: a run may go on past a closed window's end."""
+        if not self.panes:
+            return None
+        window, (events, ms) = self._window(self.panes[-1].index, closed=False), self.baseline.warm_up_left()
+        progress = self._progress(self.rules.reference.events - events) if events else 1.0
+        return replace(window, warm_up=progress, warm_up_events=events, warm_up_ms=ms)
 
     def finish(self) -> list[Window]:
         last = [self._window(self.panes[-1].index, closed=True)] if self.panes else []
@@ -147,14 +153,14 @@ class Windows(Saved):
         rate, expected = counts.flag_rate(), counts.mean(baseline.thresholds.expected)
         highest = highest_lot(max(pane.count for pane in self.panes), SAMPLE // self.steps)
         independent = judged / baseline.traffic.inflation
-        progress = min(round(self.warmed / self.rules.reference.events, 4), 0.99)
+        learned = self.edges if baseline.scored else baseline.mix.started.any()
         return Window(
             monitor=self.rules.name,
             start_ms=(last + 1 - self.steps) * self.step if self.timed else None,
             end_ms=(last + 1) * self.step if self.timed else None,
             closed=closed,
             events_seen=pane.seen,
-            warm_up=1.0 if self.edges else progress,
+            warm_up=1.0 if learned else self._progress(self.warmed),
             count=pane.count,
             judged=judged,
             flags=int(counts.flags.sum()),
@@ -180,6 +186,9 @@ class Windows(Saved):
             estimated_accuracy=pane.estimated_accuracy(),
             classes=class_counts(pane, baseline),
         )
+
+    def _progress(self, gathered: int) -> float:
+        return min(round(gathered / self.rules.reference.events, 4), 0.99)
 
     def _version(self, version: str, counts: Ints) -> VersionScores:
         edges, shares = self._bins_of(version)

@@ -36,6 +36,7 @@ HELP = {
     "late_events_total": "Events that were judged out of order.",
     "invalid_total": "Messages that could not be scored.",
     "warm_up_ratio": "Progress of the warm-up, from 0 to 1.",
+    "warm_up_left_seconds": "About how long the warm-up will still take.",
     "threshold": "The threshold in the latest window.",
     "flag_rate": "Share of events flagged in the latest window.",
     "expected_flag_rate": "The flag rate of normal traffic.",
@@ -128,6 +129,7 @@ def _of_monitor(monitor: str, judging: Judging) -> Iterator[MetricSample]:
 
 def _of_window(window: Window) -> Iterator[MetricSample]:
     yield "warm_up_ratio", {}, window.warm_up
+    yield "warm_up_left_seconds", {}, window.warm_up_ms and window.warm_up_ms / 1000
     yield "threshold", {}, window.threshold
     yield "flag_rate", {}, window.flag_rate
     yield "expected_flag_rate", {}, window.expected_flag_rate

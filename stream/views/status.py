@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from monitors.alert import Alert
 from monitors.window import Sensitivity
-from monitors.words import duration
+from monitors.words import counted, duration
 from stream.basics import clock
 from stream.config.deployment import Config
 from stream.views.board import Board, LatestWindow, LiveHistory
@@ -35,6 +35,8 @@ class MonitorStatus(BaseModel):
     open_incidents: list[Alert]  # the last alert of each
     updated: datetime | None = None
     warm_up: float = 0
+    warm_up_events: int | None = None  # that it still needs
+    warm_up_ms: int | None = None
     events_seen: int = 0
     flag_rate: float | None = None
     expected_flag_rate: float | None = None
@@ -57,6 +59,9 @@ class MonitorStatus(BaseModel):
     @property
     def outlook(self) -> str:
         """What it can see, in a sentence."""
+        if self.warm_up_events:
+            time = f", which will take about {duration(self.warm_up_ms)}" if self.warm_up_ms else ""
+            return f"Its warm-up needs {counted(self.warm_up_events, 'more event')}{time}."
         if self.sensitivity:
             return f"Smallest change that it would catch: {catchable(Sensitivity(**self.sensitivity))}."
         return ""
@@ -91,6 +96,7 @@ def status_of(history: LiveHistory, *, now_ms: int, current: bool = True) -> Mon
     if latest := history.latest:
         status.updated = datetime.fromtimestamp(latest.published_ms / 1000, UTC)
         status.warm_up, status.events_seen = latest.window.warm_up, latest.window.events_seen
+        status.warm_up_events, status.warm_up_ms = latest.window.warm_up_events, latest.window.warm_up_ms
         if sensitivity := latest.window.sensitivity:
             status.sensitivity = asdict(sensitivity)
     if status.warm_up == 1 and (points := _since_rebaseline(history)):

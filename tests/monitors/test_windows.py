@@ -70,6 +70,7 @@ def test_the_open_window_shows_the_warm_up():
     judge.judge(events(Draw()(1000), gap_ms=SECOND))
     window = judge.open_window()
     assert (window.closed, window.warm_up, window.events_seen, window.threshold) == (False, 0.2, 1000, None)
+    assert (window.warm_up_events, window.warm_up_ms) == (4000, pytest.approx(4000 * SECOND, rel=0.01))
     assert judge.progress().reference_end_ms == MONDAY + 999 * SECOND
 
 
@@ -104,3 +105,10 @@ def test_a_window_gives_its_last_events_time_and_what_its_band_comes_from():
     assert window.last_event_ms == MONDAY + 8999
     band = expected_band(window.expected_flag_rate, window.independent, window.reference_events)
     assert band == pytest.approx(window.expected_band, abs=1e-5)
+
+
+def test_a_monitor_of_classes_alone_finishes_its_warm_up():
+    predicted = Draw().rng.integers(3, size=8000)
+    found = windows(events(np.zeros(8000), predicted=predicted, gap_ms=30), score={"kind": "none"})
+    assert [window.warm_up for window in found] == [0.4, 0.8, 1, 1]
+    assert found[-1].classes.usual == pytest.approx([1 / 3] * 3, abs=0.03)

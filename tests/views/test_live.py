@@ -76,12 +76,15 @@ def refreshed(page):
 
 def test_the_page_follows_an_incident_and_says_when_its_worker_is_gone(deployment, page):
     deployment.windows(range(-15, 1))
-    deployment.windows([0], monitor="captions", warm_up=0.4)
+    deployment.windows([0], monitor="captions", warm_up=0.4, warm_up_events=3000, warm_up_ms=5 * MINUTE)
     states, chart = page.locator(".state"), figure(page.locator("#monitor-classifier"), "Flag rate")
     with deployment.serve() as url:
         page.goto(url)
         expect(states).to_have_text(["warming up 40%", "normal"])
         expect(page.locator("#monitor-classifier header")).to_contain_text(re.compile(r"updated \S+s ago"))
+        expect(page.locator(".outlook")).to_have_text(
+            "Its warm-up needs 3,000 more events, which will take about 5m."
+        )
         deployment.alert(0, summary=HOSTILE)
         expect(states).to_have_text(["firing", "warming up 40%"])
         assert page.get_by_text(HOSTILE).bounding_box()["y"] < chart.bounding_box()["y"]

@@ -20,6 +20,7 @@ from tests.live import missing
 from tests.views.samples import accuracy, alert, classes, config, window
 
 FIGURES = {
+    "warm_up_ms": 1500,
     "sensitivity": Sensitivity(share=0.04, events=3000, ms=90_000, half_events=40),
     "classes": classes({"fine": 900, "fraud": 100}, {"fine": 0.98, "fraud": 0.02}),
     "estimated_accuracy": 0.93,
@@ -78,6 +79,7 @@ def test_metrics_give_the_vitals_with_no_series_for_a_segment(port):
         ("late_events_total",): 2,
         ("invalid_total", "not_json"): 3,
         ("warm_up_ratio",): 1,
+        ("warm_up_left_seconds",): 1.5,
         ("threshold",): 2,
         ("flag_rate",): 0.05,
         ("expected_flag_rate",): 0.05,

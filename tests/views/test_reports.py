@@ -280,6 +280,25 @@ def test_the_class_mix_shows_the_class_that_an_incident_names_however_rare(page,
     expect(figure(page, "Class mix").locator(".tip")).to_contain_text("rare: 20%, usually 0.8%")
 
 
+@pytest.mark.parametrize(
+    ("settings", "titles"),
+    [
+        ({"fields": {"predicted": "c"}}, ["Class mix", "Events per second"]),
+        (
+            {"score": {"kind": "value"}, "fields": {"value": "v", "predicted": "c"}},
+            ["Values", "Flag rate", "Class mix", "Events per second", "Value distribution"],
+        ),
+    ],
+)
+def test_a_monitor_without_logits_shows_only_what_it_has(page, show, settings, titles):
+    mix = classes({"a": 900, "b": 100}, {"a": 0.9, "b": 0.1})
+    show(replay(settings=settings, windows=[window(0, classes=mix)], events=events(range(99))).html())
+    charts = page.locator("drift-chart").all()
+    assert [chart.get_attribute("aria-label") for chart in charts] == [f"Chart: {t}" for t in titles]
+    extremes = [0, 1, 2, 3, 4, 94, 95, 96, 97, 98] if "score" in settings else []
+    assert page.locator(".wide td:last-child").all_inner_texts() == [f"{value}" for value in extremes]
+
+
 def test_a_missed_drill_says_so_first_and_shows_its_start(page, show):
     report, start_ms = replay(windows=[window(m) for m in range(9)]), START + 5 * MINUTE
     drill = DrillResult(
