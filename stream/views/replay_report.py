@@ -158,7 +158,6 @@ class ReplayReport:
         self,
         *,
         warnings: Sequence[str] = (),
-        notes: Sequence[str] = (),
         explain: Callable[[list[IncidentRecord]], Mapping[str, Sequence[str]]] = lambda _: {},
         arguments: Sequence[str] = (),
     ) -> str:
@@ -174,7 +173,7 @@ class ReplayReport:
             "replay.html",
             source=self._source,
             unit=self._unit,
-            warnings=[*warnings, *notes],
+            warnings=warnings,
             histories=histories,
             drill=any(history.conclusion.drill for history in histories),
             limit=limit,

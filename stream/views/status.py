@@ -31,7 +31,7 @@ class MonitorStatus(BaseModel):
     monitor: str
     topic: str
     state: State
-    note: str  # why the figures may be out of date; empty when they are fresh
+    note: str  # why the figures may be out of date or missing; empty when they are fresh
     open_incidents: list[Alert]  # the last alert of each
     updated: datetime | None = None
     warm_up: float = 0
@@ -104,6 +104,8 @@ def status_of(history: LiveHistory, *, now_ms: int, current: bool = True) -> Mon
         status.flag_rate, status.expected_flag_rate = point.mean("flag_rate"), point.mean("expected")
         status.threshold, status.thresholds = point.mean("threshold"), point.threshold_by_version()
         status.estimated_accuracy = point.mean("estimated_accuracy")
+    elif status.state == "normal":
+        status.note = "It has been rebaselined, so its flag rate is left out until the next window begins."
     if accuracy := history.accuracy:
         status = status.model_copy(update={**accuracy.shares(), "confusion": accuracy.confusion})
     return status

@@ -48,7 +48,7 @@ def place(unit: str | None, partition: int, offset: int) -> str:
 
 def catchable(sensitivity: Sensitivity) -> str:
     """
-    >>> catchable(Sensitivity(share=0.04, events=3100, ms=310_000, half_events=60))
+    >>> catchable(Sensitivity(share=0.04, events=3112, ms=310_000, half_events=60))
     '4% of events turning into outliers, after about 3,100 events (5.2m); half of them after 60'
     >>> catchable(Sensitivity(share=None, events=None, ms=None, half_events=None))
     'none: not even half of the events turning into outliers would be caught'
@@ -57,7 +57,8 @@ def catchable(sensitivity: Sensitivity) -> str:
     if sensitivity.share is None or sensitivity.events is None:
         caught = f"caught in under {half:,} events" if half else "caught"
         return f"none: not even half of the events turning into outliers would be {caught}"
-    soon = counted(sensitivity.events, "event") + (f" ({duration(sensitivity.ms)})" if sensitivity.ms else "")
+    events = counted(int(float(f"{sensitivity.events:.2g}")), "event")
+    soon = f"{events} ({duration(sensitivity.ms)})" if sensitivity.ms else events
     smallest = f"{sensitivity.share:.0%} of events turning into outliers, after about {soon}"
     return f"{smallest}; half of them after {half:,}" if half and sensitivity.share < 0.5 else smallest
 

@@ -192,6 +192,18 @@ def test_a_worker_stops_reading_when_nobody_looks_and_starts_again(deployment, m
         eventually(lambda: "Incident one is firing" in httpx.get(url).text)
 
 
+def test_a_page_whose_read_of_kafka_hangs_stops_saying_normal(deployment, monkeypatch):
+    deployment.windows([0], MONITORS)
+    monkeypatch.setattr(watcher, "CURRENT_S", 1.5)
+    answered = threading.Event()
+    with deployment.serve() as url:
+        eventually(lambda: ">2 normal<" in httpx.get(url).text)
+        monkeypatch.setattr(board_reader.BoardReader, "read_new", lambda _: answered.wait(60))
+        eventually(lambda: "<title>2 unknown" in httpx.get(url).text)
+        assert ">normal<" not in httpx.get(url).text
+        answered.set()
+
+
 def test_a_page_that_cannot_read_says_why_and_recovers(broker, name):
     with serve(config(name, broker), WorkerHealth({}), "127.0.0.1:0") as url:
         eventually(lambda: "does not exist" in httpx.get(url).text)
