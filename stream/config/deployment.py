@@ -68,13 +68,16 @@ class Config(Strict):
         names = [monitor.name for monitor in self.monitors]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"monitors need distinct names, and {min(repeated)!r} is used twice")
-        if not self.schema_registry and any(monitor.format == "schema_registry" for monitor in self.monitors):
+        formats = [part.format for monitor in self.monitors for part in (monitor, monitor.actuals) if part]
+        if not self.schema_registry and "schema_registry" in formats:
             raise ValueError("format schema_registry needs a top-level schema_registry section with its url")
         outputs = [self.alerts_topic, self.windows_topic, self.dead_letters_topic]
         outputs += [self.flagged.topic] if self.flagged else []
         for source in self.sources:
-            if len({monitor.fields.time for monitor in source.monitors}) > 1:
-                raise ValueError(f"the monitors of topic {source.topic!r} must share one fields.time")
+            if len({(monitor.fields.time, monitor.date_order) for monitor in source.monitors}) > 1:
+                raise ValueError(
+                    f"the monitors of topic {source.topic!r} must share one fields.time and date_order"
+                )
             if source.monitors[0].fields.time and len({monitor.format for monitor in source.monitors}) > 1:
                 raise ValueError(
                     f"with fields.time, the monitors of topic {source.topic!r} must share one format"

@@ -1,6 +1,6 @@
 """What a scorer hands to the judge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +18,8 @@ COLUMN_KEYS = {
     "batch_size": "batch_size",
 }  # fmt: skip
 BLOCK_KEYS = {
-    "partition": "partition", "first": "first", "next": "next", "stamp": "watermark", "untimed": "untimed"
+    "partition": "partition", "first": "first", "next": "next", "stamp": "watermark", "untimed": "untimed",
+    "next_row": "next_row",
 }  # fmt: skip
 TIMES_KEYS = {"offsets": "offsets", "own": "own", "fallback": "fallback"}
 
@@ -59,22 +60,34 @@ class Block:
     events: dict[str, Events] = field(default_factory=dict)  # by monitor
     untimed: int = 0  # messages whose time was missing or too far ahead
     times: MessageTimes | None = None  # without them, the events' times are believed as they are
+    next_row: int = 0  # it also holds the rows before this one of the message at `next`
 
     @property
     def size(self) -> int:
         """In events, of all monitors."""
         return sum(map(len, self.events.values()))
 
-    def split(self, offset: int) -> tuple["Block", "Block"]:
-        """What lies before an offset, and the rest."""
-        cuts = {name: events.offset.searchsorted(offset) for name, events in self.events.items()}
+    def split(self, offset: int, row: int = 0) -> tuple["Block", "Block"]:
+        """What lies before a row of a message, and the rest. Both have the time of a message that is cut."""
+        cuts = {name: _position(events, offset, row) for name, events in self.events.items()}
         before = {name: self.events[name][:cut] for name, cut in cuts.items()}
         after = {name: self.events[name][cut:] for name, cut in cuts.items()}
-        cut = self.times and self.times.offsets.searchsorted(offset)
-        return (
-            replace(self, next=offset, events=before, times=self.times and self.times[:cut]),
-            replace(self, first=offset, events=after, times=self.times and self.times[cut:]),
-        )
+        head = replace(self, next=offset, next_row=row, events=before)
+        rest = replace(self, first=offset, events=after)
+        if not self.times:
+            return head, rest
+        stop, start = self.times.offsets.searchsorted([offset + (row > 0), offset]).tolist()
+        head = replace(head, watermark=int(self.times.own[:stop].max(initial=NO_TIME)))
+        return replace(head, times=self.times[:stop]), replace(rest, times=self.times[start:])
+
+    def parts(self, most: int) -> Iterator["Block"]:
+        """The same block as several, with at most so many events of each monitor. Nothing is copied."""
+        rest = self
+        while cuts := [_place(events, most) for events in rest.events.values() if len(events) > most]:
+            head, rest = rest.split(*min(cuts))
+            assert head.size, "the events of one message lack their rows"
+            yield head
+        yield rest
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
@@ -90,11 +103,23 @@ class Block:
         return replace(
             blocks[0],
             next=blocks[-1].next,
+            next_row=blocks[-1].next_row,
             watermark=watermark,
             events={name: Events.join(each) for name, each in parts.items()},
             untimed=sum(block.untimed for block in blocks),
             times=MessageTimes.join(times) if len(times) == len(blocks) else None,
         )
+
+
+def _place(events: Events, index: int) -> tuple[int, int]:
+    return events.offset.item(index), 0 if events.row is None else events.row.item(index)
+
+
+def _position(events: Events, offset: int, row: int) -> int:
+    """How many events lie before a row of a message."""
+    start, stop = events.offset.searchsorted([offset, offset + 1]).tolist()
+    rows = np.zeros(stop - start) if events.row is None else events.row[start:stop]
+    return int(start + rows.searchsorted(row))
 
 
 def at_watermark(events: Events, watermark: int) -> Events:

@@ -12,7 +12,8 @@ import zstandard
 from crc32c import crc32c
 
 from monitors.migration import from_format_1
-from stream.basics.packing import by_attribute, by_key, pack, pieces, unpack
+from monitors.packing import pack, unpack
+from stream.basics.packing import by_attribute, by_key, pieces
 from stream.pipeline.records import Record
 
 FORMAT = 2

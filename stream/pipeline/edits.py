@@ -10,7 +10,7 @@ from typing import Any
 from monitors.alert import Alert, digest
 from monitors.ledger import Finding, Ledger, Moment
 from monitors.monitor import Monitor
-from stream.basics.packing import pack, unpack
+from monitors.packing import pack, unpack
 from stream.pipeline.incidents import ledger_key
 
 KEPT_MS = 7 * 86_400_000

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from monitors.packing import pack, unpack
 from monitors.reference import Reference
 from stream.basics.errors import Failure
-from stream.basics.packing import by_attribute, by_key, pack, pieces, unpack
+from stream.basics.packing import by_attribute, by_key, pieces
 from stream.pipeline.block import Block, block_from_tree, block_to_tree
 
 FORMAT = 1
@@ -40,7 +41,9 @@ class BlockEnvelope:
 class Rebaseline:
     monitor: str
     segment: dict[str, str] | None
-    references: dict[str, Reference] | None = None  # by segment; without them, the next events give them
+    references: dict[str, Reference] = field(
+        default_factory=dict
+    )  # by segment; else the next events give them
     fingerprint: str | None = None  # of the scoring settings that the references were made with
 
 
@@ -86,7 +89,7 @@ def _from_tree(tree: dict[str, Any]) -> BlockEnvelope | Rebaseline:
 
 
 def _command_to_tree(command: Rebaseline) -> dict[str, Any]:
-    references = {name: reference.model_dump_json() for name, reference in (command.references or {}).items()}
+    references = {name: reference.model_dump_json() for name, reference in command.references.items()}
     return by_key(command, REBASELINE_KEYS) | {"references": references}
 
 
@@ -94,4 +97,4 @@ def _command_from_tree(tree: dict[str, Any]) -> Rebaseline:
     references = {
         name: Reference.model_validate_json(text) for name, text in tree.get("references", {}).items()
     }
-    return Rebaseline(references=references or None, **by_attribute(tree, REBASELINE_KEYS))
+    return Rebaseline(references=references, **by_attribute(tree, REBASELINE_KEYS))

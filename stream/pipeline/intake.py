@@ -46,6 +46,7 @@ class Intake:
         self.unmatched: dict[str, int] = {}  # by monitor, the messages since then
         self.resumed_ms = 0  # when scorers last came back from an outage
         self._fingerprints = {monitor.name: monitor.fingerprint for monitor in source.monitors}
+        self._filtered = {monitor.name for monitor in source.monitors if monitor.where}
         self._other_config: dict[str, tuple[int, int]] = {}  # by monitor, since and until when one is heard
         self._shared_marks: dict[int, tuple[int, BlockEnvelope]] = {}  # by partition, with its offset
         self._warned: set[str] = set()
@@ -77,9 +78,16 @@ class Intake:
         )
 
     def read(self, records: Messages) -> Iterator[Rebaseline]:
-        """Takes the blocks, and yields the commands among them."""
-        partition = self.partitions[records.partition]
-        for key, value in zip(records.keys, records.values, strict=True):
+        """Takes the blocks that there is room for, and yields the commands among them.
+
+        The partition's `position` then says how far it came.
+        """
+        partition, buffer = self.partitions[records.partition], self._merge.partitions[records.partition]
+        room, partition.position = 2 * self._merge.room, records.next
+        for index, (key, value) in enumerate(zip(records.keys, records.values, strict=True)):
+            if room < 0:
+                partition.position = records.offsets.item(index)
+                return
             try:
                 item = from_record(key or b"", value or b"", partition.unfinished)
             except ValueError:
@@ -89,8 +97,8 @@ class Intake:
             if isinstance(item, Rebaseline):
                 yield item
             elif item and item.topic_id not in partition.topic_ids[:-1]:
-                self._take(item, partition, self._merge.partitions[records.partition])
-        partition.position = records.next
+                self._take(item, partition, buffer)
+                room -= item.block.size
 
     def apply_shared_marks(self) -> None:
         """A mark that came in another partition holds only while its own is read up to just that offset."""
@@ -158,7 +166,7 @@ class Intake:
         for name, events in block.events.items():
             if len(events):
                 self.heard_ms[name], self.unmatched[name] = max(self.heard_ms.get(name, 0), now_ms), 0
-            elif block.times:
+            elif block.times and name in self._filtered:
                 self.unmatched[name] = self.unmatched.get(name, 0) + len(block.times.offsets)
         if block.watermark != NO_TIME:
             partition.moved_ms = now_ms

@@ -96,6 +96,7 @@ class LiveJudge:
         elif replaced:
             log.info("monitor %s: its scoring changed, so it starts again", name)
             if (incident := spoils_warm_up(replaced)) and not monitor.references():
+                monitor.hold_warm_up()
                 self._gaps.warm_up_held(name, incident, now_ms)
 
     def widen(self, partitions: int, now_ms: int) -> None:
@@ -175,7 +176,7 @@ class LiveJudge:
             log.warning("passing over a rebaseline of monitor %s, which was made with another config", name)
             return
         log.info("monitor %s: taking a new reference for %s", name, command.segment or "all traffic")
-        self._alerts += self._monitors[name].rebaseline(command.segment)
+        self._alerts += self._monitors[name].rebaseline(command.segment, command.references)
         self.restarted.add(name)
 
     def _silence(self, name: str, now_ms: int) -> list[Alert]:
@@ -183,7 +184,8 @@ class LiveJudge:
         quiet_ms = now_ms - max(self.intake.heard_ms.setdefault(name, now_ms), self.intake.resumed_ms)
         if quiet_ms <= 0 or self.judge.merge.oldest_ms(name) < FOREVER:
             return []
-        return self._monitors[name].quiet_for(quiet_ms)
+        unmatched = self.intake.unmatched.get(name, 0)
+        return self._monitors[name].quiet_for(quiet_ms, now_ms=now_ms, unmatched=unmatched)
 
     def _without_excused_silence(self, alerts: list[Alert], now_ms: int) -> list[Alert]:
         """A hole in the event times is no silence if an outage left it, or a lagging partition fills it."""

@@ -24,7 +24,7 @@ from stream.pipeline.clock import PartitionClock
 GRACE_MS = 1000
 FOREVER = 2**62  # the mark of a partition that has ended, or that does not exist
 BUFFERED_EVENTS = 400_000  # shared among the partitions; one that holds its share is not read
-BUFFER_KEYS = {"expected": "expected", "idle_ms": "idle_ms"}
+BUFFER_KEYS = {"expected": "expected", "expected_row": "expected_row", "idle_ms": "idle_ms"}
 
 Key = tuple[int, int]  # watermark and partition
 
@@ -40,6 +40,7 @@ class WaitingEvents:
 @dataclass
 class PartitionBuffer:
     expected: int | None = None  # the next offset; None before the first block
+    expected_row: int = 0  # of the message there, which may come in several blocks
     idle_ms: int | None = None
     clock: PartitionClock = field(default_factory=PartitionClock)
     runs: dict[str, deque[WaitingEvents]] = field(default_factory=dict)  # by monitor
@@ -57,7 +58,7 @@ class PartitionBuffer:
 
     def start_again(self) -> None:
         """The next block may begin at any offset. Watermarks go on from here."""
-        self.expected = None
+        self.expected, self.expected_row = None, 0
         self.settle(most_held=0)
 
     def settle(self, most_held: float) -> None:
@@ -114,20 +115,21 @@ class Merge:
         """
         buffer = self.partitions[block.partition]
         expected = block.first if buffer.expected is None else buffer.expected
-        if block.next < expected:
+        if (block.next, block.next_row) < (place := (expected, buffer.expected_row)):
             return 0
-        buffer.add(block.split(expected)[1] if block.first < expected else block, written_ms)
+        buffer.add(block.split(*place)[1] if (block.first, 0) < place else block, written_ms)
         if idle_ms is not None:
             buffer.idle_ms = idle_ms
-        buffer.expected = block.next
+        buffer.expected, buffer.expected_row = block.next, block.next_row
         return max(0, block.first - expected)
 
     def wanted(self) -> list[int]:
         """The partitions worth reading. They always include the one that holds back the others."""
-        return [number for number, buffer in self.partitions.items() if buffer.buffered() < self._room]
+        return [number for number, buffer in self.partitions.items() if buffer.buffered() < self.room]
 
     @property
-    def _room(self) -> float:
+    def room(self) -> float:
+        """In events, for each partition."""
         return BUFFERED_EVENTS / max(1, len(self.partitions))
 
     def oldest_ms(self, monitor: str | None = None) -> int:
@@ -143,7 +145,7 @@ class Merge:
     def release(self) -> dict[str, Events]:
         """Each monitor's events whose place in the order is now certain."""
         for buffer in self.partitions.values():
-            buffer.settle(self._room)
+            buffer.settle(self.room)
         (watermark, partition), slowest = self._bound()
         parts: dict[str, list[Events]] = {}
         for number, buffer in sorted(self.partitions.items()):

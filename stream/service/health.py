@@ -30,6 +30,7 @@ class SourceHealth:
     scored: int = 0  # messages
     dead_letters: int = 0
     untimed: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # by monitor, messages that rightly have no score
     lag: dict[int, int] = field(default_factory=dict)  # unscored offsets of this worker's partitions
     judging: Judging | None = None
 

@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack
 
 from stream.cluster.admin import Admin
+from stream.cluster.diagnosis import require_coordinator
 from stream.cluster.election import Election
 from stream.cluster.topics import checkpoint_topic, output_topics
 from stream.config.deployment import Config, Source
@@ -25,6 +26,8 @@ class JudgeElection:
     def work(self, thread: SupervisedThread) -> None:
         kafka, source = self._config.kafka, self._source
         with Admin(kafka) as admin:
+            require_coordinator(admin, "group", source.judge_id)
+            require_coordinator(admin, "transaction", source.judge_id)  # or it could stand by in vain
             while not admin.partition_count(source.scores_topic):  # the scorer makes it
                 if thread.stop.wait(0.2) or not thread.going():
                     return

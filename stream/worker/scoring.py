@@ -15,7 +15,7 @@ from stream.config.deployment import Config, Source
 from stream.decoding import RegistryUnavailable
 from stream.pipeline.block import Block
 from stream.pipeline.envelope import BlockEnvelope, to_records
-from stream.pipeline.merge import FOREVER
+from stream.pipeline.merge import BUFFERED_EVENTS, FOREVER
 from stream.pipeline.scoring.scorer import Scored, Scorer
 from stream.service.health import SourceHealth
 from stream.service.supervised import RETRY_S, BeginAgain, SupervisedThread, Work
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 HELD_EVENTS = 300_000  # of all partitions and monitors, scored and not yet written
+FEWEST_IN_PART = 1000  # events of each monitor, below which a block is not cut
 
 
 def scoring(config: Config, source: Source, health: SourceHealth) -> Work:
@@ -71,12 +72,13 @@ class ScorerLoop:
         for group in takewhile(lambda _: self._thread.going(), groups):
             for messages, scored in zip(group.partitions, self._score(group), strict=True):
                 self._hold(messages, scored)
+            if self._held_events() > HELD_EVENTS:
+                self._write()
         if not self._thread.going():  # no mark may pass what was fetched and left
             return
         due = self._is_due([messages for group in groups for messages in group.partitions])
-        if due or self._held_events() > HELD_EVENTS:
-            self._write()
         if due:
+            self._write()
             self._mark_idle_partitions()
             if self._joined:
                 self._thread.working()
@@ -99,7 +101,7 @@ class ScorerLoop:
         for partition in assigned:
             commit = self._consumer.committed(partition)
             if commit and commit.note in ("", self._topics.topic_id):
-                self._consumer.seek(partition, commit.offset)
+                self._consumer.seek(partition, commit.offset, commit.epoch)
                 self._reached[partition] = commit.offset
             else:
                 self._consumer.seek(partition, None)
@@ -141,6 +143,7 @@ class ScorerLoop:
                 "some events of %s have no usable time, and move no window on; `driftwire check` says why",
                 self._source.topic,
             )
+        self._health.skipped.update(scored.skipped)
         self._health.untimed += scored.block.untimed
         if scored.rejects:
             self._health.dead_letters += self._dead_letters.send(self._producer, messages, scored.rejects)
@@ -164,10 +167,20 @@ class ScorerLoop:
     def _write(self) -> None:
         blocks, self._held = [Block.join(held) for held in self._held.values()], {}
         for block in blocks:
-            self._send(block, idle_ms=self._marks.for_block(block.partition))
+            self._send_parts(block)
             self._marks.wrote(block.partition, watermark=block.watermark, now_ms=now_ms())
         self._producer.settle()
         self._next |= {block.partition: block.next for block in blocks}
+
+    def _send_parts(self, block: Block) -> None:
+        """The judge needs a block of every partition in memory at once, so each must be small."""
+        most = min(BUFFERED_EVENTS // self._topics.partitions, HELD_EVENTS // 4) // len(self._fingerprints)
+        unsettled, idle_ms = 0, self._marks.for_block(block.partition)
+        for part in block.parts(max(most, FEWEST_IN_PART)):
+            self._send(part, idle_ms=idle_ms)
+            if (unsettled := unsettled + part.size) > HELD_EVENTS // 2:
+                self._producer.settle()
+                unsettled = 0
 
     def _send(self, block: Block, **details: Any) -> None:
         envelope = BlockEnvelope(

@@ -52,8 +52,14 @@ class JudgeSession:
         if (count := self._consumer.incarnation()[1]) > len(live.intake.partitions):
             self._assign(count)
         self._consumer.read_only(live.judge.merge.wanted())
-        for records in self._consumer.fetch(timeout_ms=100 if self._transactions.urgent else 1000):
+        timeout_ms = 100 if self._transactions.urgent else 1000
+        idle_ms = (
+            20 if any(self.health.lag.values()) else 1000
+        )  # a fetch past a seek must not hold up the next
+        for records in self._consumer.fetch(timeout_ms=timeout_ms, idle_ms=idle_ms):
             live.read(records)
+            if (position := live.intake.partitions[records.partition].position) < records.next:
+                self._consumer.seek(records.partition, position)
         self._advance()
         if live.judged_until_ms() > self._reconcile_ms and not self._transactions.alerts:
             self._reconcile()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from monitors.events import Categorical, Events
-from stream.basics.packing import pack, unpack
+from monitors.packing import pack, unpack
 from stream.pipeline.block import events_from_tree, events_to_tree
 from stream.pipeline.checkpoint import (
     MANIFEST,

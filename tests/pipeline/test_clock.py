@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitors.events import NO_TIME, Events
-from stream.basics.packing import pack, unpack
+from monitors.packing import pack, unpack
 from stream.pipeline.block import Block, MessageTimes
 from stream.pipeline.clock import JUMP_MS, LOOKAHEAD
 from stream.pipeline.merge import FOREVER, Merge

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from monitors.events import Events
-from stream.basics.packing import pack, unpack
+from monitors.packing import pack, unpack
 from stream.config.load import load_config
 from stream.pipeline.block import COLUMN_KEYS
 from stream.pipeline.checkpoint import Manifest, state_of

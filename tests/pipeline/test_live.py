@@ -1,19 +1,23 @@
 """Scorer, envelopes and the live judge together, with no broker."""
 
 import json
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
 
+from monitors.events import NO_TIME
+from monitors.packing import pack
 from stream.basics.errors import Failure
 from stream.basics.messages import Messages
-from stream.basics.packing import pack
 from stream.config.deployment import Config
 from stream.config.load import load_config
+from stream.pipeline import merge
 from stream.pipeline.checkpoint import Manifest, chunk_records, manifest_for, state_of
-from stream.pipeline.envelope import BlockEnvelope, to_records
+from stream.pipeline.envelope import BlockEnvelope, from_record, to_records
 from stream.pipeline.live import LiveJudge
 from stream.pipeline.references import build_monitor
 from stream.pipeline.scoring.scorer import Scorer
@@ -34,10 +38,13 @@ def source(*monitors):
 
 class Pipeline:
     def __init__(self, source, partitions, state=None):
-        self.source, self.scorer, self.alerts, self.windows = source, Scorer(source.monitors), [], []
-        self.now_ms = NOW
+        self.now_ms, self.alerts, self.windows = NOW, [], []
+        self.use(source)
         self.start(state)
         self.live.widen(partitions, NOW)
+
+    def use(self, source):
+        self.source, self.scorer = source, Scorer(source.monitors)
 
     def start(self, state):
         self.live = LiveJudge(
@@ -53,10 +60,11 @@ class Pipeline:
             state_of(manifest_for(chunks, after=None, first_offset=0), [chunk[:2] for chunk in chunks])
         )
 
-    def records(self, partition, values, first=0, written_ms=NOW, **envelope):
+    def records(self, partition, values, first=0, written_ms=NOW, recorded=None, **envelope):
         offsets, blank = np.arange(first, first + len(values)), [None] * len(values)
+        times = np.full(len(values), NO_TIME) if recorded is None else recorded
         messages = Messages(
-            partition, first, first + len(values), offsets, offsets, values, blank, [[]] * len(values)
+            partition, first, first + len(values), offsets, times, values, blank, [[]] * len(values)
         )
         fingerprints = {monitor.name: monitor.fingerprint for monitor in self.source.monitors}
         block = self.scorer.score(messages, now_ms=NOW).block
@@ -65,10 +73,8 @@ class Pipeline:
         )
 
     def read(self, partition, records):
-        none = np.arange(0)
-        self.live.read(
-            Messages(partition, 0, 0, none, none, [r[1] for r in records], [r[0] for r in records], [])
-        )
+        offsets, (keys, values) = np.arange(len(records)), ([record[n] for record in records] for n in (0, 1))
+        self.live.read(Messages(partition, 0, len(records), offsets, offsets, values, keys, []))
         alerts, verdicts = self.live.advance(self.now_ms)
         self.alerts += alerts
         self.windows += [window for verdict in verdicts.values() for window in verdict.windows]
@@ -78,6 +84,10 @@ class Pipeline:
         if last:
             self.live.judge.finish(partition)
             self.read(partition, [])
+
+    def mark(self, partition, offset, time_ms=None):
+        time_ms = time_ms or self.now_ms
+        self.send(partition, [], offset, written_ms=time_ms, idle_ms=time_ms)
 
     def results(self):
         return [sorted(results, key=lambda each: each.monitor) for results in (self.alerts, self.windows)]
@@ -158,6 +168,37 @@ def test_a_long_block_travels_in_pieces_around_a_zombie_and_a_restart():
     pipeline.restart()
     pipeline.read(0, records[1:] + zombie[1:])
     assert pipeline.seen == 40_000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_messages_of_many_rows_travel_in_parts_that_may_be_cut_otherwise_when_repeated(seed):
+    rng, pipeline = np.random.default_rng(seed), Pipeline(source(CLASSIFIER), 1)
+    rows = [json.loads(value)["logits"] for value in traffic()]
+    values = [
+        at(START_MS + first, json.dumps({"logits": rows[first : first + 2900]}))
+        for first in range(0, len(rows), 2900)
+    ]
+    ((key, value),) = pipeline.records(0, values)
+    envelope = from_record(key, value, {})
+    for most, count in (int(rng.integers(300, 4000)), 3), (700, None):
+        for part in islice(envelope.block.parts(most), count):
+            assert 0 < part.size <= most
+            pipeline.read(0, to_records(replace(envelope, block=part)))
+            pipeline.restart()
+    pipeline.mark(0, len(values), NOW + 2000)
+    uncut = Pipeline(source(CLASSIFIER), 1)
+    uncut.send(0, values, last=True)
+    assert (pipeline.seen, pipeline.results()) == (len(rows), uncut.results())
+    assert pipeline.alerts
+
+
+def test_the_judge_reads_no_more_of_a_partition_than_it_has_room_for(monkeypatch):
+    monkeypatch.setattr(merge, "BUFFERED_EVENTS", 120)
+    pipeline, values = Pipeline(source(CLASSIFIER), 2), traffic([("clean", 500)])
+    pipeline.read(
+        0, [pipeline.records(0, values[first : first + 50], first)[0] for first in range(0, 500, 50)]
+    )
+    assert (pipeline.live.intake.partitions[0].position, pipeline.live.judge.wanted()) == (3, [1])
 
 
 def test_foreign_records_are_passed_over_and_newer_blocks_stop_it():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitors.events import NO_TIME, Events
-from stream.basics.packing import pack, unpack
+from monitors.packing import pack, unpack
 from stream.pipeline import merge as merge_module
 from stream.pipeline.block import Block
 from stream.pipeline.merge import FOREVER, GRACE_MS, Merge

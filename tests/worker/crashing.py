@@ -8,7 +8,7 @@ import threading
 from stream.cli.main import main
 from stream.cluster import client_patches
 from stream.cluster.producer import CheckedProducer
-from stream.pipeline import stored
+from stream.pipeline import intake, live, stored
 from stream.service import supervised
 from stream.worker import marks, scoring, transactions
 
@@ -66,6 +66,15 @@ def hang():
     hook(scoring.ScorerLoop, "_hold", before=lambda *_: threading.Event().wait())
 
 
+def impatient():
+    marks.HEARTBEAT_MS, intake.ROLLOUT_MS, live.STALLED_MS, marks.OPEN_TRANSACTION_MS = (
+        500,
+        2000,
+        5000,
+        10_000,
+    )
+
+
 POINTS = {
     "block scored": lambda: hook(scoring.ScorerLoop, "_write", before=die_if_holding),
     "block written": lambda: hook(scoring.ScorerLoop, "_write", after=die_if_written),
@@ -77,7 +86,7 @@ POINTS = {
     "committed": lambda: hook(CheckedProducer, "commit", after=die_if_alerting),
 }
 OTHERS = {
-    "impatient": lambda: setattr(marks, "OPEN_TRANSACTION_MS", 2000),
+    "impatient": impatient,
     "frozen": lambda: hook(client_patches, "commit_transaction", before=freeze_if_alerting),
     "hung": hang,
 }

@@ -73,6 +73,10 @@ class Deployment:
     def alerts(self, **fields):
         return [alert for alert in map(json.loads, self.published()) if fields.items() <= alert.items()]
 
+    def open_incidents(self):
+        latest = {alert["incident"]: alert for alert in self.alerts()}
+        return sorted((a["monitor"], a["kind"]) for a in latest.values() if a["state"] != "resolved")
+
     def windows(self, monitor="classifier"):
         """The last record of each, in order."""
         windows = map(json.loads, values(self.broker, self.config.windows_topic))

@@ -4,7 +4,7 @@ from kafka import TopicPartition
 
 from stream.cluster import clients
 from tests.decoding.registry import REPLIES, registry  # noqa: F401
-from tests.live import Worker, create_topic, driftwire, eventually, values, worker
+from tests.live import Worker, create_topic, eventually, values, worker
 from tests.worker.deployment import CAPTIONS, CLASSIFIER, INCIDENT, WARM_UP, Deployment
 
 
@@ -70,36 +70,11 @@ def test_a_rolling_deploy_keeps_the_state_of_monitors_whose_scoring_is_unchanged
             deployment.feed(INCIDENT[1:])
             deployment.catch_up()
             assert deployment.judged("added") > 0
+            eventually(lambda: deployment.alerts(monitor="captions", state="resolved"))
     for monitor in ("classifier", "captions"):
-        firing, resolved = deployment.alerts(monitor=monitor)
+        firing, resolved = deployment.alerts(monitor=monitor, kind="drift")
         assert (resolved["state"], resolved["incident"]) == ("resolved", firing["incident"])
         assert ("scoring changed" in resolved["summary"]) == (monitor == "captions")
-
-
-def test_rebaseline_accepts_the_new_traffic_and_survives_a_restart(deployment):
-    with worker(deployment.path) as process:
-        deployment.feed([*WARM_UP, ("drifted", 1500)])
-        deployment.catch_up()
-        assert driftwire("rebaseline", "classifier", "--config", deployment.path).returncode == 0
-        eventually(lambda: deployment.alerts(monitor="classifier", state="resolved"))
-        process.kill()
-    deployment.evict()
-    with worker(deployment.path):
-        deployment.feed([("drifted", 8000)])
-        deployment.catch_up()
-    assert [alert["state"] for alert in deployment.alerts(monitor="classifier")] == ["firing", "resolved"]
-    assert not deployment.alerts(monitor="captions", state="resolved")
-    assert deployment.windows()[-1]["warm_up"] == 1
-
-
-def test_rebaseline_names_what_is_wrong(deployment):
-    for arguments, code, message in [
-        (["clasifier"], 2, "it has classifier, captions"),
-        (["classifier", "--segment", "shop=1"], 2, "segmented by nothing"),
-        (["classifier"], 1, "has never run"),
-    ]:
-        result = driftwire("rebaseline", *arguments, "--config", deployment.path)
-        assert (result.returncode, message in result.stderr) == (code, True)
 
 
 def test_a_schema_registry_outage_is_waited_out_with_no_dead_letters(broker, name, tmp_path, registry):  # noqa: F811

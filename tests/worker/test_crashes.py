@@ -5,10 +5,12 @@ import signal
 import sys
 from contextlib import ExitStack
 
+import httpx
 import psutil
 import pytest
 
 from stream.cluster import clients
+from stream.cluster.local import free_ports
 from stream.cluster.producer import CheckedProducer
 from stream.cluster.reader import TopicReader
 from tests.live import Worker, create_topic, driftwire, eventually, produce, worker
@@ -96,9 +98,11 @@ def test_open_and_aborted_upstream_transactions(deployment):
         deployment.assert_same_as_replay()
 
 
-def test_a_partition_behind_a_long_open_transaction_comes_to_count_as_idle(deployment):
+def test_a_partition_behind_a_long_open_transaction_is_reported_and_then_counts_as_idle(deployment):
+    """Here the judge loses patience before the scorer does, which stands for any stall."""
+    address = f"127.0.0.1:{free_ports(1)[0]}"
     with (
-        worker(deployment.path, command=crashing("impatient")) as process,
+        worker(deployment.path, "--http", address, command=crashing("impatient")) as process,
         CheckedProducer(deployment.kafka, transactional_id=deployment.name) as upstream,
     ):
         upstream.fence()
@@ -106,7 +110,14 @@ def test_a_partition_behind_a_long_open_transaction_comes_to_count_as_idle(deplo
         upstream.send(deployment.topic, None, b'{"logits": [1, 0]}', partition=2)
         upstream.settle()
         deployment.feed([("clean", 300)], partitions=[0, 1, 3])
+        (gap,) = eventually(lambda: deployment.alerts(monitor="classifier"))
+        health, readiness = (httpx.get(f"http://{address}/{probe}") for probe in ("healthz", "readyz"))
+        assert (gap["kind"], health.status_code, readiness.status_code) == ("data_gap", 503, 200)
+        assert all("waits for partition 2" in text for text in (gap["summary"], health.text))
         deployment.catch_up()
+        eventually(
+            lambda: httpx.get(f"http://{address}/healthz").is_success and not deployment.open_incidents()
+        )
         assert "behind an open transaction" in process.log
         upstream.commit()
         deployment.catch_up(301)

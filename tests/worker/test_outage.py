@@ -1,5 +1,7 @@
 """A broker of these tests' own, killed and started again."""
 
+import os
+import shutil
 import time
 
 import httpx
@@ -40,6 +42,43 @@ def test_an_outage_is_waited_out_logged_once_and_raises_no_silence(own, name, tm
         deployment.assert_same_as_replay()
         process.stop()
     assert (process.log.count("; waiting"), process.log.count("working again")) == (1, 1)
+
+
+def test_a_log_that_is_lost_or_truncated_is_a_data_gap_and_what_follows_is_judged(own, name, tmp_path):
+    """One worker runs throughout. The other is away until the logs have grown past their old ends."""
+    running, away = (
+        Deployment(own.address, f"{name}-{each}", folder(tmp_path / each), partitions=3) for each in "ab"
+    )
+    with worker(running.path):
+        with worker(away.path) as process:
+            for deployment in running, away:
+                deployment.feed(WARM_UP)
+                deployment.catch_up()
+            process.stop()
+        own.kill()
+        for deployment in running, away:
+            shutil.rmtree(own._folder / "0" / f"{deployment.topic}-0")
+            (segment,) = (own._folder / "0" / f"{deployment.topic}-1").glob("*.log")
+            os.truncate(segment, segment.stat().st_size // 2)
+        own.start()
+        own.wait()
+        eventually(lambda: running.alerts(monitor="classifier"))
+        running.feed([("drifted", 1500)])
+        away.feed([("drifted", 7500)])
+        with worker(away.path):
+            for deployment in running, away:
+                deployment.catch_up()
+                gap, drift = deployment.alerts(monitor="classifier", state="firing")[:2]
+                assert (gap["kind"], drift["kind"], "gone from its log" in gap["summary"]) == (
+                    "data_gap",
+                    "drift",
+                    True,
+                )
+
+
+def folder(path):
+    path.mkdir()
+    return path
 
 
 def test_transactions_neither_hang_nor_lose_records_when_the_broker_dies(own, name):
