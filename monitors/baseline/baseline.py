@@ -156,7 +156,8 @@ class Baseline(Saved):
 
     def learn(self, *, provisional: bool) -> bool:
         """Fit the references that are due, and say whether there were any."""
-        lent = self.newcomers.look(self.seen, self.traffic.inflation, at_all=provisional)
+        lent = self.newcomers.look(self.seen, self.traffic, at_all=provisional)
+        self.segmented |= lent
         largest = self.warm_up.learn(self.seen, provisional=provisional)
         first, last = self.warm_up.span or (0, 0)
         if largest:

@@ -8,8 +8,9 @@ segment, and gathers a reference of its own only from events that are part of no
 
 import numpy as np
 
-from monitors.baseline.likeness import clearly_more
+from monitors.baseline.likeness import clearly_more, tail_inflation
 from monitors.baseline.repeats import repeated
+from monitors.baseline.traffic import Traffic
 from monitors.baseline.warmup import SHORTEST, WarmUp
 from monitors.saved import Saved, keys
 from monitors.statistics.fit import HIGH, LOW
@@ -34,7 +35,7 @@ class Newcomers(Saved):
         """By slot, at how many gathered scores."""
         return np.maximum(2 * self.looked, FIRST_LOOK)
 
-    def look(self, position: int, inflation: float, *, at_all: bool) -> bool:
+    def look(self, position: int, traffic: Traffic, *, at_all: bool) -> bool:
         """Compare the segments that are due, or all that are still gathering. Says whether any borrows."""
         waiting, references, lent = self.warm_up.waiting, self.references, False
         due = (waiting >= self.next_look()) & (references.count == 0)
@@ -46,13 +47,13 @@ class Newcomers(Saved):
         for slot in np.flatnonzero(
             due & (shares >= NOTICED) & ~self.accepted & ~references.borrowed
         ).tolist():
-            if peer := self._closest_if_far(slot, shares[slot], inflation):
+            if peer := self._closest_if_far(slot, shares[slot], traffic):
                 self.warm_up.forget(np.array([slot]))
                 references.borrow(slot, peer)
                 lent = True
         return lent
 
-    def _closest_if_far(self, slot: int, share: float, inflation: float) -> int | None:
+    def _closest_if_far(self, slot: int, share: float, traffic: Traffic) -> int | None:
         if not len(peers := self._peers(slot)):
             return None
         scores, quantiles = self.warm_up.scores_of(slot), self.references.quantiles[peers]
@@ -63,7 +64,8 @@ class Newcomers(Saved):
         closest = int(np.maximum(low / self.large[0], high / self.large[1]).argmin())
         tails = np.array([low[closest], high[closest]])
         tails *= (tails >= self.large) & (share * (tails - 0.05) >= NOTICED)
-        far = clearly_more(tails, np.full(2, 0.05), tolerance=0.2, events=len(scores) / inflation)
+        events = len(scores) / tail_inflation(traffic, rising=bool(tails[1] > tails[0]))
+        far = clearly_more(tails, np.full(2, 0.05), tolerance=0.2, events=events)
         return int(peers[closest]) if far or repeated(scores[None]).all() else None
 
     def _peers(self, slot: int) -> Ints:

@@ -55,6 +55,7 @@ class References(Saved):
         for name in "count", "distinct", "given", "gap_ms", *_FITTED:
             getattr(self, name)[slot] = getattr(self, name)[lender]
         self.borrowed[slot] = True
+        self.radius[slot] = 0  # scores that have collapsed into a narrow band must not pass for copies
 
     def standardised(self, rows: Rows) -> Floats:
         """Scores in standard deviations from the median of their reference."""

@@ -8,7 +8,7 @@ warning that they do not. A release never pages for its scores alone, since a ne
 import numpy as np
 
 from monitors.baseline.baseline import Baseline
-from monitors.baseline.likeness import clearly_more
+from monitors.baseline.likeness import clearly_more, tail_inflation
 from monitors.events import NO_TIME
 from monitors.ledger import Finding, Ledger
 from monitors.saved import Saved, Tree, keys
@@ -129,18 +129,15 @@ class Release(VersionSignal):
 
     def _differs(self, bins: Bins) -> bool:
         """Real traffic swings most in the middle of its range, so until the last look only the ends count."""
-        baseline, traffic = self.baseline, self.baseline.traffic
-        last = len(bins) >= self._length
+        traffic, last = self.baseline.traffic, len(bins) >= self._length
         lengths = {min(FIRST_LOOK << doubled, len(bins)) for doubled in range(6)}
         for length, rising in ((length, rising) for length in lengths for rising in (False, True)):
             counts, whole = np.bincount(bins[-length:], minlength=BINS), last and length == len(bins)
             tails = (counts[::-1] if rising else counts).cumsum()[
                 : BINS // 2 if whole else TWENTIETH
             ] / length
-            inflation = traffic.inflation * (
-                1 if whole else traffic.tail_dispersions[rising] / traffic.dispersion
-            )
-            events = 1 / (inflation / length + inflation / traffic.inflation / baseline.certainty)
+            inflation = traffic.inflation if whole else tail_inflation(traffic, rising=rising)
+            events = 1 / (1 / length + 1 / self._length) / inflation  # the references have their error too
             usual = np.maximum(traffic.swing[int(rising)], CUTS)[: len(tails)]
             if clearly_more(tails, usual, tolerance=self.rules.tolerances[1], events=events):
                 return True
