@@ -26,6 +26,7 @@ HELP = {
     "messages_total": "Messages that this worker has scored.",
     "dead_letters_total": "Records that this worker has sent to the dead-letter topic.",
     "untimed_total": "Events whose time was missing or too far ahead.",
+    "skipped_total": "Messages that rightly have no score, such as tool calls and refusals.",
     "scorer_lag": "Offsets of a source partition that are not scored yet.",
     "judge": "1 on the worker that judges the topic.",
     "judge_lag": "Records of a source partition that are scored and not judged yet.",
@@ -95,6 +96,8 @@ def _of_source(source: Source, health: SourceHealth) -> Iterator[MetricSample]:
     yield "messages_total", {}, health.scored
     yield "dead_letters_total", {}, health.dead_letters
     yield "untimed_total", {}, health.untimed
+    for name, count in dict(health.skipped).items():
+        yield "skipped_total", {"monitor": name}, count
     yield "judge", {}, judging is not None
     for partition, lag in dict(health.lag).items():
         yield "scorer_lag", {"partition": str(partition)}, lag

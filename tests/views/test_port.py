@@ -42,7 +42,16 @@ def health():
         lag={0: 7, 1: 0},
     )
     return WorkerHealth(
-        {"prod-in": SourceHealth(scored=1003, dead_letters=3, untimed=4, lag={0: 9}, judging=judging)}
+        {
+            "prod-in": SourceHealth(
+                scored=1003,
+                dead_letters=3,
+                untimed=4,
+                skipped=Counter(classifier=6),
+                lag={0: 9},
+                judging=judging,
+            )
+        }
     )
 
 
@@ -69,6 +78,7 @@ def test_metrics_give_the_vitals_with_no_series_for_a_segment(port):
         ("messages_total",): 1003,
         ("dead_letters_total",): 3,
         ("untimed_total",): 4,
+        ("skipped_total",): 6,
         ("scorer_lag", "0"): 9,
         ("judge",): 1,
         ("judge_lag", "0"): 7,
