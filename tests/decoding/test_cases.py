@@ -23,6 +23,8 @@ BESIDE = {
     "kserve-request-structured-mode": "kserve-v2-structured-mode",
     "pipeline-top1-only": "tei-predict-batch",
 }
+# Numbers from 0 to 1 are not taken for logits unasked.
+HINTS = {"msgpack-alignment-scores": Hints(values="logits")}
 
 
 def batch(*names):
@@ -46,7 +48,7 @@ def test_a_written_config_gives_the_outcome(name, registry):
 @pytest.mark.parametrize("name", CASES)
 def test_a_guessed_config_gives_the_outcome(name, registry, tmp_path):
     sample = sample_of([batch(name, BESIDE.get(name, name))], None, registry.config)
-    guessed = guess(sample, Hints()) | {"name": "m", "topic": "t"}
+    guessed = guess(sample, HINTS.get(name, Hints())).only() | {"name": "m", "topic": "t"}
     (tmp_path / "config.yaml").write_text(config_text({}, {"url": registry.config.url}, guessed))
     assert_outcome(name, load_config(tmp_path / "config.yaml").monitors[0], registry)
 
