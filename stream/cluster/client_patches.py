@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 JOIN_MS = 30_000
 TRIES = 4
+TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 REFUSALS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
@@ -57,12 +58,15 @@ class Client(KafkaNetClient):  # type: ignore[misc]
             node = self.cluster.broker_metadata(node_id)
             address = f"{node.host}:{node.port}"
             connection.init_future.add_callback(lambda _: self.failures.pop(address, None))
-            connection.init_future.add_errback(lambda error: self._note(address, error))
+            hurried = timeout_ms is not None and timeout_ms < self._connect_ms
+            connection.init_future.add_errback(lambda error: self._note(address, error, hurried=hurried))
             return connection
 
         return connect
 
-    def _note(self, address: str, error: BaseException) -> None:
+    def _note(self, address: str, error: BaseException, *, hurried: bool) -> None:
+        if hurried and isinstance(error, TIMEOUTS):
+            return  # the caller's time had nearly run out, which must not hide why earlier tries failed
         self.failures[address] = [*self.failures.get(address, []), error][-TRIES:]
 
     def _no_server_usable(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import errors
 
 from stream.basics.errors import Failure, Unavailable
-from stream.cluster.client_patches import REFUSALS, connection_failures
+from stream.cluster.client_patches import REFUSALS, TIMEOUTS, connection_failures
 
 SEE_REQUIREMENTS = "`driftwire check --requirements` lists what this config needs"
 HINTS = {
@@ -47,7 +47,7 @@ def failure_of(error: BaseException, client: Any = None) -> Failure:
     if address:
         hint = next((f"; {hint}" for sign, hint in HINTS.items() if sign in text), "")
         return Unavailable(f"cannot connect to {place}: {text}{hint}")
-    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError):
+    if isinstance(error, TIMEOUTS):
         return Unavailable(
             f"a request to Kafka timed out ({text}); if it is only slow, raise kafka.request_timeout"
         )

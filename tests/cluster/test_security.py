@@ -132,7 +132,7 @@ def test_each_wrong_setting_is_named(settings, secured, pems):
         (settings("MUTUAL", tls={"cert_file": pems / "client.pem"}), "key_password"),
         ({"bootstrap_servers": addresses["TLS"]}, "security_protocol"),
         (settings("PLAINTEXT"), "security_protocol"),
-        (settings("LOGIN"), "expects a login"),
+        (settings("LOGIN") | {"request_timeout": "6s"}, "expects a login"),
         (settings("TLS", "PLAIN"), "security_protocol"),
     ]:
         with pytest.raises(Failure, match=cause):
