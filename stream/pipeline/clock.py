@@ -56,8 +56,8 @@ class PartitionClock:
         self.held, self.written_ms = held, written_ms
         return self._timed(certain, times)
 
-    def settle(self, *, now_ms: int | None = None, last: bool = False) -> Block:
-        """The held messages, since no more are coming for now; or ever, if they are the `last`."""
+    def settle(self, *, now_ms: int | None = None) -> Block:
+        """The held messages, since no more are coming for now. `now_ms` is the wall time of the last."""
         block, self.held = self.held, None
         assert block and block.times  # noqa: PT018
         times = without_strays(block.times.own, self.watermark)
@@ -66,13 +66,7 @@ class PartitionClock:
             if not self.ahead:  # twice running, it is the producer's clock that is fast
                 times = np.where(future, NO_TIME, times)
             self.ahead = bool(future.any())
-        if last and len(times) > 0 and self._is_lone_last_jump(times):
-            times = np.append(times[:-1], NO_TIME)
         return self._timed(block, times)
-
-    def _is_lone_last_jump(self, times: Times) -> bool:
-        before = int(times[:-1].max(initial=self.watermark))
-        return before != NO_TIME and times.item(-1) > before + LAST_JUMP_MS
 
     def _as_given(self, block: Block) -> Block | None:
         """An idle mark has no times of messages, and neither has a block from the first release."""

@@ -19,7 +19,7 @@ import numpy as np
 from monitors.events import NO_TIME, Events
 from stream.basics.packing import by_attribute, by_key
 from stream.pipeline.block import Block, events_from_tree, events_to_tree
-from stream.pipeline.clock import PartitionClock
+from stream.pipeline.clock import LAST_JUMP_MS, PartitionClock
 
 GRACE_MS = 1000
 FOREVER = 2**62  # the mark of a partition that has ended, or that does not exist
@@ -66,12 +66,10 @@ class PartitionBuffer:
         clock = self.clock
         if not clock.held:
             return
-        if self.idle_ms == FOREVER:
-            self._queue(clock.settle(last=True), clock.written_ms)
+        if self.idle_ms == FOREVER or clock.held.size >= most_held:
+            self._queue(clock.settle(), clock.written_ms)
         elif (self.idle_ms or 0) > clock.held_ms + GRACE_MS:
             self._queue(clock.settle(now_ms=clock.written_ms), clock.written_ms)
-        elif clock.held.size >= most_held:
-            self._queue(clock.settle(), clock.written_ms)
 
     def _queue(self, block: Block, written_ms: int) -> None:
         for monitor, events in block.events.items():
@@ -190,6 +188,8 @@ class Merge:
         if parts[0].partition[0] != parts[-1].partition[0]:
             events = events[np.argsort(events.time, kind="stable")]
         watermark, partition = last = self._released.get(monitor, (NO_TIME, 0))
+        if all(buffer.idle_ms == FOREVER for buffer in self.partitions.values()):
+            events = _without_last_jump(events, watermark)
         self._released[monitor] = max(last, (int(events.time[-1]), int(events.partition[-1])))
         if (int(events.time[0]), int(events.partition[0])) >= last:
             return events
@@ -206,6 +206,15 @@ class Merge:
         self.partitions |= {
             int(number): PartitionBuffer.restored(saved) for number, saved in state["lanes"].items()
         }
+
+
+def _without_last_jump(events: Events, watermark: int) -> Events:
+    """No message follows the very last to confirm its time, so a long jump to it is not believed."""
+    last = (events.offset == events.offset[-1]) & (events.partition == events.partition[-1])
+    before = int(events.time[~last].max(initial=watermark))
+    if before == NO_TIME or events.time[-1] <= before + LAST_JUMP_MS:
+        return events
+    return replace(events, time=np.minimum(events.time, before))
 
 
 def _take(runs: deque[WaitingEvents], watermark: int) -> list[Events]:

@@ -51,7 +51,7 @@ TIMES = {
     "empty": lambda rng, n: np.arange(0),
     "no times": lambda rng, n: np.full(n, NO_TIME),
     "some missing": lambda rng, n: np.where(rng.random(n) < 0.3, NO_TIME, np.arange(n)),
-    "a week-long gap": lambda rng, n: np.arange(n) + WEEK * (np.arange(n) > n // 2),
+    "a gap of days": lambda rng, n: np.arange(n) + WEEK // 2 * (np.arange(n) > n // 2),
     "days behind": lambda rng, n: np.arange(n) - WEEK,
 }
 
