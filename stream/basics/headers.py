@@ -45,12 +45,17 @@ class HeaderTable(Sequence[Headers]):
         return Spans(values.data, starts, sizes)
 
     def first(self, count: int) -> "HeaderTable":
+        return self.between(0, count)
+
+    def between(self, start: int, end: int) -> "HeaderTable":
+        """Those of a run of records."""
+
         def columns() -> Columns:
             records, names, values = self._columns
-            kept = slice(records.searchsorted(count))
-            return records[kept], names[kept], values[kept]
+            kept = slice(*records.searchsorted([start, end]))
+            return records[kept] - start, names[kept], values[kept]
 
-        return HeaderTable(count, columns)
+        return HeaderTable(end - start, columns)
 
     def __len__(self) -> int:
         return self._records

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.basics.faults import MAX_EVENTS
 from stream.decoding.following import embedded
 from stream.decoding.shapes import DTYPES, is_shaped, unpack
 
@@ -50,7 +51,7 @@ def _listed(value: Any) -> list[Any]:
     if type(value) is dict and is_shaped(value):
         value = _tensor_cells(value)
     if isinstance(value, np.ndarray):
-        value = value.ravel().tolist()
+        value = value.ravel()[: MAX_EVENTS + 1].tolist()  # enough to show that there are too many
     return value if type(value) is list else [value]
 
 
@@ -78,8 +79,8 @@ def _tensor_cells(tensor: dict[str, Any]) -> Any:
 
 
 def _length_prefixed(data: bytes) -> list[bytes] | None:
-    items, end = [], 0
-    while end < len(data):
+    items, end = list[bytes](), 0
+    while end < len(data) and len(items) <= MAX_EVENTS:
         start = end + 4
         end = start + int.from_bytes(data[end:start], "little")
         items.append(data[start:end])

@@ -151,7 +151,8 @@ def stacks_of(tensors: Iterable[tuple[int, Tensor]]) -> Iterator[Stack]:
 
 def _stacked(group: list[tuple[int, Tensor]]) -> Stack:
     positions, tensors = zip(*group, strict=True)
-    first, data = tensors[0], b"".join([tensor.data for tensor in tensors])
+    first = tensors[0]
+    data = b"".join([tensor.data for tensor in tensors]) if len(tensors) > 1 else first.data
     labels = first.labels and [row for tensor in tensors for row in tensor.labels]
     return stack_of(np.array(positions), Tensor(data, first.dtype, first.shape, labels, first.tokens))
 

@@ -4,12 +4,14 @@ simdjson flattens whatever it is given, so every shape is verified here. An arra
 one of plain numbers is left out, for the reference decoder to read or refuse.
 """
 
+import json
 import math
 import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import simdjson
 from numpy.typing import NDArray
@@ -18,6 +20,9 @@ from stream.basics.spans import STACK_BYTES, Positions, Spans, by_key, grouped, 
 
 _SEPARATOR = 2**40 + secrets.randbits(40)  # stands between rows; random, so that no message holds it
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
+_NOT_FINITE = b"NaNInfinity"
+_IN_ARRAYS = bytes(byte in _NUMBERS_AND_SPACE + _NOT_FINITE + b"[,]" for byte in range(256))
+_LONG_BYTES = 4096
 
 
 class _Local(threading.local):
@@ -133,6 +138,33 @@ def parse_arrays(texts: Sequence[Any]) -> Iterator[tuple[Positions, NDArray[np.f
             numbers = b"".join(part for part in apart if len(part) == size)
         if len(positions):
             yield positions, np.frombuffer(numbers).reshape(len(positions), *shape)
+
+
+def long_arrays(message: bytes) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """Where a large message has the text of a long, regular array of numbers, and those numbers."""
+    numeric, end = message.translate(_IN_ARRAYS), 0
+    while (start := numeric.find(b"\1" * _LONG_BYTES, end)) >= 0:
+        end = stop if (stop := numeric.find(0, start)) >= 0 else len(message)
+        place = slice(message.find(b"[", start, end), message.rfind(b"]", start, end) + 1)
+        if 0 <= place.start < place.stop and (numbers := _in_pieces(message[place])) is not None:
+            yield place, numbers
+
+
+def _in_pieces(text: bytes) -> NDArray[np.float64] | None:
+    """simdjson takes over ten times its input's size, so it gets a piece at a time."""
+    shape = _shape(text.translate(None, _NUMBERS_AND_SPACE + _NOT_FINITE))
+    try:
+        msgspec.json.decode(text.replace(b"NaN", b"0").replace(b"Infinity", b"0"), type=msgspec.Raw)
+        numbers, start, count = np.empty(shape or 0), 0, 0
+        while start < len(text):
+            end = comma if (comma := text.find(b",", start + STACK_BYTES)) >= 0 else len(text)
+            piece = b"[%b]" % text[start:end].translate(None, b"[]")
+            some = np.frombuffer(flattened(piece) or np.array(json.loads(piece), np.float64))
+            numbers.reshape(-1)[count : count + len(some)] = some
+            start, count = end + 1, count + len(some)
+    except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError):
+        return None
+    return numbers if shape and count == numbers.size else None
 
 
 def _shape(outline: bytes) -> tuple[int, ...] | None:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.basics.faults import Unreadable
+from stream.basics.faults import LARGE_BYTES, Unreadable
 from stream.basics.paths import Path
 from stream.basics.spans import Positions, Spans, by_key, joined
 from stream.decoding.decoded import Decoded, Stack, Wanted
@@ -37,6 +37,8 @@ class JsonReader:
         self._wanted, self._layouts = wanted, list[JsonLayout]()
 
     def __call__(self, values: Spans, positions: Positions, decoded: Decoded) -> Positions:
+        is_large = values.sizes[positions] > LARGE_BYTES  # the reference decoder bounds the memory for those
+        large, positions = positions[is_large], positions[~is_large]
         self._layouts = self._layouts or self._sampled(values[positions[::17][:SAMPLES]])
         parts = np.array_split(positions, len(positions) // TOGETHER + 1)
         for layout in self._layouts:
@@ -45,7 +47,7 @@ class JsonReader:
             ]
         if 4 * len(left := np.concatenate(parts)) > 3 * len(positions):
             self._layouts = []
-        return left
+        return np.union1d(left, large) if len(large) else left
 
     def _sampled(self, samples: Spans) -> list[JsonLayout]:
         for at, value in enumerate(samples):

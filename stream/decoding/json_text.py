@@ -2,13 +2,16 @@
 
 import json
 import re
+import secrets
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from stream.basics.faults import MAX_NESTING, Unreadable
-from stream.decoding.json_arrays import flattened
+from stream.basics.faults import LARGE_BYTES, MAX_CONTAINERS, MAX_NESTING, MAX_VALUES, Unreadable
+from stream.decoding.json_arrays import flattened, long_arrays
 
 STRICT_REFUSALS = (msgspec.MsgspecError, ValueError, RecursionError)
 SHALLOW_BYTES = 2 * MAX_NESTING - 2  # a message this short cannot be nested too deeply
@@ -18,7 +21,15 @@ _BAD_SYNTAX = ("JSON is malformed", "Input data was truncated")
 _PYTHON_ONLY = re.compile(rb"NaN|Infinity|\xef\xbb\xbf|\\u")  # \\u may open a lone surrogate
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # a level down, and up
 _NO_MARKS = bytes(set(range(256)) - set(b'[{]}"'))
-_lenient = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
+_NO_PUNCTUATION = bytes(set(range(256)) - set(b'[{,"'))
+_PLACEHOLDER = str(10**30 + secrets.randbits(90))  # for an array; random, so that no message holds it
+
+
+def _whole(digits: str) -> float:
+    return int(digits) if len(digits) < 4000 else float(digits)
+
+
+_lenient = json.JSONDecoder(parse_int=_whole)
 
 
 def read_json(message: bytes) -> Any:
@@ -28,10 +39,9 @@ def read_json(message: bytes) -> Any:
     """
     if _BINARY_SIZE in message and (document := _with_binary_tensors(message)) is not None:
         return document
-    if len(message) > _LONG_BYTES and (document := _around_long_array(message)) is not None:
+    if len(message) > _LONG_BYTES and (document := _around_long_arrays(message)) is not None:
         return document
-    if too_deep(message):
-        raise Unreadable("too_large", f"the JSON is nested more than {MAX_NESTING} deep")
+    _check_limits(message)
     try:
         return msgspec.json.decode(message)
     except STRICT_REFUSALS as error:
@@ -49,45 +59,80 @@ def too_deep(message: bytes, *, margin: int = 0) -> bool:
     """Whether it is nested past the limit, or within `margin` of that."""
     if len(message) <= SHALLOW_BYTES:
         return False
-    plain = message.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in message else message
-    marks = plain.translate(_STEPS, _NO_MARKS)
+    marks = _unescaped(message).translate(_STEPS, _NO_MARKS)
     if marks.count(1) + margin <= MAX_NESTING:
         return False
-    steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
-    return bool(np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0) + margin > MAX_NESTING)
+    steps = _outside_strings(marks).view(np.int8)
+    return bool(steps.cumsum(dtype=np.int32).max(initial=0) + margin > MAX_NESTING)
+
+
+def _check_limits(message: bytes, *, margin: int = 0) -> None:
+    if too_deep(message, margin=margin):
+        raise Unreadable("too_large", f"the JSON is nested more than {MAX_NESTING} deep")
+    if len(message) > LARGE_BYTES:
+        marks = _outside_strings(_unescaped(message).translate(None, _NO_PUNCTUATION))
+        if (commas := np.count_nonzero(marks == ord(","))) > MAX_VALUES or len(
+            marks
+        ) - commas > MAX_CONTAINERS:
+            limits = f"{MAX_CONTAINERS:,} lists and objects, or {MAX_VALUES:,} values"
+            raise Unreadable("too_large", f"beside regular arrays of numbers, the JSON has over {limits}")
+
+
+def _unescaped(message: bytes) -> bytes:
+    return message.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in message else message
+
+
+def _outside_strings(text: bytes) -> NDArray[np.uint8]:
+    octets = np.frombuffer(text, np.uint8)
+    quotes = octets == ord('"')
+    outside: NDArray[np.uint8] = octets[~(np.logical_xor.accumulate(quotes) | quotes)]
+    return outside
 
 
 def _with_binary_tensors(message: bytes) -> Any:
     """As Triton writes it: each tensor's bytes follow the JSON, which gives their size."""
     try:
-        _, end = _lenient.raw_decode(message.decode("latin-1"))  # in which a character is a byte
-        if too_deep(head := message[:end]):
-            return None
-        document = _lenient.decode(head.decode(errors="replace"))
+        _, end = _lenient.raw_decode(message[:LARGE_BYTES].decode("latin-1"))  # a character for each byte
+        document = read_json(message[:end]) if end < len(message) else {}
         for tensor in document.get("outputs") or document["inputs"]:
             if (size := tensor.get("parameters", {}).get("binary_data_size")) is not None:
                 tensor["data"], end = message[end : end + size], end + size
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (Unreadable, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
     return document if end == len(message) else None
 
 
-def _around_long_array(message: bytes) -> Any:
-    """Parse the array around its middle apart, and the rest with a NaN in its place."""
-    start = message.rfind(b"[", 0, len(message) // 2)
-    end = message.find(b"]", start) + 1
-    if start < 0 or 2 * (end - start) < _LONG_BYTES or message.find(b"{", start, end) >= 0:
+def _around_long_arrays(message: bytes) -> Any:
+    """Parse them apart, and the rest with placeholders. One that is not met stood inside a string."""
+    parts, unplaced, end = [], list[NDArray[np.float64]](), 0
+    for place, numbers in (long_arrays if len(message) > LARGE_BYTES else _middle_array)(message):
+        if not _may_be_ids(numbers):
+            parts.append(message[end : place.start])
+            unplaced.insert(0, numbers)
+            end = place.stop
+    if not unplaced:
         return None
-    rest, array = message[:start] + b"NaN" + message[end:], memoryview(message)[start:end]
-    if rest.count(b"NaN") > 1 or b"Infinity" in rest or too_deep(rest, margin=1):
-        return None
-    if not len(packed := flattened(array)):
-        return None
-    unplaced = [np.frombuffer(packed)]
-    if unplaced[0].max() >= 2**53:
-        return None  # perhaps ids, which a float cannot hold
+    rest = f" {_PLACEHOLDER} ".encode().join([*parts, message[end:]])
+    decoder = json.JSONDecoder(
+        parse_int=lambda text: unplaced.pop() if text == _PLACEHOLDER else _whole(text)
+    )
     try:
-        document = json.JSONDecoder(parse_constant=lambda _: unplaced.pop()).decode(rest.decode())
-    except ValueError:
+        _check_limits(rest, margin=max(numbers.ndim for numbers in unplaced))
+        document = decoder.decode(rest.decode(errors="replace").removeprefix("\ufeff"))
+    except (Unreadable, ValueError, RecursionError):
         return None
     return None if unplaced else document
+
+
+def _middle_array(message: bytes) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """A quick look for the one array that is most of a message."""
+    start = message.rfind(b"[", 0, len(message) // 2)
+    end = message.find(b"]", start) + 1
+    is_long = start >= 0 and 2 * (end - start) >= _LONG_BYTES and message.find(b"{", start, end) < 0
+    if is_long and len(packed := flattened(memoryview(message)[start:end])):
+        yield slice(start, end), np.frombuffer(packed)
+
+
+def _may_be_ids(numbers: NDArray[np.float64]) -> bool:
+    """A float does not hold every digit of a 64-bit integer."""
+    return bool(2**53 <= numbers.max() < 2**64 or -(2**63) <= numbers.min() <= -(2**53))

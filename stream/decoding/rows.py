@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from monitors.scoring.alignment import cosine
 from monitors.scoring.logits import LARGEST
-from stream.basics.faults import MAX_CLASSES, Fault, Faults, Unreadable
+from stream.basics.faults import MAX_CLASSES, MAX_EVENTS, Fault, Faults, Unreadable
 from stream.basics.texts import texts_of
 from stream.config.monitor import Reading
 from stream.decoding.binary import UNORDERED, positive_columns, with_opposite_labels
@@ -25,6 +25,7 @@ SMALLEST_PROBABILITY = 1e-12
 _HIGHEST_PROBABILITY = 1 + 2**-10  # allows for rounding; exact in every float type
 _HIGHEST_SUM = 1.105  # of a row's probabilities, which may each have been rounded up
 
+TOO_MANY = Fault("too_large", f"the message holds more than {MAX_EVENTS:,} events")
 _NOT_FINITE = Fault("not_finite", "a NaN or an infinity stands among the numbers")
 _TOP_ONLY = (
     "only the winning label is given, and a score needs two: have the model return all scores "
@@ -99,6 +100,8 @@ def _as_rows(stack: Stack, reading: Reading) -> NDArray[np.floating]:
             ways = f"one row of {size} classes (set binary: false) or {size} binary events (binary: true)"
             raise Unreadable("bad_shape", f"the shape [{size}, 1] could be {ways}")
         width = size
+    if size // width > MAX_EVENTS:
+        raise Unreadable(*TOO_MANY)
     if width > MAX_CLASSES:
         raise Unreadable("too_large", f"{width:,} classes, and the limit is {MAX_CLASSES:,}")
     return stack.numbers.reshape(messages, -1, width)

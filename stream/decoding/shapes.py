@@ -77,7 +77,9 @@ def tensor_of(value: Any) -> Tensor:
     if isinstance(value, dict):
         return _from_shaped(value) if is_shaped(value) else _from_labelled([value])
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
-        return Tensor(value.tobytes(), value.dtype.str, value.shape)
+        return Tensor(
+            np.ascontiguousarray(value).reshape(-1).view(np.uint8).data, value.dtype.str, value.shape
+        )
     return Tensor(_packed([value]), "<f8", ())
 
 
@@ -112,7 +114,7 @@ def _from_list(items: list[Any]) -> Tensor:
 
 def _from_nested(items: Any) -> Tensor:
     if isinstance(items, np.ndarray) or (len(items) == 1 and isinstance(items[0], np.ndarray)):
-        return tensor_of(np.asarray(items))
+        return tensor_of(items if isinstance(items, np.ndarray) else items[0][None])
     if _are_uneven_sentences(items):
         items = list(chain.from_iterable(items))
     shape = [len(items)]

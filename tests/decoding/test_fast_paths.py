@@ -15,7 +15,7 @@ from monitors.events import NO_TIME
 from stream.basics.faults import each
 from stream.basics.spans import Spans, joined
 from stream.basics.times import parse_time, parse_times
-from stream.decoding import avro, decoded, inference_batch, json_text, msgpack
+from stream.decoding import avro, decoded, inference_batch, json_arrays, json_batch, json_text, msgpack
 from stream.decoding.following import follow
 from stream.decoding.inference import Output, Response
 from stream.pipeline.scoring.scorer import Scorer
@@ -226,6 +226,32 @@ def test_long_arrays_in_msgpack(compare, single):
     values = [b"\x82\xa6logits" + array + b"\xa1x\xd4\x00\x07" for array in arrays]
     assert isinstance(msgpack.read_msgpack(values[0])["logits"], np.ndarray)
     compare([*inside, *values, *(damaged(rng, value) for value in values)], {"format": "msgpack"})
+
+
+@pytest.mark.parametrize("width", [2, 16])
+def test_long_batches_in_msgpack(compare, width):
+    rng = random.Random(SEED)
+    batches = [[[rng.random() for _ in range(width)] for _ in range(80)] for _ in range(60)]
+    values = [msgspec.msgpack.encode({"logits": batch, "x": 1}) for batch in batches]
+    assert msgpack.read_msgpack(values[0])["logits"].shape == (80, width)
+    compare([*values[:10], *(damaged(rng, value) for value in values)], {"format": "msgpack"})
+
+
+@pytest.mark.parametrize("layout", ["flat", "batch", "by name", "tagger", "every item"])
+def test_large_messages_are_parsed_in_pieces(compare, monkeypatch, layout):
+    for module in json_text, json_batch:
+        monkeypatch.setattr(module, "LARGE_BYTES", 300)
+    for module, limit in (
+        (json_text, "_LONG_BYTES"),
+        (json_arrays, "_LONG_BYTES"),
+        (json_arrays, "STACK_BYTES"),
+    ):
+        monkeypatch.setattr(module, limit, 100)
+    rng = random.Random(SEED)
+    made, settings = documents(rng, layout, 40, odd=0.3)
+    values = [json.dumps(document, indent=rng.choice([None, 1])).encode() for document in made]
+    assert "array(" in repr(json_text.read_json(values[0]))
+    compare([*values, *(damaged(rng, value) for value in values * 3)], settings)
 
 
 def test_long_arrays_in_avro(compare, registry):

@@ -20,14 +20,13 @@ from stream.config.monitor import MonitorConfig, Reading
 from stream.decoding.cells import Cells, cells_of
 from stream.decoding.decoded import Decoded, Stack
 from stream.decoding.following import follow
-from stream.decoding.rows import logit_rows, plain_numbers
-from stream.pipeline.scoring.outputs import Outputs, events_each
-from stream.pipeline.scoring.row_fields import GivenClasses, event_ids
+from stream.decoding.rows import TOO_MANY, logit_rows, plain_numbers
+from stream.pipeline.scoring.outputs import Outputs, events_each, spread
+from stream.pipeline.scoring.row_fields import GivenClasses, event_ids, oversized_ids
 from stream.pipeline.scoring.segments import segments_of
 
 MAX_SKEW_MS = 5 * 60_000
 REAL_TIMES_FROM_MS = 10**11  # 1973: an earlier record timestamp is a placeholder, or is in seconds
-_TOO_MANY = Fault("too_large", f"the message holds more than {MAX_EVENTS:,} events")
 Shared = TypeVar("Shared")
 
 
@@ -93,21 +92,37 @@ class Batch:
 
     def select(self, monitor: MonitorConfig) -> Selection:
         """Each event has its message's own time."""
-        fields, reading = monitor.fields, monitor.reading
-        score = monitor.score if isinstance(monitor.score, LogitScore) else None
-        long = self._too_long([*monitor.segment_by, *filter(None, [fields.version])])
+        reading, score = monitor.reading, monitor.score if isinstance(monitor.score, LogitScore) else None
+        long = self._too_long([*monitor.segment_by, *filter(None, [monitor.fields.version])])
+        long |= oversized_ids(self._cells(parse_path(monitor.fields.id))) if monitor.fields.id else {}
         outputs = self._once((reading, not score, *long.items()), lambda: self._outputs(reading, score, long))
-        message, names = outputs.message, reading.class_names
-        predicted = segment_class = None
+        events, message, kept = (
+            self._events(monitor, reading, score, outputs),
+            outputs.message,
+            self._kept(monitor),
+        )
+        bad = [at for at in sorted(outputs.faults) if kept is None or kept[at]]
+        rejects = [Reject(monitor.name, at, self.offsets.item(at), *outputs.faults[at]) for at in bad]
+        if kept is None or kept.all():
+            return Selection(events, rejects, message, outputs, np.arange(len(message)), outputs.skipped)
+        rows, skipped = np.flatnonzero(kept[message]), [at for at in outputs.skipped if kept[at]]
+        return Selection(events[rows], rejects, message[rows], outputs, rows, skipped)
+
+    def _events(
+        self, monitor: MonitorConfig, reading: Reading, score: LogitScore | None, outputs: Outputs
+    ) -> Events:
+        fields, message, names = monitor.fields, outputs.message, reading.class_names
+        predicted = as_written = None
         if reading.predicted is not None:
-            predicted = segment_class = self._classes(reading.predicted, names).of(outputs)
+            predicted = as_written = self._classes(reading.predicted, names).of(outputs)
         elif score:
-            segment_class = outputs.predicted
-            predicted = names.named(segment_class) if any(s.labels for s in outputs.stacks) else segment_class
-        events = Events(
-            time=self.times(fields.time)[message],
-            partition=np.full(len(message), self.messages.partition if self.messages else 0, np.int32),
-            offset=self.offsets[message],
+            as_written = outputs.predicted
+            predicted = names.named(as_written) if any(s.labels for s in outputs.stacks) else as_written
+        partition = np.full(len(self.offsets), self.messages.partition if self.messages else 0, np.int32)
+        return Events(
+            time=spread(self.times(fields.time), message),
+            partition=spread(partition, message),
+            offset=spread(self.offsets, message),
             row=outputs.row,
             batch_size=outputs.batch_size,
             score=self._once((id(outputs), score), lambda: outputs.scores(score)),
@@ -115,21 +130,10 @@ class Batch:
             reason=outputs.reason,
             predicted=predicted,
             actual=self._classes(parse_path(fields.actual), names).of(outputs) if fields.actual else None,
-            segment=self._segments(monitor.segment_by, message, segment_class)
-            if monitor.segment_by
-            else None,
+            segment=self._segments(monitor.segment_by, message, as_written) if monitor.segment_by else None,
             version=_short(self.texts(fields.version))[message] if fields.version else None,
             width=outputs.width if score else None,
             id=self._ids(parse_path(fields.id), outputs) if fields.id else None,
-        )
-        kept = self._kept(monitor)
-        bad = [at for at in sorted(outputs.faults) if kept is None or kept[at]]
-        rejects = [Reject(monitor.name, at, self.offsets.item(at), *outputs.faults[at]) for at in bad]
-        if kept is None:
-            return Selection(events, rejects, message, outputs, np.arange(len(message)), outputs.skipped)
-        rows = np.flatnonzero(kept[message])
-        return Selection(
-            events[rows], rejects, message[rows], outputs, rows, [at for at in outputs.skipped if kept[at]]
         )
 
     def _once(self, key: Hashable, work: Callable[[], Shared]) -> Shared:
@@ -176,7 +180,7 @@ class Batch:
         positions = np.fromiter(refused, np.intp, len(refused))
         for stack in stacks:
             if events_each(stack) > MAX_EVENTS:
-                faults |= dict.fromkeys(stack.messages.tolist(), _TOO_MANY)
+                faults |= dict.fromkeys(stack.messages.tolist(), TOO_MANY)
             elif len(
                 (stack := stack.only(~np.isin(stack.messages, positions)) if refused else stack).messages
             ):

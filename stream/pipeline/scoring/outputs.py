@@ -19,6 +19,8 @@ from stream.config.monitor import Reading
 from stream.decoding.binary import positive_columns
 from stream.decoding.decoded import Stack
 
+_MANY = 4096  # events
+
 
 class Outputs:
     """One row for each event, and one for each message that gave none. Monitors that read alike share it."""
@@ -93,9 +95,8 @@ class Outputs:
             ]
         blank = Categorical(np.zeros(len(self.faults), np.int32), [""])
         if any(stack.labels for stack in self.stacks):
-            return Categorical.join([*map(_predicted, self.stacks, columns, repeat(names)), blank])[
-                self._order
-            ]
+            parts = map(_predicted, self.stacks, columns, repeat(names))
+            return Categorical.join([*parts, blank])[self._order]
         return _indexes(np.concatenate([*columns, blank.codes - 1]), names)[self._order]
 
     def scores(self, score: LogitScore | None) -> NDArray[np.float32]:
@@ -113,6 +114,8 @@ class Outputs:
 
     def _for_each_event(self, numbers: list[int]) -> NDArray[np.int32]:
         """From a number for each stack."""
+        if len(numbers) == 1 and not self.faults and len(self.message) > _MANY:
+            return np.broadcast_to(np.int32(numbers[0]), len(self.message))
         return np.repeat(np.array([*numbers, 0], np.int32), [*self._counts, len(self.faults)])[self._order]
 
     def _in_order(self, parts: list[NDArray[Any]], dtype: type, *, blank: float = 0) -> NDArray[Any]:
@@ -129,6 +132,8 @@ class Outputs:
 
     @cached_property
     def _unsorted(self) -> NDArray[np.intp]:
+        if [len(stack.messages) for stack in self.stacks] == [1] and not self.faults:
+            return np.broadcast_to(self.stacks[0].messages, self._counts[0])
         scored = [
             s.messages if events_each(s) == 1 else s.messages.repeat(events_each(s)) for s in self.stacks
         ]
@@ -138,6 +143,14 @@ class Outputs:
     def _order(self) -> NDArray[np.intp] | slice:
         messages = self._unsorted
         return slice(None) if (messages[1:] >= messages[:-1]).all() else messages.argsort(kind="stable")
+
+
+def spread(column: NDArray[Any], message: NDArray[np.intp]) -> NDArray[Any]:
+    """Each event's message's value. Those of one large message share it, to save memory."""
+    if len(message) > _MANY and message[0] == message[-1]:
+        return np.broadcast_to(column[message[:1]], len(message))
+    each: NDArray[Any] = column[message]
+    return each
 
 
 def events_each(stack: Stack) -> int:
@@ -155,8 +168,9 @@ def _class_one(stack: Stack, names: ClassNames) -> tuple[NDArray[np.intp], NDArr
     columns, _ = positive_columns(stack, names)
     with np.errstate(over="ignore"):
         against = np.subtract(_rows(stack)[:, 0], _rows(stack)[:, 1], dtype=np.float64)
-        odds = np.exp(np.where(columns, against, -against) if stack.labels else against)
-    return columns, (1 / (1 + odds)).astype(np.float32)
+        odds = np.exp(np.where(columns, against, -against) if stack.labels else against, out=against)
+    odds += 1
+    return columns, np.reciprocal(odds, out=odds).astype(np.float32)
 
 
 def _winners(stack: Stack) -> NDArray[np.intp]:
@@ -169,10 +183,8 @@ def _scores(stack: Stack, winners: NDArray[np.intp], score: LogitScore | None) -
         return stack.numbers.ravel()
     if stack.tokens:
         usable = np.isfinite(stack.numbers).sum(axis=2) > 1
-        scores, counts = (
-            score_rows(stack.numbers[usable], score).astype(np.float64),
-            usable.reshape(len(winners), -1).sum(axis=1),
-        )
+        scores = score_rows(stack.numbers[usable], score).astype(np.float64)
+        counts = usable.reshape(len(winners), -1).sum(axis=1)
         means: NDArray[np.float64] = np.add.reduceat(scores, counts.cumsum() - counts) / counts
         return means
     return score_rows(_rows(stack), score, winners)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from numpy.typing import NDArray
 
 from monitors.events import Categorical
 from stream.basics.classes import ClassNames
-from stream.basics.faults import Fault, Faults, brief
+from stream.basics.faults import MAX_ID_BYTES, Fault, Faults, brief
 from stream.basics.spans import grouped
-from stream.basics.texts import ids_of, texts_of
+from stream.basics.texts import ids_of, text_of, texts_of
 from stream.decoding.cells import Cells
 from stream.decoding.decoded import Stack
 from stream.decoding.rows import without
-from stream.pipeline.scoring.outputs import Outputs, events_each
+from stream.pipeline.scoring.outputs import Outputs, events_each, spread
 
+_MAX_IDS_BYTES = 64 * 2**20  # of one message
 _NO_CLASS = re.compile(r'-?(\d*\.\d+(e-?\d+)?|\d+e-\d+|inf)|\{".*')  # a fraction, or an object
 
 
@@ -62,13 +64,28 @@ class GivenClasses:
         return without(stack, self._cells.sizes()[stack.messages] != events, fault, faults)
 
 
+def oversized_ids(cells: Cells) -> Faults:
+    """Of messages with so many ids that, each stored as wide as the longest, they would pass the limit."""
+    faults, fault = Faults(), Fault("too_large", f"its ids would take over {_MAX_IDS_BYTES // 2**20} MiB")
+    if cells.counts is not None:
+        for at in np.flatnonzero(cells.counts * MAX_ID_BYTES > _MAX_IDS_BYTES).tolist():
+            ids = islice(cells.values, start := cells.counts[:at].sum(), start + cells.counts[at])
+            if max(map(len, map(text_of, ids))) * cells.counts[at] > _MAX_IDS_BYTES:
+                faults[at] = fault
+    return faults
+
+
 def event_ids(cells: Cells, outputs: Outputs) -> NDArray[np.bytes_]:
     """A message's one id goes to all its events, as does a list that has another length than theirs."""
     if cells.counts is None:
-        return ids_of(cells.values)[outputs.message]
+        return spread(ids_of(cells.values), outputs.message)
     whole = np.flatnonzero(cells.counts != np.bincount(outputs.message, minlength=len(cells.counts)))
+    if not len(whole):
+        return ids_of(cells.values)
     ends = cells.counts.cumsum()
     lists = [cells.values[a:z] for a, z in zip((ends - cells.counts)[whole], ends[whole], strict=True)]
+    if len(whole) == len(cells.counts):
+        return spread(ids_of(list(map(_as_one, lists))), outputs.message)
     ids = ids_of([*cells.values, *map(_as_one, lists)])
     places = _places(cells, outputs)
     return ids[np.where(places < 0, len(cells.values) + whole.searchsorted(outputs.message), places)]

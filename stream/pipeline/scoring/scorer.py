@@ -26,6 +26,7 @@ from stream.decoding.decoded import Decoded, Wanted
 from stream.decoding.encodings import Decoder
 from stream.pipeline.block import Block, MessageTimes
 from stream.pipeline.scoring.batch import Batch, Reject, Selection
+from stream.pipeline.scoring.outputs import spread
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ class Scorer:
         )
         results = [Scored(block, []) for block in map(_empty_block, partitions, own_times, fallbacks)]
         for monitor, (events, rejects, message, *_, skipped) in zip(self._monitors, selections, strict=True):
-            events = replace(events, time=watermarks[message], partition=numbers[message])
+            events = replace(events, time=spread(watermarks, message), partition=spread(numbers, message))
             for result, (a, z) in zip(results, pairwise(message.searchsorted(cuts).tolist()), strict=True):
                 result.block.events[monitor.name] = events[a:z]
             for reject in rejects:

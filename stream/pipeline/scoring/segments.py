@@ -23,14 +23,19 @@ def segments_of(
     codes = values[keys[0]].codes
     combinations: list[tuple[str, ...]] = [(name,) for name in values[keys[0]].names]
     for part in map(values.__getitem__, keys[1:]):
-        pairs, inverse = np.unique(codes.astype(np.int64) * len(part.names) + part.codes, return_inverse=True)
+        pairs, codes = _distinct(codes.astype(np.int64) * len(part.names) + part.codes)
         splits = (divmod(pair, len(part.names)) for pair in pairs.tolist())
         combinations = [(*combinations[before], part.names[last]) for before, last in splits]
-        codes = inverse.astype(np.int32)
     names = [_text(keys, texts) if max(map(len, texts)) <= MAX_TEXT_CHARS else "" for texts in combinations]
     if unknown is not None:
         codes, names = np.where(unknown, np.int32(len(names)), codes), [*names, ""]
     return Categorical.of(names)[codes] if "" in names else Categorical(codes, names)
+
+
+def _distinct(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """And each key's place among them. NumPy's own `return_inverse` takes five times the keys' memory."""
+    distinct = np.unique(keys)
+    return distinct, distinct.searchsorted(keys).astype(np.int32)
 
 
 @lru_cache(4096)
