@@ -72,6 +72,8 @@ def _lines(trial: Trial) -> Iterator[tuple[str, str]]:
         "messages",
         f"{trial.messages:,} read: {scored:,} scored, {trial.skipped:,} skipped, {invalid:,} invalid",
     )
+    if trial.unscorable:
+        yield "", f"{trial.unscorable:,} of the skipped are tool calls or refusals, which have no logprobs"
     if len(events):
         facts = [f"{len(events):,}"]
         if events.width is not None and (widths := np.unique(events.width)).all():

@@ -15,8 +15,7 @@ from stream.basics.paths import PREDICTED
 from stream.config.monitor import MonitorConfig
 from stream.pipeline.references import build_monitor
 from stream.pipeline.scoring.batch import Batch
-from stream.sources.guessing.numbers import Numbers
-from stream.sources.guessing.rule import MANY
+from stream.sources.guessing.numbers import MANY, Numbers
 from stream.sources.untimed import untimed
 
 _EXCERPT_BYTES = 160
@@ -43,6 +42,7 @@ class Trial:
         self.messages = sum(len(batch.offsets) for batch in batches)
         taken = sum(len(np.unique(selection.message)) for selection in self._selections)
         self.skipped = self.messages - taken
+        self.unscorable = sum(len(selection.skipped) for selection in self._selections)  # among the skipped
         self.failures = self._failures()
 
     def flagged(self) -> NDArray[np.bool_]:
@@ -155,7 +155,7 @@ class Trial:
 
     def _on_times(self) -> Iterator[str]:
         field = self.monitor.fields.time
-        if bad := [each for batch in self._batches for each in untimed(batch, field)]:
+        if bad := [each for batch in self._batches for each in untimed(batch, self.monitor)]:
             yield f"{len(bad):,} of the messages have no usable {field or 'timestamp'}: {bad[0].cause}"
 
     def _texts(self, field: str) -> Counter[str]:

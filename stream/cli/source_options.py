@@ -7,6 +7,7 @@ from typing import get_args
 
 import click
 
+from stream.basics.dates import DateOrder
 from stream.basics.errors import BadUsage
 from stream.config.load import load_config
 from stream.sources.guessing.guess import NO_HINTS, Hints
@@ -52,6 +53,9 @@ def guessing_options(command: Callable[..., None]) -> Callable[..., None]:
             "--binary/--no-binary", default=None, help="Whether a list is binary events, or one row."
         ),
         click.option("--only-class", metavar="LABEL", help="Which label of a multi-label model to watch."),
+        click.option(
+            "--date-order", type=click.Choice(get_args(DateOrder)), help="Of dates such as 01/02/2026."
+        ),
     ]
     for option in reversed(options):
         command = option(command)

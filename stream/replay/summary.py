@@ -13,7 +13,7 @@ from stream.basics.errors import Failure
 from stream.replay.drill import Drill
 from stream.replay.references import GivenReferences, period
 from stream.sources.source import EventSource
-from stream.views.words import percent
+from stream.views.words import catchable, percent
 
 if TYPE_CHECKING:
     from stream.views.replay_report import DrillResult
@@ -49,6 +49,7 @@ class Summary:
             ("events", f"{progress.seen:,}{times}{invalid}" if progress.seen else "none"),
             ("reference", self._reference()),
             ("judged", counted(progress.judged, "event") + flagged),
+            *([("smallest change", catchable(progress.sensitivity))] if progress.sensitivity else []),
             ("incidents", self._incident_counts()),
         ]
 

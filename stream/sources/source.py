@@ -40,6 +40,7 @@ class EventSource(ABC):
     def __init__(self, name: str, monitors: list[MonitorConfig], partitions: list[int], span: Span) -> None:
         self.name, self.monitors, self.partitions, self.span = name, monitors, partitions, span
         self.bad: Counter[str] = Counter()  # by reason
+        self._skipped = 0
         self._examples: list[str] = []
         self._cursor = SpanCursor(span)
 
@@ -63,6 +64,7 @@ class EventSource(ABC):
                 rows = self._cursor.take(block)
             events = {name: whole[rows[name]] for name, whole in block.events.items()}
             self._count_bad(block.partition, _among(scored.rejects, events.values()))
+            self._skipped += max(scored.skipped.values(), default=0)
             yield Portion(replace(block, events=events), batches, rows)
 
     def has_ended(self, partition: int) -> bool:
@@ -78,8 +80,10 @@ class EventSource(ABC):
 
     def remarks(self) -> list[str]:
         """What the user should know of how it was read."""
-        if not self.bad:
-            return []
+        skipped = f"{self.name}: skipped {self._skipped:,} tool calls or refusals, which have no logprobs"
+        return [skipped] * bool(self._skipped) + (self._bad_rows() if self.bad else [])
+
+    def _bad_rows(self) -> list[str]:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.bad.most_common())
         more = [f"and {rest:,} more"] if (rest := self.bad.total() - len(self._examples)) else []
         head = f"{self.name}: {counted(self.bad.total(), 'row')} could not be scored ({reasons})"

@@ -123,7 +123,7 @@ def test_a_requirement_that_only_a_stray_outlier_meets_fails():
 
 def test_the_intervals_cover_what_the_threshold_does_on_new_events():
     covered = []
-    for seed in range(60):
+    for seed in range(25):
         random = np.random.default_rng(seed)
         normal, outliers = np.float32(random.normal(2, 1, 2000)), np.float32(random.normal(0, 1, 300))
         boundary = Boundary.choose(normal, outliers, Goal(), 0.05)

@@ -11,7 +11,9 @@ from tests.replay.samples import BLURRED, INCIDENT, MATCHED, NORMAL, configure, 
 
 
 def facts(*arguments, **options):
-    return dict(re.findall(r"^  (\w+) +(.*)", run("replay", *arguments, **options).stdout, re.MULTILINE))
+    return dict(
+        re.findall(r"^  (\w[\w ]*?)  +(.*)", run("replay", *arguments, **options).stdout, re.MULTILINE)
+    )
 
 
 def states(*arguments):
@@ -29,6 +31,7 @@ def test_a_plain_file_needs_no_config_and_gives_the_librarys_alerts():
 def test_the_summary_says_what_the_reference_spanned_and_what_was_judged():
     summary = facts(jsonl("day", INCIDENT))
     assert summary.pop("judged").startswith("8,000 events, 1")
+    assert re.match(r"\d+% of events turning into outliers, after about", summary.pop("smallest change"))
     assert summary == {
         "events": "13,000, 2026-01-01 00:00:00 to 03:36:39 UTC (3.6h)",
         "reference": "the first 5,000, 2026-01-01 00:00:00 to 01:23:19 UTC (83m)",

@@ -203,6 +203,22 @@ READ = {
     "a floor": (lines(lambda z: {"logits": [*z, -100.0]}, Z), ROW),
     "an embedding beside them": (lines(lambda x, z: {"embedding": x, "z": z}, Z[::-1], Z), ROW),
     "the score of a pair": (table(image=WINNER, caption=WINNER, score=BINARY / 3), {"score": BINARY / 3}),
+    "entries with other keys": (lines(lambda p: {"Classes": records(Name=NAMES, Score=p)}, P), ROW),
+    "sorted entries with other keys": (
+        lines(
+            lambda p: {"predictions": [{"tagName": e["label"], "value": e["score"]} for e in entries(p)]}, P
+        ),
+        ROW | CLASS,
+    ),
+    "per cent signs": (table(probability=[f"{100 * p:.8f}%" for p in BINARY]), ONE),
+    "soft labels beside them": (table(**each("true_{}", P[::-1]), **each("pred_{}", P)), ROW),
+    "an input between the classes": (table(cat=P[:, 0], debt=SEPARATE[:, 0], dog=P[:, 1], fox=P[:, 2]), ROW),
+    "a flag that the score decides": (
+        lines(lambda c, p: {"is_fraud": c, "score": p}, BINARY > 0.4, BINARY),
+        ONE,
+    ),
+    "an input named like an output": (table(power_output=PRICE[::-1], y_pred=PRICE), VALUE),
+    "a list for each column": (json.dumps({"y_true": TRUTH.tolist(), "y_pred_proba": BINARY.tolist()}), ONE),
     "pandas, index": (json.dumps(dict(enumerate(FRAME))), ROW),
     "pandas, split": (json.dumps({"columns": NAMES, "index": list(range(ROWS)), "data": P.tolist()}), ROW),
     "pandas, table": (json.dumps({"schema": {"fields": []}, "data": FRAME}), ROW),
@@ -233,6 +249,15 @@ ASKED = {
         "--field a.logits",
         ROW,
     ),
+    "an input like a probability": (table(rain_probability=BINARY, prediction=WINNER), "--field", None),
+    "a probability that may be the winner's": (
+        table(language=WINNER, probability=P.max(axis=1)),
+        "--values value",
+        {"score": P.max(axis=1)},
+    ),
+    "standardised inputs": (table(age=STANDARD["V1"], income=STANDARD["V2"], label=TRUTH), "--field", None),
+    "estimates of one thing": (table(pred_1=PRICE, pred_2=PRICE * 0.9 + 1), "--values", None),
+    "one-hot classes": (lines(lambda c: {"prediction": c}, np.eye(3, dtype=int)[TRUTH]), "--values", None),
     "batches of one size": (batches(lambda p: {"predictions": p}, BINARY), "--binary", ONE),
     "regression batches of one size": (batches(lambda y: {"predictions": y}, PRICE), "--values value", VALUE),
     "whole estimates": (

@@ -1,13 +1,37 @@
 import json
+import math
+import random
+from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from stream.basics.errors import Failure
 from stream.cli.main import main
+from stream.config.monitor import MonitorConfig
+from stream.sources.files.source import FileSource
+from stream.sources.guessing.guess import Hints, guess
+from stream.sources.guessing.rule import Values
+from stream.sources.guessing.sample import Sample
+from stream.sources.guessing.settings import valid
 from tests.replay.samples import printed, run
-from tests.sources.layouts import ASKED, CONFIDENCE, READ, ROW, ROWS, SEPARATE, P, each, entries, lines, table
+from tests.sources.layouts import (
+    ASKED,
+    CONFIDENCE,
+    READ,
+    ROW,
+    ROWS,
+    SEPARATE,
+    WINNER,
+    P,
+    each,
+    entries,
+    lines,
+    table,
+)
 
 SAMPLES = Path(__file__).with_name("samples")
 CASES = {case["file"]: case for case in json.loads((SAMPLES / "cases.json").read_text())}
@@ -42,6 +66,7 @@ def test_an_ordinary_file_gives_its_stated_outcome(name):
             case["events"],
             pytest.approx(case["first_score"], abs=1e-4),
         )
+    assert ("skipped 3 tool calls" in result.stderr) == (name == "chat-tool-calls.jsonl")
     if "first_time" in case:
         assert case["first_time"][:-1].replace("T", " ") in run("replay", SAMPLES / name, code=1).stdout
 
@@ -100,3 +125,64 @@ def test_the_options_do_not_go_with_a_config():
         "set them in config.yaml"
         in run("score", "outputs", "--config", "config.yaml", "--binary", code=2).stderr
     )
+
+
+def test_true_classes_are_found_only_where_they_are_named_so_and_fit_the_classes():
+    def actual(**columns):
+        Path("outputs").write_text(table(**each("prob_{}", P), **columns))
+        return FileSource("outputs").monitor.fields.actual
+
+    assert actual(y_true=WINNER) == "y_true"
+    assert [actual(target=WINNER), actual(y_true=P[:, 0]), actual(actual=["no", "ok"] * 30)] == [None] * 3
+
+
+def test_completions_without_logprobs_say_what_to_request():
+    choice = {"finish_reason": "stop", "logprobs": {"token_logprobs": [-0.1, -2.0], "top_logprobs": None}}
+    Path("outputs").write_text(json.dumps({"choices": [choice]}))
+    assert "top_logprobs" in run("score", "outputs", code=1).stderr
+
+
+def any_value(rng, depth):
+    """Made of the names and values that guessing looks for."""
+    plain = [
+        0,
+        1,
+        0.5,
+        0.25,
+        -1.5,
+        100,
+        1e308,
+        10**400,
+        math.nan,
+        -math.inf,
+        None,
+        True,
+        "",
+        "cat",
+        "[1,",
+        "{}",
+    ]
+    keys = "logits prob_a prob_b score label prediction y_true shape data name choices top_logprobs ts"
+    form = rng.randrange(4) if depth else 0
+    if form == 0:
+        return rng.choice(plain)
+    if form == 1:
+        return [rng.choice(plain[:10]) for _ in range(rng.randrange(4))]
+    if form == 2:
+        return [any_value(rng, depth - 1)] * rng.randrange(3)
+    return {key: any_value(rng, depth - 1) for key in rng.sample(keys.split(), rng.randrange(5))}
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_messages_give_a_valid_monitor_or_a_message():
+    rng = random.Random(0)
+    for _ in range(1000):
+        documents = [any_value(rng, 3) for _ in range(rng.randint(1, 3))]
+        documents *= rng.choice([1, 1, 25])
+        hints = Hints(
+            values=rng.choice([None] * 16 + list(get_args(Values))),
+            field=rng.choice([None] * 6 + ["$", "score"]),
+        )
+        with suppress(Failure):
+            for settings in guess(Sample("json", documents, [[]] * len(documents)), hints).monitors.values():
+                assert valid(MonitorConfig, settings | {"name": "m", "topic": "t"})

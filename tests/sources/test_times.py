@@ -16,7 +16,10 @@ def timed(times):
     [("02/01/2026", "13/01/2026"), ("01/02/2026", "01/13/2026"), ("2 Jan 2026", "13 Jan 2026")],
 )
 def test_one_date_settles_the_order_of_day_and_month_for_all(first, last):
-    assert "2026-01-02 00:00:00 to 2026-01-13" in run("replay", timed([first, last]), code=1).stdout
+    file = timed([first, first, last, last])
+    assert "2026-01-02 00:00:00 to 2026-01-13" in run("replay", file, code=1).stdout
+    configure({"fields": {"time": "timestamp"}})
+    assert "2026-01-02 00:00:00 to 2026-01-13" in run("replay", file, code=1).stdout
 
 
 def test_an_ambiguous_date_stops_only_what_needs_times():

@@ -16,10 +16,10 @@ _UNICODE_MINUS = re.compile(rf"{MINUS}(?=[\d.,])")
 _MOST_COLUMNS = MAX_CLASSES + 1000
 _DELIMITERS = "\t;|,"
 _NUMBER = re.compile(
-    r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*|\s*[\[{].*", re.I | re.S
+    r"\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan) ?%?\s*|\s*[\[{].*", re.I | re.S
 )
 _USUAL_NAME = re.compile(r"logit|prob|score|align|similarit", re.I)
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+(e[-+]?\d+)?\s*", re.I)
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+(e[-+]?\d+)? ?%?\s*", re.I)
 _DECIMAL_POINT = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.I)
 
 

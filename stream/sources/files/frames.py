@@ -3,11 +3,12 @@
 from typing import Any
 
 _FEWEST_ROWS = 5  # a smaller object of objects is more likely one message
+_MOST_LISTED = 20  # lists no longer than this are more likely one event's top classes and their scores
 Columns = dict[str, list[Any]]
 
 
 def frame_columns(document: Any) -> Columns | None:
-    """Its columns, if it has the orient `columns`, `index`, `split` or `table`.
+    """Its columns, if it has the orient `columns`, `index`, `split` or `table`, or is a list for each column.
 
     >>> frame_columns({"columns": ["cat", "dog"], "data": [[0.9, 0.1], [0.2, 0.8]]})
     {'cat': [0.9, 0.2], 'dog': [0.1, 0.8]}
@@ -20,6 +21,14 @@ def frame_columns(document: Any) -> Columns | None:
             return {name: [row.get(name) for row in rows] for name in rows[0]}
         case dict() if document and _are(list(document.values()), dict):
             return _from_nested(document)
+        case dict() if len(document) > 1 and _are(list(document.values()), list):
+            sizes = set(map(len, document.values()))
+            if (
+                len(sizes) == 1
+                and min(sizes) > _MOST_LISTED
+                and not any(map(_is_one_event, document, document.values()))
+            ):
+                return document
     return None
 
 

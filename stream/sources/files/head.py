@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from monitors.scoring.settings import Score
+from stream.basics.dates import DateOrder, date_order_of
 from stream.basics.errors import BadUsage, Failure
 from stream.basics.faults import brief
 from stream.basics.paths import PREDICTED, Path, in_payload, is_plural, parse_path, spell
 from stream.config.monitor import Format, MonitorConfig
 from stream.config.registry import RegistryConfig
+from stream.decoding.decoded import Wanted
 from stream.sources.files.chunks import Chunks
 from stream.sources.files.kinds import DUMPS
 from stream.sources.files.table import Table
@@ -72,7 +74,14 @@ class Head:
         fields = self._output_fields(monitor) | {key: None for key in optional if optional[key] in lacking}
         where = {field: allowed for field, allowed in monitor.where.items() if field not in lacking}
         changes = {"format": "json", "where": where, "fields": monitor.fields.model_copy(update=fields)}
-        return monitor.model_copy(update=changes)
+        return monitor.model_copy(update=changes | {"date_order": self._date_order(monitor)})
+
+    def _date_order(self, monitor: MonitorConfig) -> DateOrder | None:
+        """In a table, one date such as 13/01/2026 settles it for the whole column."""
+        if monitor.date_order or not monitor.fields.time or not isinstance(self.chunk, Table):
+            return monitor.date_order
+        path = parse_path(monitor.fields.time)
+        return date_order_of(self.chunk.decode(Wanted((), (path,))).fields[path])
 
     def _output_fields(self, monitor: MonitorConfig) -> dict[str, Any]:
         """Where the outputs are, if this kind of file cannot hold them where the topic does."""

@@ -32,7 +32,9 @@ _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[-\d\[\]{"NI])')
 _JSON_LINE = re.compile(rb'^[ \t]*\{ ?".*\}\s*$', re.MULTILINE)
 _TWO_VALUES = re.compile(rb"[}\]][ \t]*+[\r\n]\s*+[{\[]")  # never found inside one JSON value
 _SPREAD_OUT = re.compile(rb"\s*+[{\[][ \t]*+[\r\n]")
-_FRAME_START = re.compile(rb'\s*\{\s*("[^"]*"\s*:\s*\{|"columns")')
+_FRAME_START = re.compile(
+    rb'\s*\{\s*"[^"]*"\s*:\s*(\{|\[[^\]]*+\]\s*,\s*"[^"]*"\s*:\s*\[)'
+)  # an object or two lists
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 

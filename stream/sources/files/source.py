@@ -1,5 +1,6 @@
 """A file of model outputs, read by a monitor. It is one partition; offsets are line or row numbers."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -89,18 +90,19 @@ class FileSource(EventSource):
         block = Block(0, offsets.item(0), offsets.item(-1) + 1, int(times.max()), events)
         if not self.unsorted:  # from these the merge finds the stray ones
             block = replace(block, times=MessageTimes(offsets, batch.times(self.monitor.fields.time)))
-        return Scored(block, selection.rejects)
+        return Scored(block, selection.rejects, Counter({name: len(selection.skipped)}))
 
     def _decoded(self, chunk: Chunk) -> Batch:
         if isinstance(chunk, Table):
-            return Batch(chunk.offsets, chunk.decode(self._scorer.wanted["json"]), now_ms())
+            decoded = chunk.decode(self._scorer.wanted["json"])
+            return Batch(chunk.offsets, decoded, now_ms(), date_order=self.monitor.date_order)
         return self._scorer.decode(chunk, now_ms=now_ms())[self.monitor.format]
 
     def _check_times(self, batch: Batch, *, is_first: bool) -> None:
         """Bad times are counted. If times matter, a spelling that is ambiguous or never works is refused."""
         field = self.monitor.fields.time
         has_none = is_first and bool((batch.times(field) == NO_TIME).all())
-        bad = untimed(batch, field) if field else []
+        bad = untimed(batch, self.monitor) if field else []
         self._untimed, self._first_untimed = self._untimed + len(bad), self._first_untimed or bad[:1]
         for offset, cause, is_missing in bad if self._by_time else ():
             if isinstance(cause, DayOrMonthFirst) or (has_none and not is_missing):

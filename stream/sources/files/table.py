@@ -1,6 +1,7 @@
 """Rows of a file that holds columns. They reach the scorer as columns, not as messages."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -21,6 +22,7 @@ from stream.sources.files.grid import Grid
 Column = NDArray[Any] | list[Any] | tuple[str, ...]  # the last for cells as they were typed
 ClassColumns = dict[str, str]  # each class's column, by the class's name
 CHUNK_NUMBERS = 2**18
+_PER_CENT = re.compile(r"^\s*([-+]?[\d.]+) ?%\s*$")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ class Table:
         """About so many rows as objects, from all over the table, which may be sorted."""
         columns = {self.bare: self.columns[self.bare]} if self.bare else self.columns
         step = len(self.offsets) // min(count, max(50_000 // len(columns), 4)) | 1
-        cells = {name: list(map(_typed, _listed(column[::step]))) for name, column in columns.items()}
+        cells = {
+            name: list(map(_typed, _listed(_as_shares(column[::step])))) for name, column in columns.items()
+        }
         rows = enumerate(zip(*cells.values(), strict=True))
         return [dict(zip(cells, row, strict=True)) for at, row in rows if at * step not in self.faults]
 
@@ -51,7 +55,7 @@ class Table:
             if path and is_plural(path[0]) and (classes := self._classes(path[0])):
                 self._add_classes(decoded, path, classes, sound)
             else:
-                _add_column(decoded, path, self._column(path), sound)
+                _add_column(decoded, path, _as_shares(self._column(path)), sound)
         return decoded
 
     def _add_classes(
@@ -59,7 +63,9 @@ class Table:
     ) -> None:
         numbers = self.columns.numbers(list(classes.values())) if isinstance(self.columns, Grid) else None
         if numbers is None:
-            numbers, misfits = _class_numbers({name: self.columns[key] for name, key in classes.items()})
+            numbers, misfits = _class_numbers(
+                {name: _as_shares(self.columns[key]) for name, key in classes.items()}
+            )
             decoded.path_faults[path] |= misfits
             sound = np.setdiff1d(sound, list(misfits), assume_unique=True)
         if len(sound):
@@ -105,6 +111,13 @@ def _listed(column: Column) -> list[Any]:
         return column
     cells: list[Any] = (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).tolist()
     return cells
+
+
+def _as_shares(column: Column) -> Column:
+    """With "12.5%" spelled as the number that it is."""
+    if isinstance(column, tuple) and "%" in "".join(column):
+        return tuple(_PER_CENT.sub(r"\1e-2", cell) for cell in column)
+    return column
 
 
 def _typed(cell: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitors.events import NO_TIME
+from stream.basics.dates import DateOrder, date_order_of
 from stream.basics.errors import Failure
 from stream.basics.faults import brief
 from stream.basics.paths import HEADER, Path, is_plural, spell
@@ -46,13 +47,13 @@ def responses(sample: Sample) -> tuple[dict[str, str], list[Any]]:
     return {}, sample.documents
 
 
-def plain_fields(documents: list[Any], outputs: Path) -> tuple[Settings, list[str]]:
+def plain_fields(documents: list[Any], outputs: Path, order: DateOrder | None) -> tuple[Settings, list[str]]:
     """The settings that name them, and why a field that is named like a time is not taken as one."""
     fields, notes = dict[str, Any](), []
     for role, path in _named(documents, outputs):
         if role not in fields:
             values = [follow(document, path) for document in documents]
-            if role != "time" or (why := _why_no_time(values)) is None:
+            if role != "time" or (why := _why_no_time(values, order or date_order_of(values))) is None:
                 fields[role] = path, values
             elif why:
                 notes.append(f"{brief(spell(path))} is not taken as the time: {why}")
@@ -64,7 +65,7 @@ def plain_fields(documents: list[Any], outputs: Path) -> tuple[Settings, list[st
     }
     if "time" not in fields:
         return settings, notes
-    return settings, []
+    return settings | {"date_order": order or date_order_of(fields["time"][1])}, []
 
 
 def _named(documents: list[Any], outputs: Path) -> Iterator[tuple[str, Path]]:
@@ -89,14 +90,14 @@ def _is_plain(value: Any) -> bool:
     return not isinstance(value, dict | list | np.ndarray | None) and value != ""
 
 
-def _why_no_time(values: list[Any]) -> str | None:
+def _why_no_time(values: list[Any], order: DateOrder | None) -> str | None:
     """None if they are times. Blank for small numbers, which were never meant as any."""
     values = list(filter(_is_plain, values))
-    times = parse_times(values)
+    times = parse_times(values, order)
     if 2 * np.count_nonzero(times > _EARLIEST_MS) >= len(values):
         return None
     try:
-        parse_time(values[int((times == NO_TIME).argmax())])
+        parse_time(values[int((times == NO_TIME).argmax())], order)
     except DayOrMonthFirst:
         return None  # reading it asks which
     except ValueError as error:

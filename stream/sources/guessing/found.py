@@ -12,7 +12,7 @@ import numpy as np
 
 from stream.basics.errors import Failure
 from stream.basics.faults import Unreadable
-from stream.basics.paths import Path
+from stream.basics.paths import Path, is_plural
 from stream.basics.texts import text_of
 from stream.decoding.following import follow
 from stream.decoding.shapes import (
@@ -26,7 +26,7 @@ from stream.decoding.shapes import (
 )
 from stream.sources.guessing.groups import class_groups
 from stream.sources.guessing.names import Meaning, family_of, meaning_of, says_predicted
-from stream.sources.guessing.numbers import Numbers
+from stream.sources.guessing.numbers import MANY, Matrix, Numbers
 
 _MAX_DEPTH = 8
 _WRAPPERS = ("*", "data", "value", "values", "array", "payload", "body")  # they mean what their parent does
@@ -62,15 +62,40 @@ class FoundField:
         return tensors
 
     @cached_property
+    def arrays(self) -> dict[int, Matrix]:
+        """The same, as rows."""
+        return {
+            at: unpack(tensor.data, tensor.dtype).reshape(-1, (1, *tensor.shape)[-1]).astype(np.float64)
+            for at, tensor in self.tensors.items()
+        }
+
+    @cached_property
     def numbers(self) -> Numbers:
-        arrays = [unpack(t.data, t.dtype).reshape(-1, (1, *t.shape)[-1]) for t in self.tensors.values()]
-        return Numbers([rows.astype(np.float64) for rows in arrays])
+        return Numbers(list(self.arrays.values()))
 
     @cached_property
     def texts(self) -> dict[int, list[str]]:
         """By the message's position, its values as classes would be named."""
         listed = ((at, list(map(text_of, _flat(value)))) for at, value in enumerate(self.values))
         return {at: texts for at, texts in listed if any(texts)}
+
+    @cached_property
+    def names(self) -> Counter[str]:
+        return Counter(text for texts in self.texts.values() for text in texts)
+
+    @property
+    def repeats(self) -> bool:
+        """As classes do, and ids and estimates do not."""
+        return len(self.names) <= max(MANY, self.names.total() / 2)
+
+    @property
+    def is_group(self) -> bool:
+        """Of several keys or columns."""
+        return bool(self.path) and self.path[-1] != "*" and is_plural(self.path[-1])
+
+    @property
+    def is_column(self) -> bool:
+        return all(rows.shape[1] == 1 for rows in self.arrays.values())
 
     @cached_property
     def count(self) -> int:
@@ -161,7 +186,7 @@ def _in_objects(field: FoundField, objects: list[dict[Any, Any]]) -> Iterator[Fo
         )
         if group.meaning not in ("input", "other"):
             name, meaning = (group.stem, group.meaning) if group.meaning else (field.name, field.meaning)
-            predicted = field.predicted or bool(group.derived) or says_predicted(group.stem)
+            predicted = field.predicted or bool(group.derived) or all(map(says_predicted, group.keys))
             yield FoundField(field.documents, (*field.path, group.step(keys)), name, meaning, predicted)
     for key in keys:
         if key not in taken:
@@ -200,7 +225,11 @@ def _are_class_maps(field: FoundField, objects: list[dict[Any, Any]]) -> bool:
         return False
     is_named = field.meaning in ("logits", "logprobs", "probability")
     keys_vary = len({key for fields in objects for key in fields}) > 1.5 * max(map(len, objects))
-    return is_named or keys_vary or not any(meaning_of(str(key)) not in ("", "class") for key in first)
+    if is_named or keys_vary:
+        return True
+    is_plain = all(meaning_of(str(key)) in ("", "class") for key in first)
+    # The keys of a whole message are searched for the classes, if there are enough messages to tell by.
+    return is_plain and (bool(field.path) or len(objects) < 3)
 
 
 def _is_completion(values: list[Any]) -> bool:
@@ -229,7 +258,8 @@ def _has_objects(value: Any) -> bool:
 
 
 def _flat(value: Any) -> list[Any]:
-    if isinstance(value, str) and value[:1] == "[":
+    """The plain values in it."""
+    if isinstance(value, str) and value[:1] in ("[", "{"):
         value = spelled_out(value)
     if isinstance(value, dict) and is_shaped(value):
         with suppress(Unreadable):
@@ -238,7 +268,9 @@ def _flat(value: Any) -> list[Any]:
         value = value.get("data")
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    return [item for part in value for item in _flat(part)] if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return [item for part in value for item in _flat(part)]
+    return [] if isinstance(value, dict) else [value]
 
 
 def _is_number(value: Any) -> bool:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from stream.basics.paths import Step
-from stream.sources.guessing.names import Meaning, family_meaning, family_of, meaning_of
+from stream.sources.guessing.names import Meaning, family_meaning, family_of, meaning_of, says_predicted
 from stream.sources.guessing.numbers import Matrix, near_one, rounding_of
 
 Columns = dict[str, Matrix]  # by key, with NaN where a row has no number
@@ -35,6 +36,7 @@ def class_groups(columns: Columns) -> Iterator[ClassGroup]:
     """A set that sums to 1; those that are named alike; and failing both, all that have no telling name."""
     families = list(_families(columns))
     barred = {key for family in families if family.meaning in ("input", "truth") for key in family.keys}
+    barred |= {key for key in columns if meaning_of(key) in ("input", "truth") and not says_predicted(key)}
     members = {key for family in families for key in family.keys}
     free = {key: cells for key, cells in columns.items() if key not in barred}
     plain = {key: cells for key, cells in free.items() if key in members or not meaning_of(key)}
@@ -71,7 +73,7 @@ def _names_a_class(key: str, own: str) -> bool:
 
 
 def _summing_to_one(columns: Columns) -> list[str]:
-    """The longest run of columns from 0 to 1 that does. One-hot columns are labels or inputs."""
+    """The longest run of columns that does, or else any set. One-hot columns are labels or inputs."""
     keys = [key for key, cells in columns.items() if not ((cells < 0) | (cells > 1.001)).mean() > 0.05]
     if len(keys) < 2:
         return []
@@ -86,7 +88,14 @@ def _summing_to_one(columns: Columns) -> list[str]:
             run = matrix[:, start : start + size]
             if (run % 1).any() and near_one(sums[:, start], rounding_of(run[:50], size)):
                 return keys[start : start + size]
-    return []
+    if len(matrix) < 2 * len(keys):
+        return []
+    taken = np.linalg.lstsq(matrix, np.ones(len(matrix)))[0] > 0.5  # they may not stand side by side
+    run = matrix[:, taken]
+    fits = (
+        taken.sum() > 1 and (run % 1).any() and near_one(run.sum(axis=1), rounding_of(run[:50], taken.sum()))
+    )
+    return list(compress(keys, taken)) if fits else []
 
 
 def _is_derived(columns: Columns, key: str, classes: list[str]) -> bool:

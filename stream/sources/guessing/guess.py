@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from stream.basics.dates import DateOrder
 from stream.basics.errors import BadUsage, Failure
 from stream.basics.faults import brief
 from stream.basics.paths import Path, parse_path
@@ -39,6 +42,7 @@ class Hints:
     values: Values | None = None  # what they mean
     binary: bool | None = None
     only_class: str | None = None  # of independent labels
+    date_order: DateOrder | None = None
     ignored: str | None = None  # a field that is no output, such as a label
 
 
@@ -61,6 +65,7 @@ class Guess:
         return self.monitors[first]
 
 
+@np.errstate(all="ignore")  # the numbers are anyone's
 def guess(sample: Sample, hints: Hints) -> Guess:
     hints = replace(hints, values="independent") if hints.only_class else hints
     where, documents = responses(sample)
@@ -83,7 +88,7 @@ def guess(sample: Sample, hints: Hints) -> Guess:
         if label not in monitors:
             raise BadUsage(f"there is no class {label!r}, only {_listing(list(map(brief, monitors)), 'and')}")
         monitors = {label: monitors[label]}
-    context, notes = plain_fields(documents, outputs.path)
+    context, notes = plain_fields(documents, outputs.path, hints.date_order)
     shared = {"format": sample.format, "where": where} | context
     return Guess(
         {
@@ -129,6 +134,8 @@ def _best(found: list[Candidate], documents: list[Any], hints: Hints) -> Candida
     best = [each for each in usual if _standing(each) == _standing(usual[0])]
     if best[0].rank in (Rank.OTHER_SCORE, Rank.UNLIKELY) and not (hints.values and len(best) == 1):
         raise BadUsage(f"no field is clearly a model's output. {_choices(usual)}")
+    if best[0].may_be_input:
+        best += [each for each in usual[len(best) :] if each.field.predicted and each.rank <= Rank.CLASS]
     if len(best) > 1 and sum(each.field.count for each in best) > len(documents):  # some message holds two
         raise BadUsage(f"more than one field could be the model's output. {_choices(best)}")
     return max(best, key=lambda each: each.field.count)

@@ -20,12 +20,12 @@ Meaning = Literal[
 ]
 _PREDICTED = r"pred|preds|predict|predicted|predictions?|hat|yhat|forecasts?|decision|verdict|intent"
 _OUTPUT = rf"{_PREDICTED}|outputs?|out|results?|response|estimate|ndarray|tensor"
-_PROBABILITY = r"probs?|probas?|probabilit(y|ies)|softmax|sigmoid|propensity|posteriors?|confidences"
+_PROBABILITY = r"probs?|probas?|probabilit(y|ies)|softmax|sigmoid|propensity|posteriors?"
 _CLASS = r"labels?|class(es|name)?|entity"
 _OTHER = (
     r"u?u?ids?|index|indices|idx|time|timestamp|ts|date|at|created|version|latency|duration|ms|count|offsets?"
     r"|partition|row|fold|threshold|std|stdev|lower|upper|bounds?|entropy|margin|variance|error|loss|shape|size"
-    r"|bytes|tokens?|b?box(es)?|status|code|rank|weights?|fraction|start|end|model|unnamed_\d+"
+    r"|bytes|tokens?|b?box(es)?|status|code|rank|weights?|fraction|start|end|model|p_?value|unnamed_\d+"
 )
 
 
@@ -52,14 +52,17 @@ _MEANINGS: list[tuple[Meaning, str]] = [
         "confidence",
         rf"(^|_)(max|top|top1|best|winning)_({_PROBABILITY}|score)$|(prob[a-z]*|score)_(max|top)$",
     ),
-    ("confidence", _has("confidence|conf|certainty")),
+    ("confidence", _has("confidences?|conf|certainty")),
     ("probability", rf"{_has(_PROBABILITY)}|^p($|_|\d)"),
     ("score", _has("scores?")),
-    ("class", _has(_CLASS)),
+    ("class", rf"{_has(_CLASS)}|^(tag_|display_)?names?$"),
     ("output", _has(_OUTPUT)),
     ("truth", r"^(y|targets?|is_.*)$"),
 ]
-_GENERAL = re.compile(rf"{_OUTPUT}|{_PROBABILITY}|{_CLASS}|scores?|y|p|model")
+_GENERAL = re.compile(
+    rf"{_OUTPUT}|{_PROBABILITY}|{_CLASS}|scores?|confidences?|logits?|similarity|alignment"
+    r"|y|p|model|endpoint|max|top|\d+"
+)
 _INPUT_STEMS = re.compile(r"x|f|v|pc|pca|col|var|dim|attr|pixel|sensor")
 _STARTS = re.compile(
     r"(p[_(\[]|.*(?:logit|prob|score|confidence|softmax)[a-z]*[_ .:=(\[-]+)(.+)|(.*?)(\d+)[\])]?",
@@ -86,7 +89,12 @@ def meaning_of(name: str) -> Meaning:
 
 
 def says_predicted(name: str) -> bool:
-    return bool(re.search(_has(_OUTPUT), plain_name(name)))
+    """
+    >>> [says_predicted(name) for name in ("predicted_price", "model_output", "power_output", "response")]
+    [True, True, False, True]
+    """
+    plain = plain_name(name)
+    return bool(re.search(_has(_PREDICTED), plain) or (re.search(_has(_OUTPUT), plain) and is_general(name)))
 
 
 def says_true(name: str) -> bool:

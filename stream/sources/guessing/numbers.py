@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
+MANY = 20  # rows, from which a pattern is no accident
 _MASKED = -9999
 _HIGHEST_FLOOR = -50  # far below any logit or log-probability that a model means
 
@@ -29,6 +30,11 @@ class Numbers:
     def sums(self) -> Matrix:
         sums = np.concatenate([np.where(rows <= _MASKED, 0, rows).sum(axis=1) for rows in self.arrays])
         return np.compress(np.isfinite(sums), sums)
+
+    @cached_property
+    def as_single_rows(self) -> "Numbers":
+        """With each message's numbers as one row, which may have been given the shape [K, 1]."""
+        return Numbers([rows.reshape(1, -1) for rows in self.arrays])
 
     def lie_within(self, low: float, high: float) -> bool:
         return bool(((self.flat >= low) & (self.flat <= high * 1.001)).mean() >= 0.99)
@@ -57,16 +63,14 @@ class Numbers:
     @property
     def resemble_logits(self) -> bool:
         """Unlike measurements, logits share one scale around zero, and the largest changes places."""
-        if (
-            not self.flat.min() < 0 < self.flat.max()
-            or np.median(np.abs(self.rows).max(axis=1, initial=0)) > 1000
-        ):
+        if not self.flat.min() < 0 < self.flat.max() or np.quantile(np.abs(self.flat), 0.9) > 1000:
             return False
         rows = self.rows[(self.rows > _MASKED).all(axis=1)]
-        if len(rows) < 20:
+        if len(rows) < MANY:
             return True
         narrowest, widest = np.quantile(rows.std(axis=0), [0.05, 0.95])
-        return bool(widest < 4 * narrowest and np.ptp(rows.argmax(axis=1)) > 0)
+        move_together = rows.mean(axis=1).var() > 0.9 * rows.var()  # as several estimates of one thing do
+        return bool(widest < 4 * narrowest and np.ptp(rows.argmax(axis=1)) > 0 and not move_together)
 
     @property
     def floor(self) -> float | None:

@@ -6,23 +6,25 @@
 4. Where more than one meaning is left, the candidate lists them all, and the user is asked.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
+from stream.sources.guessing import beside
+from stream.sources.guessing.forms import holds_classes, one_number_each
 from stream.sources.guessing.found import FoundField
 from stream.sources.guessing.names import is_general, plain_name
-from stream.sources.guessing.numbers import Numbers
+from stream.sources.guessing.numbers import MANY
 
 Values = Literal[
     "logits", "logprobs", "probabilities", "percent", "independent", "alignment", "value", "class"
 ]  # fmt: skip
-MANY = 20  # rows, from which a pattern is no accident
+
+
+_VALUE: tuple[Values, ...] = ("value",)
 
 
 class Rank(IntEnum):
@@ -45,27 +47,14 @@ class Candidate:
     could_be: tuple[Values, ...]
     one_each: bool | None = False  # whether each number is an event; None if that is open
     winner: FoundField | None = None  # the predicted class beside a number
+    may_be_input: bool = False  # as `rain_probability` may: it yields to what is called the prediction
 
 
 def candidates(fields: Sequence[FoundField], *, binary: bool | None = None) -> Iterator[Candidate]:
-    classes = sorted(filter(_may_be_predicted_class, fields), key=lambda field: not field.predicted)
+    classes = sorted(filter(holds_classes, fields), key=lambda field: not field.predicted)
     for field in fields:
-        if candidate := weigh(field, [other for other in classes if other.path != field.path], binary):
-            yield candidate
-
-
-def weigh(field: FoundField, classes: list[FoundField], binary: bool | None) -> Candidate | None:
-    if field.has_tokens:
-        return Candidate(field, Rank.LOGITS, ("logprobs",))
-    if field.meaning == "embedding":
-        return None
-    if _holds_classes(field):
-        return _as_class(field)
-    if not field.is_numeric:
-        return None
-    one_each = _one_each(field) if binary is None else binary or _one_each(field, asked=True)
-    found = _as_rows(field, classes) if one_each is False else _as_one_number(field, classes)
-    return replace(found, rank=Rank.UNLIKELY if field.meaning == "truth" else found.rank, one_each=one_each)
+        if candidate := _weigh(field, [other for other in classes if other.path != field.path], binary):
+            yield replace(candidate, rank=Rank.UNLIKELY) if field.meaning == "truth" else candidate
 
 
 def with_no_name(candidate: Candidate) -> Candidate:
@@ -76,105 +65,89 @@ def with_no_name(candidate: Candidate) -> Candidate:
     return candidate
 
 
-def _holds_classes(field: FoundField) -> bool:
+def _weigh(field: FoundField, classes: list[FoundField], binary: bool | None) -> Candidate | None:
+    if field.has_tokens:
+        return Candidate(field, Rank.LOGITS, ("logprobs",))
+    if field.meaning == "embedding" or not field.count:
+        return None
+    if not field.is_numeric and field.meaning in ("logits", "probability"):
+        # Reading it will say what is wrong. A lesser field must not be watched in its place.
+        return Candidate(field, Rank.NAMED, ("logits" if field.meaning == "logits" else "probabilities",))
+    if holds_classes(field):
+        return _as_class(field)
     if not field.is_numeric:
-        return bool(field.texts)
-    numbers, shapes = field.numbers, [tensor.shape for tensor in field.tensors.values()]
-    if field.meaning in ("logits", "logprobs", "probability", "confidence", "score") or not numbers.are_whole:
-        return False
-    is_list = all(sum(size > 1 for size in shape) < 2 for shape in shapes)
-    is_row = any(tensor.labels for tensor in field.tensors.values()) or numbers.sum_to(100)
-    is_few_alignments = field.meaning == "alignment" and len(numbers.flat) < MANY
-    return (
-        is_list and not is_row and not is_few_alignments and numbers.flat.min() >= -1
-    )  # -1: an outlier's class
-
-
-def _may_be_predicted_class(field: FoundField) -> bool:
-    return field.meaning in ("class", "output") and _holds_classes(field) and _as_class(field) is not None
+        return None
+    one_each = one_number_each(field, binary)
+    if one_each is False or (not binary and any(beside.lists_all_classes(field, other) for other in classes)):
+        return _as_rows(field, classes)
+    return replace(_as_one_number(field, classes), one_each=one_each)
 
 
 def _as_class(field: FoundField) -> Candidate | None:
-    texts = [text for texts in field.texts.values() for text in texts]
-    if np.median(list(map(len, texts))) > 50 or any(text[:1] == "{" for text in texts):
+    if field.meaning == "truth" or np.median(list(map(len, field.names))) > 50:
         return None
-    named = field.meaning in ("class", "output", "alignment") and (
-        field.predicted or field.meaning != "class"
-    )
-    rank = Rank.CLASS if named else Rank.UNLIKELY
-    if field.meaning != "class" and len(set(texts)) > max(MANY, len(texts) / 2):
-        return Candidate(field, rank, ("value", "class")) if field.is_numeric else None
-    return Candidate(field, rank, ("class",)) if field.meaning != "truth" else None
-
-
-def _one_each(field: FoundField, *, asked: bool = False) -> bool | None:
-    """Whether each number is an event, or a row of them is."""
-    tensors, numbers = field.tensors.values(), field.numbers
-    sizes = {rows.size for rows in numbers.arrays}
-    if sizes == {1} and not any(tensor.labels for tensor in tensors):
-        return True
-    if asked or any(tensor.labels or sum(size > 1 for size in tensor.shape) > 1 for tensor in tensors):
-        return False
-    if field.meaning == "alignment":
-        return not plain_name(field.name).endswith("ies")  # similarities are to the classes' prompts
-    is_column = all(rows.shape[1] == 1 for rows in numbers.arrays)
-    if "*" in field.path:
-        return True
-    if all(abs(rows.sum() - 1) < 0.005 and rows.min() >= 0 for rows in numbers.arrays[:MANY]):
-        return False
-    if is_column:
-        return len(sizes) > 1 or None
-    if any(len(tensor.shape) > 1 for tensor in tensors) or field.meaning not in ("output", "probability"):
-        return False
-    if len(sizes) > 2 and not numbers.are_sorted and not numbers.sum_to(1):
-        return True  # K does not vary; the size of a batch does
-    is_batch_by_protocol = field.path[-1:] == ("predictions",)
-    return None if is_batch_by_protocol and not numbers.sum_to(1) and not numbers.sum_to(100) else False
+    is_named = (field.predicted or field.meaning == "alignment") and plain_name(field.name) != "response"
+    rank = Rank.CLASS if is_named else Rank.UNLIKELY  # in statistics, the response is the truth
+    if field.meaning == "class" or field.repeats:
+        return Candidate(field, rank if field.meaning else Rank.UNLIKELY, ("class",))
+    return Candidate(field, rank, ("value", "class")) if field.is_numeric else None
 
 
 def _as_rows(field: FoundField, classes: list[FoundField]) -> Candidate:
-    numbers, meaning = field.numbers, field.meaning
-    specific = meaning in ("logits", "logprobs", "probability", "confidence", "alignment")
-    named = specific or field.predicted or any(_is_winner_of(other, field) for other in classes)
-    named |= meaning == "score" and is_general(field.name)
+    could_be, rank = _rows_could_be(field, classes)
+    named = field.meaning not in ("", "class", "score", "truth") or field.predicted
+    named |= field.meaning == "score" and is_general(field.name)
+    if named or any(beside.is_winner_of(field, other) for other in classes if other.meaning):
+        return Candidate(field, rank, could_be)
+    is_soft_label = field.meaning == "class" and not field.is_group
+    if rank <= Rank.PROBABILITIES and not is_soft_label:
+        return Candidate(field, Rank.UNNAMED_PROBABILITIES, could_be)
+    if field.meaning == "score":
+        return Candidate(field, Rank.OTHER_SCORE, could_be)
+    is_likely = could_be == ("logits",) and not is_soft_label and _could_all_be_classes(field)
+    return Candidate(field, Rank.UNNAMED_LOGITS if is_likely else Rank.UNLIKELY, could_be)
 
-    def found(rank: Rank, *could_be: Values, unnamed: Rank = Rank.UNLIKELY) -> Candidate:
-        unnamed = min(unnamed, Rank.OTHER_SCORE) if meaning == "score" else unnamed
-        return Candidate(field, rank if named else unnamed, could_be)
 
+def _rows_could_be(field: FoundField, classes: list[FoundField]) -> tuple[tuple[Values, ...], Rank]:
+    """With the rank that they have if they are named as an output."""
+    numbers, meaning = field.numbers.as_single_rows if field.is_column else field.numbers, field.meaning
+    as_probabilities = meaning in ("probability", "confidence")
+    rank = Rank.NAMED if as_probabilities or meaning == "logits" else Rank.OUTPUT
     if meaning == "alignment":
-        return found(Rank.OUTPUT, "logits")
-    if meaning == "logprobs" or (meaning != "logits" and numbers.are_logprobs):
-        return found(Rank.LOGITS, "logprobs", unnamed=Rank.UNNAMED_PROBABILITIES)
+        return ("logits",), rank
     if meaning == "logits" and (len(numbers.sums) < MANY or not numbers.lie_within(0, 1)):
         is_softmax = len(numbers.flat) > 2 and numbers.sum_to(1) and not numbers.are_whole
-        return found(Rank.LOGITS, "probabilities" if is_softmax else "logits")
-    for total, values in (1, "probabilities"), (100, "percent"):
-        if _sums_to(field, total) and (specific or total == 100 or not numbers.are_whole):
-            return found(Rank.PROBABILITIES, values, unnamed=Rank.UNNAMED_PROBABILITIES)  # type: ignore[arg-type]
-    rank = Rank.NAMED if specific else Rank.OUTPUT
+        return ("probabilities" if is_softmax else "logits",), Rank.LOGITS
+    if meaning == "logprobs" or numbers.are_logprobs:
+        return ("logprobs",), Rank.LOGITS
+    if numbers.sum_to(1) and (as_probabilities or not numbers.are_whole):
+        return ("probabilities",), Rank.PROBABILITIES
+    if numbers.sum_to(100):
+        return ("percent",), Rank.PROBABILITIES
     if numbers.are_whole and numbers.flat.min() >= -1:
-        return found(Rank.OTHER_SCORE, "logits", "value", "class")
+        return ("logits", "independent", "class"), Rank.CLASS
     if numbers.lie_within(0, 1):
         if _are_the_top_few(field, classes):
-            return found(rank, "probabilities")
-        if meaning == "probability" and not numbers.sum_to_at_most(1):
-            return found(rank, "independent")
-        return found(rank, "independent", "probabilities", "logits")
-    if specific or (numbers.lie_within(0, 100) and numbers.sum_to_at_most(100) and field.path):
-        return found(rank, "percent", "logits")
-    if numbers.resemble_logits or not field.path:
-        strays = isinstance(field.path[-1], tuple) if field.path else False
-        strays = strays and len(numbers.rows) > 3 and (numbers.rows % 1 == 0).all(axis=0).any()
-        return found(rank, "logits", unnamed=Rank.UNLIKELY if strays else Rank.UNNAMED_LOGITS)
-    return found(rank, "logits", "value")
+            return ("probabilities",), rank
+        if as_probabilities and not numbers.sum_to_at_most(1):
+            return ("independent",), rank
+        return ("independent", "probabilities", "logits"), rank
+    if as_probabilities or (field.path and numbers.lie_within(0, 100) and numbers.sum_to_at_most(100)):
+        return ("percent", "logits"), rank
+    return ("logits",) if numbers.resemble_logits or not field.path else ("logits", "value"), rank
 
 
-def _sums_to(field: FoundField, total: float) -> bool:
-    """A flat row may have been given the shape [K, 1]."""
-    numbers = field.numbers
-    is_column = all(rows.shape[1] == 1 for rows in numbers.arrays)
-    return (Numbers([rows.T for rows in numbers.arrays]) if is_column else numbers).sum_to(total)
+def _could_all_be_classes(field: FoundField) -> bool:
+    """Not if one is of whole numbers or of shares, if all are scaled as inputs are, or in a nested object."""
+    rows = field.numbers.rows
+    if not field.is_group:
+        return not field.path or not any(tensor.labels for tensor in field.tensors.values())
+    if len(rows) > 3 and (rows % 1 == 0).all(axis=0).any():
+        return False
+    if len(rows) < MANY:
+        return True
+    are_standardised = np.abs(rows.mean(axis=0)).max() < 0.4 and np.abs(rows.std(axis=0) - 1).max() < 0.3
+    return not (are_standardised or ((rows >= 0) & (rows <= 1)).all(axis=0).any())
 
 
 def _are_the_top_few(field: FoundField, classes: list[FoundField]) -> bool:
@@ -183,100 +156,72 @@ def _are_the_top_few(field: FoundField, classes: list[FoundField]) -> bool:
     if not numbers.sum_to_at_most(1):
         return False
     labels = {frozenset(map(str, row)) for tensor in field.tensors.values() for row in tensor.labels or ()}
-    is_listed = any(lists_the_classes(other, field) for other in classes)
+    is_listed = any(beside.names_each_number(field, other) for other in classes)
     is_seen = len(numbers.sums) >= MANY or numbers.are_sorted or is_listed
     return len(labels) > 1 or (is_seen and bool(np.median(numbers.sums) > 0.25))
 
 
 def _as_one_number(field: FoundField, classes: list[FoundField]) -> Candidate:
     numbers, meaning, general = field.numbers, field.meaning, is_general(field.name)
-    winner, groups = next(
-        ((other, groups) for other in classes if (groups := _by_class(field, other))), (None, {})
-    )
-
-    def found(rank: Rank, *could_be: Values) -> Candidate:
-        return Candidate(field, rank, could_be, winner=winner if winner and winner.predicted else None)
-
-    if meaning == "alignment":
-        return found(Rank.NAMED, "alignment")
-    if meaning == "logprobs":
-        return found(Rank.SCORE, "value")
     is_share = numbers.lie_within(0, 1) and (meaning == "probability" or not numbers.are_whole)
-    if meaning == "logits":
-        return found(Rank.NAMED, "probabilities" if is_share and len(numbers.flat) >= MANY else "logits")
-    if is_share and meaning != "truth" and _decides(groups, surely=not meaning):
-        rank = Rank.NAMED if meaning else Rank.SCORE
-        return Candidate(field, rank, ("probabilities",), winner=winner)
-    if meaning == "confidence" or (
-        is_share and general and meaning != "output" and _is_the_winners(field, groups)
-    ):
-        return Candidate(field, Rank.SCORE, ("value",), winner=winner)
-    if meaning == "probability":
-        if is_share or numbers.lie_within(0, 100):
-            return found(Rank.NAMED, "probabilities" if is_share else "percent")
-        return found(Rank.NAMED, "logits", "value")
-    if meaning == "output":
-        return found(Rank.OUTPUT, "probabilities" if is_share else "value")
-    could_be: tuple[Values, ...] = (
+    named = [other for other in classes if other.meaning in ("class", "output") and other.repeats]
+    winner = next((other for other in named if beside.numbers_by_class(field, other)), None)
+    if is_share and meaning not in ("alignment", "logits", "truth"):
+        for other in classes if meaning else named:
+            if beside.decides(field, other, are_named=bool(meaning) and other is winner):
+                rank, winner = Rank.NAMED if meaning else Rank.SCORE, other if other.predicted else None
+                return Candidate(field, rank, ("probabilities",), winner=winner)
+    is_top = is_share and general and meaning in ("probability", "score")
+    if meaning == "confidence" or (is_top and winner and beside.is_confidence_of(field, winner)):
+        could_be, rank = _VALUE, Rank.SCORE
+    else:
+        winner = winner if winner and winner.predicted else None
+        could_be, rank = _number_could_be(field, classes, is_share=is_share, has_winner=bool(winner))
+    return Candidate(field, rank, could_be, winner=winner, may_be_input=not general and not field.predicted)
+
+
+def _number_could_be(
+    field: FoundField, classes: list[FoundField], *, is_share: bool, has_winner: bool
+) -> tuple[tuple[Values, ...], Rank]:
+    """Where the class beside it, if any, has not settled it."""
+    numbers, general = field.numbers, is_general(field.name)
+    anything: tuple[Values, ...] = (
         ("probabilities", "value", "alignment") if is_share else ("value", "logits")
     )
-    if meaning != "score":
-        return found(Rank.UNLIKELY, *could_be)
-    if general and numbers.lie_within(-1, 1) and _compares_a_pair(field):
-        return found(Rank.SCORE, "alignment")
-    if general and not is_share and winner and winner.predicted:
-        return found(Rank.SCORE, "value")
-    return found(Rank.SCORE if general or field.predicted else Rank.OTHER_SCORE, *could_be)
+    match field.meaning:
+        case "alignment":
+            return ("alignment",), Rank.NAMED
+        case "logits":
+            return ("probabilities" if is_share and len(numbers.flat) >= MANY else "logits",), Rank.NAMED
+        case "logprobs":
+            return _VALUE, Rank.SCORE
+        case "probability" if is_share:
+            is_open = general and "proba" not in plain_name(field.name).split("_")  # scikit-learn's word
+            is_open = is_open and _may_be_a_confidence(field, classes)
+            return ("value", "probabilities") if is_open else ("probabilities",), Rank.NAMED
+        case "probability":
+            return ("percent",) if numbers.lie_within(0, 100) else anything, Rank.NAMED
+        case "output":
+            rank = Rank.OUTPUT if field.predicted else Rank.OTHER_SCORE
+            return ("probabilities",) if is_share else _VALUE, rank
+        case "score" if general and numbers.lie_within(-1, 1) and _compares_a_pair(field):
+            return ("alignment",), Rank.SCORE
+        case "score" if general and has_winner and not is_share:
+            return _VALUE, Rank.SCORE
+        case "score":
+            return anything, Rank.SCORE if general or field.predicted else Rank.OTHER_SCORE
+    return anything, Rank.UNLIKELY
 
 
-def _by_class(field: FoundField, winner: FoundField) -> dict[str, list[float]]:
-    """The numbers of each class's events; nothing unless the two fields have one value for each event."""
-    groups: dict[str, list[float]] = defaultdict(list)
-    for at, rows in zip(field.tensors, field.numbers.arrays, strict=True):
-        if len(texts := winner.texts.get(at, [])) == rows.size:
-            for text, number in zip(texts, rows.ravel().tolist(), strict=True):
-                groups[text.lower()] += [number] * (number == number)
-    return {text: numbers for text, numbers in groups.items() if numbers}
-
-
-def _decides(groups: dict[str, list[float]], *, surely: bool) -> bool:
-    """Whether the classes are ranges of the number, as a binary model's are of its probability."""
-    count, is_binary = sum(map(len, groups.values())), groups.keys() <= {"0", "1", "false", "true"}
-    if not groups or (surely and (count < MANY or len(groups) < 2)):
-        return False
-    if len(groups) == 1:
-        [(name, numbers)] = groups.items()
-        return (name in ("1", "true")) == bool(np.median(numbers) >= 0.5) and (is_binary or count >= MANY)
-    ranges = sorted((min(numbers), max(numbers)) for numbers in groups.values())
-    apart = all(lower[1] <= higher[0] for lower, higher in pairwise(ranges))
-    return apart and ranges[0][0] < 0.5 and (is_binary or count >= 4 * len(groups))
-
-
-def _is_the_winners(field: FoundField, groups: dict[str, list[float]]) -> bool:
-    """Whether it can be the winning class's probability, which of two classes is never under a half."""
-    return len(groups) > 2 or (bool(groups) and bool(field.numbers.flat.min() >= 0.5))
+def _may_be_a_confidence(field: FoundField, classes: list[FoundField]) -> bool:
+    """Unlike a binary model's probability, that of the winner among K classes is never under 1 / K."""
+    most = max([2, *(len(other.names) for other in classes if other.repeats)])
+    return len(field.numbers.flat) >= MANY and bool(
+        np.quantile(field.numbers.flat, 0.05) >= max(1 / most, 0.2)
+    )
 
 
 def _compares_a_pair(field: FoundField) -> bool:
-    words = {word for key in field.documents[0] for word in plain_name(key).split("_")}
+    keys = field.documents[0] if isinstance(field.documents[0], dict) else ()
+    words = {word for key in keys for word in plain_name(key).split("_")}
     return bool(words & {"image", "img"} and words & {"caption", "text", "prompt"})
-
-
-def _is_winner_of(winner: FoundField, field: FoundField) -> bool:
-    agreed = []
-    for (at, tensor), rows in zip(field.tensors.items(), field.numbers.arrays, strict=True):
-        if len(texts := winner.texts.get(at, [])) == len(rows) == 1:
-            index = int(rows.argmax())
-            agreed.append(texts[0] in (str(index), str(tensor.labels[0][index]) if tensor.labels else ""))
-    return (
-        len(agreed) >= 3
-        and sum(agreed) >= 0.9 * len(agreed)
-        and len(set(map(tuple, winner.texts.values()))) > 1
-    )
-
-
-def lists_the_classes(other: FoundField, field: FoundField) -> bool:
-    """Whether it stands beside the rows, and has a name for each of their numbers."""
-    sizes = {at: rows.size for at, rows in zip(field.tensors, field.numbers.arrays, strict=True)}
-    beside = other.path[:-1] == field.path[:-1] and other.path != field.path
-    return beside and all(len(other.texts.get(at, ())) == size for at, size in sizes.items())

@@ -11,9 +11,10 @@ from stream.basics.errors import BadUsage
 from stream.basics.faults import brief
 from stream.basics.paths import Path, spell
 from stream.config.mistakes import explain
+from stream.sources.guessing.beside import names_each_number
 from stream.sources.guessing.found import FoundField
 from stream.sources.guessing.names import says_true
-from stream.sources.guessing.rule import Candidate, Values, lists_the_classes
+from stream.sources.guessing.rule import Candidate, Values
 
 Settings = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
@@ -43,26 +44,28 @@ def settings_of(chosen: Candidate, values: Values, fields: Sequence[FoundField])
     if values == "independent":
         shared = {"fields": {"logits": path}, "values": "probabilities"}
         return {label: shared | {"only_class": label} for label in _labels(field)}
-    winner = {"predicted": written(chosen.winner.path)} if chosen.winner else {}
+    keys = _keys(chosen, values, fields)
+    winner = field if values == "class" else chosen.winner
+    named = {"predicted": written(winner.path)} if winner and values != "alignment" else {}
+    if not field.has_tokens and (named or ("values" in keys and field.is_numeric)):
+        named |= _actual(replace(chosen, winner=winner), fields)
+    return {"": keys | {"fields": keys["fields"] | named}}
+
+
+def _keys(chosen: Candidate, values: Values, fields: Sequence[FoundField]) -> Settings:
+    field, path = chosen.field, written(chosen.field.path)
     if values == "class":
-        return {"": {"fields": {"predicted": path} | _actual(replace(chosen, winner=field), fields)}}
-    if values == "value":
+        return {"fields": {}}
+    if values in ("value", "alignment"):
         return {
-            "": {
-                "score": {"kind": "value"},
-                "fields": {"value": path} | winner | (winner and _actual(chosen, fields)),
-            }
+            "score": {"kind": "value" if values == "value" else "alignment_likelihood"},
+            "fields": {values: path},
         }
-    if values == "alignment":
-        return {"": {"score": {"kind": "alignment_likelihood"}, "fields": {"alignment": path}}}
-    settings: Settings = {
-        "fields": {"logits": path} | winner,
-        "values": values,
-        "masked_at": field.numbers.floor,
-    }
-    settings |= {"binary": _binary(chosen)} | ({} if chosen.one_each else _class_names(field, fields))
-    settings["fields"] |= {} if field.has_tokens else _actual(chosen, fields)
-    return {"": {key: value for key, value in settings.items() if value is not None}}
+    keys: Settings = {"fields": {"logits": path}, "values": values}
+    if field.is_numeric:
+        keys |= {"masked_at": field.numbers.floor, "binary": _binary(chosen)}
+        keys |= {} if chosen.one_each or field.has_tokens else _class_names(field, fields)
+    return {key: value for key, value in keys.items() if value is not None}
 
 
 def _labels(field: FoundField) -> list[str]:
@@ -83,13 +86,24 @@ def _binary(chosen: Candidate) -> bool | None:
 def _class_names(field: FoundField, fields: Sequence[FoundField]) -> Settings:
     """From a list of classes beside the numbers. If they are sorted, position is not class."""
     for other in fields:
-        if other.meaning == "class" and lists_the_classes(other, field):
+        if other.meaning == "class" and other is not field and names_each_number(field, other):
             if field.numbers.are_sorted:
-                return {"fields": {"logits": written(field.path), "predicted": written((*other.path, "0"))}}
+                return {"fields": {"logits": written(field.path), "predicted": written(_first_of(other))}}
             width = field.numbers.rows.shape[1]
             if len(names := {tuple(texts[:width]) for texts in other.texts.values()}) == 1:
                 return {"classes": list(names.pop())}
     return {}
+
+
+def _first_of(field: FoundField) -> Path:
+    """The path of the first class in each list, be that one of plain values or of objects."""
+    value, depth = field.values[min(field.texts)], 0
+    while isinstance(value, list):
+        value, depth = value[0], depth + 1
+    if depth > field.path.count("*"):
+        return (*field.path, *["*"] * (depth - field.path.count("*") - 1), "0")
+    last = max((at for at, step in enumerate(field.path) if step == "*"), default=len(field.path))
+    return (*field.path[:last], "0", *field.path[last + 1 :])
 
 
 def _actual(chosen: Candidate, fields: Sequence[FoundField]) -> Settings:
@@ -97,10 +111,9 @@ def _actual(chosen: Candidate, fields: Sequence[FoundField]) -> Settings:
     field, winner = chosen.field, chosen.winner
     if winner:
         sizes = {at: len(texts) for at, texts in winner.texts.items()}
-        known = {text for texts in winner.texts.values() for text in texts}
+        known = set(winner.names)
     else:
-        arrays = dict(zip(field.tensors, field.numbers.arrays, strict=True))
-        sizes = {at: rows.size if chosen.one_each else len(rows) for at, rows in arrays.items()}
+        sizes = {at: rows.size if chosen.one_each else len(rows) for at, rows in field.arrays.items()}
         known = {"0", "1"} if chosen.one_each else set(_labels(field))
     found = []
     for other in fields:
