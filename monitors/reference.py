@@ -18,7 +18,7 @@ from monitors.strict import Strict
 FEWEST_EVENTS = 20
 MOST_LISTED = 1000  # classes
 
-Angle = Annotated[float, Field(ge=0, le=2)]
+Angles = Annotated[list[Annotated[float, Field(ge=0, le=2)]], Field(min_length=2, max_length=2)]
 Tails = Annotated[
     list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=len(CUTS), max_length=len(CUTS))
 ]
@@ -32,8 +32,8 @@ class UsualClasses(Strict):
         min_length=1, max_length=MOST_LISTED, description="The events of each class, for the commonest."
     )
     mean_probability: float | None = Field(None, ge=0, le=1, description="A binary model's, of class 1.")
-    swing: dict[str, Angle] = Field({}, description="How far each class's share strays during a day.")
-    probability_swing: Angle = Field(0, description="The same for the mean probability.")
+    swing: dict[str, Angles] = Field({}, description="How far each class's share rises and falls in a day.")
+    probability_swing: Angles = Field([0, 0], description="The same for the mean probability.")
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
@@ -59,9 +59,9 @@ class UsualClasses(Strict):
             by_part = part_counts(codes, parts, len(names))
             sizes = by_part.sum(axis=1)
             swings = zip(names, share_swing(by_part, sizes).tolist(), strict=True)
-            usual["swing"] = {name: angle for name, angle in sorted(swings) if angle and name in counts}
+            usual["swing"] = {name: angles for name, angles in sorted(swings) if any(angles) and name in counts}
             sums = np.bincount(parts, probability, len(sizes)) * (sizes > 0)
-            usual["probability_swing"] = share_swing(sums[:, None], sizes).item()
+            usual["probability_swing"] = share_swing(sums[:, None], sizes)[0].tolist()
         return cls(counts=counts, **usual)
 
 

@@ -23,10 +23,11 @@ from monitors.saved import Saved, keys, padded, widened
 from monitors.statistics.dependence import dispersions
 from monitors.statistics.ranks import NOISE_BITS, noise_at
 from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Ints, Rows, exact_probabilities
-from monitors.statistics.swing import equal_parts, part_counts, share_swing
+from monitors.statistics.swing import UNPOOLED, equal_parts, part_counts, share_swing
 
 COLUMNS = 64
 PROBABILITY = 0
+NEWCOMER_EVENTS = 1000  # after which a new segment is held to its own mix
 _COLUMN: Bins = np.r_[0, np.arange(2**15 - 1) % (COLUMNS - 1) + 1].astype(np.uint8)  # by a class's code
 
 
@@ -54,13 +55,13 @@ def _class_dispersions(counts: Ints, troubled: Bools) -> Floats:
     """A rare class shows little of its own dependence, so none is given less than the typical class."""
     columns, _ = column_counts(counts)
     found, present = np.ones(COLUMNS), np.flatnonzero(columns.any(axis=0))
-    found[present] = dispersions(columns[:, present], troubled)
+    found[present] = dispersions(columns[:, present], troubled, slow=True)
     return found.clip(median_low(found[present[present != PROBABILITY]].tolist()))
 
 
 class Mix(Saved):
     saved = keys("by_class", "pending_by_class", "dependence", "swing")
-    by_slot = keys("counts", "pending", "started", "complete")
+    by_slot = keys("counts", "pending", "started", "complete", "model", "newcomer")
 
     def __init__(self, events: int, names: Names, table: SegmentTable) -> None:
         self._events, self._names, self._table = events, names, table
@@ -68,6 +69,8 @@ class Mix(Saved):
         self.pending = np.zeros((0, 1))  # those that wait for the next time of learning
         self.started = np.zeros(0, bool)  # the slot's warm-up is over
         self.complete = np.zeros(0, bool)
+        self.model = np.zeros(0, bool)  # it was complete at the last time of learning, so others may follow it
+        self.newcomer = np.zeros(0, bool)  # a segment that came later, and is held to the others for now
         self.start_again()
 
     def start_again(self) -> None:
@@ -75,7 +78,7 @@ class Mix(Saved):
         self.by_class = np.zeros(1, np.int64)  # all slots together, to tell apart the classes of one column
         self.pending_by_class = np.zeros(1, np.int64)
         self.dependence = Dependence(2 * COLUMNS, COLUMNS, _class_dispersions)
-        self.swing = np.zeros(COLUMNS)  # as `share_swing` gives it
+        self.swing = np.zeros((COLUMNS, 2))  # as `share_swing` gives it
 
     @property
     def width(self) -> int:
@@ -85,8 +88,8 @@ class Mix(Saved):
     @property
     def events(self) -> Floats:
         """By slot, how many its mix was learned from; 0 if it has none yet."""
-        totals = self.counts[:, 1:].sum(axis=1)
-        return np.where(self.started & (totals >= min(FEWEST, self._events)), totals, 0)
+        events: Floats = self._in_force()[:, 1:].sum(axis=1)
+        return events
 
     @property
     def gathered(self) -> int:
@@ -95,8 +98,8 @@ class Mix(Saved):
 
     def shares(self) -> Floats:
         """By slot and column; zeros for a slot that has no mix."""
-        events = self.events[:, None]
-        return widened(self.counts * (events > 0) / np.maximum(events, 1), self.width)
+        counts = self._in_force()
+        return widened(counts / np.maximum(counts[:, 1:].sum(axis=1, keepdims=True), 1), self.width)
 
     def blend(self, events: Ints) -> Floats | None:
         """The usual shares by column, for traffic with so many `events` in each slot; None if unknown."""
@@ -140,7 +143,10 @@ class Mix(Saved):
         self.by_class += padded(self.pending_by_class, size)
         self.pending[:], self.pending_by_class[:] = 0, 0
         self._start(np.flatnonzero(warmed & ~self.started), references)
-        self.complete |= self.events >= 0.9 * self._events  # a few events are copies
+        own = self.counts[:, 1:].sum(axis=1) * self.started
+        self.complete |= own >= 0.9 * self._events  # a few events are copies
+        self.model = self.complete.copy()
+        self.newcomer &= ~self.complete & (own < NEWCOMER_EVENTS)
         if first and not self.events.any():
             self.start_again()
         elif self.started.any() and self.dependence.fresh >= FEWEST:
@@ -149,14 +155,16 @@ class Mix(Saved):
 
     def inherit(self, slots: Iterable[int]) -> None:
         """A new version of a segment is held to the mix of the one that it follows."""
-        if len(self._table.releases) < 2:
+        if not self.model.any():
             return
         segments, learned = self._table.segments, self.counts.sum(axis=1) + self.pending.sum(axis=1)
-        known = {segments[slot]: slot for slot in np.flatnonzero(self.complete).tolist()}
+        known = {segments[slot]: slot for slot in np.flatnonzero(self.model).tolist()}
         for slot in slots:
             if not learned[slot] and segments[slot] in known:
                 self.counts[slot] = self.counts[known[segments[slot]]]
                 self.started[slot] = self.complete[slot] = True
+            elif not (learned[slot] or self.started[slot] or self._table.seen[slot]):
+                self.newcomer[slot] = True
 
     def expect(self, given: Iterable[UsualClasses]) -> None:
         """Take what all slots share from a reference file, before any event."""
@@ -164,8 +172,8 @@ class Mix(Saved):
             codes = self._codes(usual.counts)
             self.by_class = padded(self.by_class, len(self._names.names))
             np.add.at(self.by_class, codes, [*usual.counts.values()])
-            np.maximum.at(self.swing, columns_of(self._codes(usual.swing)), [*usual.swing.values()])
-            self.swing[PROBABILITY] = max(self.swing[PROBABILITY], usual.probability_swing)
+            columns = [PROBABILITY, *columns_of(self._codes(usual.swing))]
+            np.maximum.at(self.swing, columns, [usual.probability_swing, *usual.swing.values()])
 
     def adopt(self, slot: int, usual: UsualClasses | None) -> None:
         self.started[slot] = True
@@ -179,7 +187,7 @@ class Mix(Saved):
         self.counts[slot], self.complete[slot] = counts, True
 
     def export(self, slot: int) -> UsualClasses | None:
-        if (shares := self.usual(np.arange(len(self.counts)) == slot)) is None:
+        if self.newcomer[slot] or (shares := self.usual(np.arange(len(self.counts)) == slot)) is None:
             return None
         events, names = round(self.events[slot]), self._names.names
         counts = most_common(names, np.rint(shares * events).astype(np.int64))
@@ -188,9 +196,15 @@ class Mix(Saved):
             events=max(events, sum(counts.values())),
             counts=counts,
             mean_probability=round(self.counts[slot, PROBABILITY] / events, 6) or None,
-            swing={name: angle for name, angle in swing.items() if angle},
-            probability_swing=self.swing[PROBABILITY],
+            swing={name: angles for name, angles in swing.items() if any(angles)},
+            probability_swing=self.swing[PROBABILITY].tolist(),
         )
+
+    def _in_force(self) -> Floats:
+        ready = self.started & (self.counts[:, 1:].sum(axis=1) >= min(FEWEST, self._events))
+        counts: Floats = self.counts * (ready & ~self.newcomer)[:, None]
+        counts[self.newcomer] = counts[self.model].sum(axis=0)
+        return counts
 
     def _start(self, slots: Ints, references: References) -> None:
         """Counts are kept only if they are of the same events as the reference, and those were distinct."""
@@ -205,7 +219,7 @@ class Mix(Saved):
         if whole and day_long:
             symbols = self.dependence.latest()
             counts = column_counts(part_counts(symbols, equal_parts(len(symbols)), 2 * COLUMNS))
-            self.swing = np.maximum(self.swing, share_swing(*counts, self.dependence.settled()))
+            self.swing = np.maximum(self.swing, UNPOOLED * share_swing(*counts, self.dependence.settled()))
 
     def _codes(self, names: Iterable[str]) -> Ints:
         return self._names.codes(Categorical.of(list(names)))

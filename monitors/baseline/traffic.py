@@ -13,19 +13,20 @@ from monitors.statistics.dependence import dispersions, session_dispersion
 from monitors.statistics.fit import Fit
 from monitors.statistics.ranks import BINS, CUTS, NO_BIN, TWENTIETH, noise, rank
 from monitors.statistics.rows import Bins, Bools, Floats, Ints, Scores
-from monitors.statistics.swing import DAY_LONG_MS, equal_parts, score_swing
+from monitors.statistics.swing import DAY_LONG_MS, UNPOOLED, equal_parts, score_swing
 
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
 WANDER_PACE = 0.007 / 1000  # standard deviations an event; any faster and a sudden change would pass for it
 UNTIMED_PATIENCE = 1e7
-LEAST_PATIENCE = 2**20  # with less, a handful of odd events on a slow topic would be an incident
+LEAST_PATIENCE = 2**18  # with less, a handful of odd events on a slow topic would be an incident
 
 
 def score_dispersions(counts: Ints, troubled: Bools) -> Floats:
     """Those of the lowest twentieth, of the highest, of the scores as a whole, and of sessions alone."""
-    by_cut = dispersions(counts.cumsum(axis=1)[:, TWENTIETH - 1 : -TWENTIETH], troubled)
-    low, high = by_cut[0], by_cut[-1]
-    return np.maximum([low, high, max(low, high, float(np.median(by_cut))), 1], session_dispersion(counts))
+    below = counts.cumsum(axis=1)[:, TWENTIETH - 1 : -TWENTIETH]
+    low, high = dispersions(below[:, [0, -1]], troubled, slow=False)
+    whole = max(low, high, float(np.median(dispersions(below, troubled, slow=True, clear=2.3))))
+    return np.maximum([low, high, whole, 1], session_dispersion(counts))
 
 
 def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
@@ -123,7 +124,7 @@ class Traffic(Saved):
         self._measure(least=TRUSTED)  # any sessions are in the references, in order
         if span_ms >= DAY_LONG_MS:
             parts = np.tile(equal_parts(samples.shape[1]), len(samples))[fitted.distinct.reshape(-1)]
-            self.allow(score_swing(distinct, parts, self.dispersion))
+            self.allow(CUTS + UNPOOLED * (score_swing(distinct, parts, self.dispersion) - CUTS))
 
     def end_epoch(self, events: int, time: int, *, troubled: bool) -> None:
         fresh = self.dependence.fresh

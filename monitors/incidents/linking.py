@@ -48,16 +48,16 @@ class Links(Saved):
     def sift(self, findings: Iterable[Finding]) -> Iterator[Finding]:
         """The findings that are to become alerts. They must come in the order of their events."""
         for finding in findings:
-            if finding.fields.get("kind") not in ("class_mix", "drift", "stuck"):
-                yield finding
-            elif finding.state == "resolved":
+            if finding.state == "resolved":
                 yield from self._end(finding)
-            else:
+            elif finding.fields.get("kind") in ("class_mix", "drift", "stuck"):
                 yield from self._begin(finding)
+            else:
+                yield finding
 
     def _begin(self, finding: Finding) -> Iterator[Finding]:
         key, fields = finding.key, finding.fields
-        about = fields["kind"], fields["segment"], fields["version"], finding.subject
+        about = fields["kind"], fields.get("segment", {}), fields.get("version"), finding.subject
         new = Announced(*about, finding.at.position, fields["severity"] == "critical", [key])
         own, holders = self.announced.get(key), self._holders(key)
         if not (own or holders or finding.state == "firing"):  # it was open before links were kept
@@ -82,14 +82,15 @@ class Links(Saved):
         for key in holders:
             holder = self.announced[key]
             holder.members.remove(finding.key)
-            if holder.members:
+            if holder.members and finding.resolution != "reconfigured":
                 continue
             del self.announced[key]
             if key == finding.key:
                 yield replace(finding, fields={**finding.fields, "severity": _severity(holder)})
             else:
                 at = finding.at if holder.segment else finding.at._replace(seen=finding.at.position + 1)
-                yield replace(finding, key=key, at=at, fields={}, subject=holder.subject)
+                told = {name: value for name, value in finding.fields.items() if name in ("end", "recap")}
+                yield replace(finding, key=key, at=at, fields=told, subject=holder.subject)
 
     def _holders(self, key: str) -> list[str]:
         return sorted(name for name, each in self.announced.items() if key in each.members)

@@ -17,7 +17,7 @@ from monitors.baseline.baseline import Baseline, Run
 from monitors.incidents import decisions, wording
 from monitors.incidents.incident import Incident
 from monitors.incidents.wording import Facts, Sentence
-from monitors.ledger import Finding, Ledger, Moment
+from monitors.ledger import Finding, Ledger, Moment, datetime_of
 from monitors.saved import Saved, Tree, keys
 from monitors.settings import Cusum, Rules
 from monitors.signal import Signal
@@ -30,6 +30,7 @@ from monitors.words import subject
 MOST_SEGMENT_INCIDENTS = 10  # at once; the next is one of the whole monitor
 SEGMENT_PATIENCE = 30  # times the whole monitor's
 RELAPSE_EVENTS, RELAPSE_MS = 100_000, 3 * UNIT_MS["h"]
+ABSENT_SPACINGS = 30  # a version is withdrawn once it has missed so many of its usual turns
 FAINT_EVENTS = 400  # a change is faint if it took so many to find
 
 
@@ -99,6 +100,13 @@ class Watch(Signal):
 
     def rebaseline(self, slots: list[int] | None) -> list[Finding]:
         return self._close(slots, "rebaselined", "rebaselined")
+
+    def current(self) -> list[Finding]:
+        """What each open incident would say now."""
+        return [
+            self._finding(each, "escalated" if each.critical else "firing", self.baseline.now(each.slot))
+            for each in self.open
+        ]
 
     def busy_slots(self) -> list[int]:
         return [slot for incident in self.open for slot in incident.main_slots()]
@@ -202,6 +210,9 @@ class Watch(Signal):
         incident = Incident(hit, hold=hold, lenient=self.lenient(hit.slot))
         incident.focus = self.focus(hit)
         self._see(incident, past)
+        incident.mark_end(int(past.time[-1]))
+        spacing = (past.position[-1] - past.position[0]) // len(past)
+        incident.longest_absence = max(incident.longest_absence, ABSENT_SPACINGS * int(spacing))
         incident.version = self.version(incident)
         self.open.append(incident)
         work.claimed[hit.row] = True
@@ -219,23 +230,39 @@ class Watch(Signal):
     def _follow(self, incident: Incident, work: Work, start: int) -> None:
         """Claim the incident's rows from `start` on, up to its end."""
         mine = ~work.claimed if incident.slot == WHOLE else work.rows.slot == incident.slot
-        at = start + np.flatnonzero(mine[start:])
-        if not len(at):
-            return
-        end = self._recovery(incident, work, at)
+        withdrawn = self._withdrawal(incident, work, mine, start)
+        at = start + np.flatnonzero(mine[start:withdrawn])
+        if len(at) and (end := self._claim(incident, work, at)) is not None:
+            self._resolve(incident, work, end)
+        elif withdrawn is not None:
+            self._resolve(incident, work, withdrawn, withdrawn=True)
+
+    def _withdrawal(self, incident: Incident, work: Work, mine: Bools, start: int) -> int | None:
+        """A version that no longer serves sends nothing by which its incident could recover."""
+        table = self.baseline.table
+        if incident.slot == WHOLE or len(table.releases) < 2 or start == len(mine):
+            return None
+        alike = [table.find(version, table.segments[incident.slot]) for version in table.releases]
+        row = incident.withdrawal(mine[start:], np.isin(work.rows.slot[start:], alike))
+        return None if row is None else start + row
+
+    def _claim(self, incident: Incident, work: Work, at: Ints) -> int | None:
+        """Take these rows into the incident. Returns the row at which it has recovered, if it has."""
+        setback, end = self._recovery(incident, work, at)
         at = at if end is None else at[: end + 1]
         work.claimed[at] = True
-        rows = work.rows[_run(at)]
-        if (
-            not incident.critical
-            and (critical := self._escalation(incident, rows, work.symbols[at])) is not None
-        ):
-            self._see(incident, rows[: critical + 1])
-            incident.critical, rows = True, rows[critical + 1 :]
-            self._raise(incident, "escalated", work, int(at[critical]))
-        self._see(incident, rows)
-        if end is not None:
-            self._resolve(incident, work, int(at[-1]))
+        rows, seen = work.rows[_run(at)], 0
+        critical = None if incident.critical else self._escalation(incident, rows, work.symbols[at])
+        for stop in sorted(row for row in {setback, critical} if row is not None):
+            self._see(incident, rows[seen : stop + 1])
+            seen = stop + 1
+            if stop == critical:
+                incident.critical = True
+                self._raise(incident, "escalated", work, int(at[stop]))
+            if stop == setback:
+                incident.mark_end(int(rows.time[stop]))
+        self._see(incident, rows[seen:])
+        return None if end is None else int(at[-1])
 
     def _see(self, incident: Incident, rows: Rows) -> None:
         if len(rows):
@@ -243,14 +270,18 @@ class Watch(Signal):
             incident.tally.add(rows, suspects, self.badness(rows)[suspects])
             incident.tally.decisions.add(rows, self.baseline.mix.events > 0)
 
-    def _recovery(self, incident: Incident, work: Work, at: Ints) -> int | None:
+    def _recovery(self, incident: Incident, work: Work, at: Ints) -> tuple[int | None, int | None]:
+        """Among these rows: the last at which some backward chart stood at zero, and the one that ends it."""
         charts = self.whole if incident.slot == WHOLE or not self.own else self.own
         assert charts
         table = charts.back if incident.lenient else charts.home
         steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
         sums = running_sums(steps, Groups.one(len(at)), np.resize(incident.recovery, (len(steps), 1)))
-        incident.recovery, recovered = sums[:, -1].tolist(), sums.min(axis=0) >= incident.hold * FULL
-        return int(recovered.argmax()) if recovered.any() else None
+        incident.recovery, lowest = sums[:, -1].tolist(), sums.min(axis=0)
+        recovered = lowest >= incident.hold * FULL
+        end = int(recovered.argmax()) if recovered.any() else None
+        setbacks = np.flatnonzero(lowest[:end] == 0)
+        return int(setbacks[-1]) if len(setbacks) else None, end
 
     def _escalation(self, incident: Incident, rows: Rows, symbols: Symbols) -> int | None:
         assert self.whole
@@ -264,32 +295,34 @@ class Watch(Signal):
         )
         return None if critical is None else int(at[critical])
 
-    def _resolve(self, incident: Incident, work: Work, row: int) -> None:
+    def _resolve(self, incident: Incident, work: Work, row: int, *, withdrawn: bool = False) -> None:
         at = self._moment(work, row, incident.slot)
         self.open.remove(incident)
         work.endings.append(row)
         self.ended_seen[incident.slot], self.ended_time[incident.slot] = at.seen, at.time
-        self._raise(incident, "resolved", work, row)
-        work.recovered.append((incident, at.time))
+        if withdrawn:
+            work.found.append(self._ending(incident, at, "the version has stopped serving", "withdrawn"))
+        else:
+            work.found.append(self._ending(incident, at, self.recovered, "recovered"))
+            work.recovered.append((incident, at.time))
 
     def _close(self, slots: list[int] | None, why: str, resolution: Resolution) -> list[Finding]:
         """Resolve the incidents of these slots, or all, for a cause other than recovery."""
         closing = [incident for incident in self.open if slots is None or incident.slot in slots]
         self.open = [incident for incident in self.open if incident not in closing]
         self.whole_sums.sums[:] = 0
-        found = (self._finding(i, "resolved", self.baseline.now(i.slot), why) for i in closing)
-        return [replace(finding, resolution=resolution) for finding in found]
+        return [self._ending(each, self.baseline.now(each.slot), why, resolution) for each in closing]
 
     def _raise(self, incident: Incident, state: State, work: Work, row: int) -> None:
-        work.found.append(self._finding(incident, state, self._moment(work, row, incident.slot)))
+        work.found.append(
+            self._finding(incident, state, self._moment(work, row, incident.slot), new=state == "firing")
+        )
 
-    def _finding(self, incident: Incident, state: State, at: Moment, why: str = "") -> Finding:
+    def _finding(self, incident: Incident, state: State, at: Moment, *, new: bool = False) -> Finding:
         facts = wording.figures(incident, self.baseline, self.rules.topic) | self.causes(incident)
         facts |= {"kind": self.kind, "direction": self.direction}
-        if state == "resolved":
-            detail = f"{why or self.recovered} after {wording.lasted(incident, at.time)}"
-        else:
-            detail = self.describe(facts, incident).text(incident, facts, at.time)
+        lasted = "" if new else wording.lasted(incident, at.time)
+        detail = self.describe(facts, incident).text(incident, facts, lasted)
         key, onset = (
             f"{self.kind}/{self.direction}/{incident.slot}",
             (incident.onset_position, incident.onset_time),
@@ -297,6 +330,14 @@ class Watch(Signal):
         return Finding(
             key, state, at, detail, facts, onset, subject(self.rules.name, facts["segment"], facts["version"])
         )
+
+    def _ending(self, incident: Incident, at: Moment, why: str, resolution: Resolution) -> Finding:
+        """Its figures leave out the calm events that it took to be sure of the end."""
+        incident, end = incident.up_to_end(at.time)
+        whole = self._finding(incident, "resolved", at._replace(time=end))
+        facts = {**whole.fields, "end": datetime_of(end), "recap": whole.detail}
+        detail = f"{why} after {wording.lasted(incident, end)}"
+        return replace(whole, at=at, detail=detail, fields=facts, resolution=resolution)
 
     def _moment(self, work: Work, row: int, slot: int) -> Moment:
         position, later = int(work.rows.position[row]), np.count_nonzero(work.rows.slot[row + 1 :] == slot)

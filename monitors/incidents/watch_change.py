@@ -41,11 +41,15 @@ class ChangeWatch(Watch):
         return bool(sums[:, -1].max() >= burstier * FULL)
 
     def culprit(self, past: Rows, hit: Hit) -> int:
-        """The last event's slot, if its events make the case and the others' speak against it."""
-        steps, slot = self._steps(past, hit), int(past.slot[-1])
-        own, others = steps[:, past.slot == slot].sum(axis=1), steps[:, past.slot != slot].sum(axis=1)
-        chart = own.argmax()
-        return slot if own[chart] >= FULL and others[chart] <= -FULL // 4 else WHOLE
+        """The last event's slot, if its events make the case and the others' are clearly not like them."""
+        slot = int(past.slot[-1])
+        steps, mine = self._steps(past, hit), past.slot == slot
+        steps = steps[steps[:, mine].sum(axis=1).argmax()]
+        own, others = steps[mine], steps[~mine & (steps != 0)]
+        if own.sum() < FULL or others.sum() >= 0:
+            return WHOLE
+        error = steps.std() * np.sqrt(1 / len(own) + 1 / len(others))
+        return slot if own.mean() - others.mean() >= 3 * error else WHOLE
 
     def _steps(self, past: Rows, hit: Hit) -> Ints:
         assert self.whole

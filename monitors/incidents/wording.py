@@ -24,8 +24,8 @@ class Sentence(NamedTuple):
     advice: str
     during: str = "for"  # leads from the trouble to how long it has lasted
 
-    def text(self, incident: Incident, facts: Facts, time: int) -> str:
-        length = f" {self.during} {lasted(incident, time)}" if incident.critical else ""
+    def text(self, incident: Incident, facts: Facts, lasted: str) -> str:
+        length = lasted and f" {self.during} {lasted}"
         clauses = self.trouble + length, self.figures, _where(incident, facts)
         return f"{', '.join(filter(None, clauses))}; {self.advice}"
 
@@ -33,7 +33,7 @@ class Sentence(NamedTuple):
 def more_flags(facts: Facts) -> str:
     """The flag rate, if it is well above the expected one."""
     rate, expected = facts["flag_rate"], facts["expected_flag_rate"]
-    if rate is None or expected is None or rate <= 1.4 * expected:
+    if rate is None or expected is None or rate <= 1.4 * expected or (rate - expected) * facts["events"] < 3:
         return ""
     return f"with {percent(rate)} of events flagged against {percent(expected)} expected"
 
@@ -50,6 +50,7 @@ def figures(incident: Incident, baseline: Baseline, topic: str) -> Facts:
         "severity": "critical" if incident.critical else "warning",
         "segment": segment_values(baseline.table.segments[incident.slot]),
         "version": incident.version or None,
+        "events": int(counts.events.sum()),
         "flag_rate": counts.flag_rate(),
         "expected_flag_rate": counts.mean(baseline.thresholds.expected),
         "threshold": counts.mean_threshold(),

@@ -8,7 +8,7 @@ hardly moves.
 The functions take counts with a row for each *cell* of `CELL` events.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from monitors.statistics.rows import Bins, Bools, Floats, Ints
 
 CELL = 25
-BLOCKS = (1, 4, 16)  # their sizes, in cells. A slower swell is a matter for the tolerance
+BLOCKS = (1, 4, 16, 64)  # their sizes, in cells
 SHORT_BLOCK = 4
 CLEAR = 3.3  # standard errors
 MOST_DISPERSION = 200
@@ -31,14 +31,14 @@ def cell_counts(symbols: Bins, kinds: int) -> Ints:
     return np.bincount(places.reshape(-1), minlength=kinds * len(cells)).reshape(-1, kinds)
 
 
-def dispersions(counts: Ints, troubled: Bools) -> Floats:
-    """The dispersion of each column's share.
+def dispersions(counts: Ints, troubled: Bools, *, slow: bool, clear: float = CLEAR) -> Floats:
+    """The dispersion of each column's share. Only with `slow` do swells of over a thousand events count.
 
     A fault makes blocks differ too, so blocks in or just before `troubled` cells are left out. They count
     only toward the median of short blocks, which the start and end of a fault do not move.
     """
-    found, longest = np.ones(counts.shape[1]), 1
-    for size, first, second, calm in _neighbours(counts, troubled):
+    found, longest, sizes = np.ones(counts.shape[1]), 1, BLOCKS if slow else BLOCKS[:-1]
+    for size, first, second, calm in _neighbours(counts, troubled, sizes):
         both, squares = first + second, (first - second) ** 2
         chance = both * (1 - both / (2 * size * CELL))
         pairs = len(calm) / min(size, 2)  # longer blocks overlap by half
@@ -48,14 +48,14 @@ def dispersions(counts: Ints, troubled: Bools) -> Floats:
             expected = np.maximum(chance[calm].sum(axis=0), 1)
             error = np.sqrt(2.5 / (pairs * calm.mean()) + 1 / expected)
             found, longest = (
-                np.maximum(found, _if_above(kept.sum(axis=0) / expected, _clear(error))),
+                np.maximum(found, _if_above(kept.sum(axis=0) / expected, _clear(error, clear))),
                 size,
             )
         if size <= SHORT_BLOCK and not calm.all():
             typical = np.median(squares / np.maximum(chance, 0.5), axis=0) / CHI_SQUARE_MEDIAN
-            found = np.maximum(found, _if_above(typical, 0.5 + _clear(np.sqrt(6 / pairs))))
+            found = np.maximum(found, _if_above(typical, 0.5 + _clear(np.sqrt(6 / pairs), clear)))
     # Short blocks see only the beginning of a long dependence.
-    return _if_above(found * (BLOCKS[-1] / longest) ** 0.5 * (found > 1), 1).clip(max=MOST_DISPERSION)
+    return _if_above(found * (sizes[-1] / longest) ** (0.25 if slow else .5) * (found > 1), 1).clip(max=MOST_DISPERSION)
 
 
 def session_dispersion(counts: Ints) -> float:
@@ -63,14 +63,13 @@ def session_dispersion(counts: Ints) -> float:
 
     A session fills one bin and not the next. A swell or a fault moves neighbouring bins together.
     """
-    for size, first, second, _ in _neighbours(counts[:, 2:-2], np.zeros(len(counts), bool)):
-        if size == SHORT_BLOCK:
-            a, b, c, d = first[:, :-1], first[:, 1:], second[:, :-1], second[:, 1:]
-            margins = (a + b) * (c + d) * (a + c) * (b + d)
-            chi_squares = (a * d - b * c) ** 2 * (a + b + c + d - 1) / np.maximum(margins, 1)
-            excess = chi_squares.sum() / max(np.count_nonzero(margins), 1) - 1
-            if excess > 1.7 / np.sqrt(len(first) / 2):
-                return float(1 + SESSION_LENGTHS * excess)
+    for _size, first, second, _calm in _neighbours(counts[:, 2:-2], np.zeros(len(counts), bool), [SHORT_BLOCK]):
+        a, b, c, d = first[:, :-1], first[:, 1:], second[:, :-1], second[:, 1:]
+        margins = (a + b) * (c + d) * (a + c) * (b + d)
+        chi_squares = (a * d - b * c) ** 2 * (a + b + c + d - 1) / np.maximum(margins, 1)
+        excess = chi_squares.sum() / max(np.count_nonzero(margins), 1) - 1
+        if excess > 1.7 / np.sqrt(len(first) / 2):
+            return float(1 + SESSION_LENGTHS * excess)
     return 1.0
 
 
@@ -82,20 +81,20 @@ def highest_shares(counts: Ints | Floats, events: Ints, dispersion: Floats | flo
     return highest.clip(0)
 
 
-def _neighbours(counts: Ints, troubled: Bools) -> Iterator[tuple[int, Ints, Ints, Bools]]:
+def _neighbours(counts: Ints, troubled: Bools, sizes: Iterable[int]) -> Iterator[tuple[int, Ints, Ints, Bools]]:
     """For each size of block: the counts of pairs, and whether each pair and the next block are calm."""
     totals = np.pad(counts.cumsum(axis=0), ((1, 0), (0, 0)))
     troubles = np.pad(troubled.cumsum(), (1, 0))
-    for size in BLOCKS:
+    for size in sizes:
         if len(counts) >= 5 * size:
             at = np.arange(len(counts) - 2 * size, -1, -max(size // 2, 1))
             calm = troubles[np.minimum(at + 3 * size, len(counts))] == troubles[at]
             yield size, totals[at + size] - totals[at], totals[at + 2 * size] - totals[at + size], calm
 
 
-def _clear(error: Floats) -> Floats:
+def _clear(error: Floats, errors: float) -> Floats:
     """The ratio that chance seldom exceeds. The cube root of a chi-square is close to normal."""
-    return (1 + CLEAR * error / 3) ** 3
+    return (1 + errors * error / 3) ** 3
 
 
 def _if_above(ratios: Floats, bar: NDArray[np.floating] | float) -> Floats:

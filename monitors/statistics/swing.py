@@ -14,6 +14,7 @@ from monitors.strict import UNIT_MS
 
 DAY_LONG_MS = 20 * UNIT_MS["h"]
 PARTS = 12  # of a day
+UNPOOLED = 0.7  # of a swing that may be one bad day; the tolerance covers the rest
 FEWEST = 100  # events in a part
 
 
@@ -60,8 +61,8 @@ def angle(shares: Floats) -> Floats:
 
 
 def share_swing(counts: Ints | Floats, events: Ints, dispersion: Floats | float = 1) -> Floats:
-    """The angle by which each column's share strays from its mean, either way. A row is a part."""
+    """The angle by which each column's share rises above its mean, and falls below it. A row is a part."""
     usual = counts.sum(axis=0) / max(events.sum(), 1)
     rise = angle(highest_shares(counts, events, dispersion)) - angle(usual)
     fall = angle(highest_shares(events[:, None] - counts, events, dispersion)) - angle(1 - usual)
-    return np.maximum(rise, fall).clip(0).round(3)
+    return np.stack((rise, fall), axis=1).clip(0).round(3)

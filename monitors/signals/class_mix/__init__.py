@@ -19,7 +19,7 @@ from monitors.ledger import Finding, Ledger
 from monitors.saved import Saved, keys, padded
 from monitors.settings import Rules
 from monitors.signals.class_mix.bands import HITS, Bands, both_ways, column_of
-from monitors.statistics.charts import Charts, bounded
+from monitors.statistics.charts import Charts
 from monitors.statistics.cusum import Hit
 from monitors.statistics.leaders import CLEAREST, Leaders, Led
 from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Rows, Symbols
@@ -28,7 +28,9 @@ from monitors.statistics.swing import angle
 
 SHORT, LONG = 128, 1024  # events in a block
 LEAST_WORTH = 60  # independent events; however dependent the traffic, a mix is taken to be worth so many
-CYCLE_MARGIN = 1.4  # an incident's worst hour is further out than its mean
+NEWCOMER_MARGIN = 0.2  # as an angle
+MOST_DISCOUNT = 22  # that any dependence but that of sessions may slow the charts by
+CYCLE_MARGIN = 1.3  # an incident's worst hour is further out than its mean
 
 
 class ClassMix(ChangeWatch):
@@ -124,9 +126,12 @@ class ClassMix(ChangeWatch):
         if column_of(incident.focus)[0] == PROBABILITY:
             changes.reverse()
         trouble, *more = [*filter(None, changes)] or ["the predicted classes changed"]
-        figures = [*(f"and {change}" for change in more), wording.more_flags(facts)]
+        figures = [
+            *(f"and {change}" for change in more),
+            wording.more_flags(facts) if facts["events"] >= 100 else "",
+        ]
         advice = "check the examples, and rebaseline if the change was meant"
-        return Sentence(trouble, ", ".join(filter(None, figures)), advice, during="in the last")
+        return Sentence(trouble, ", ".join(filter(None, figures)), advice, during="over")
 
     def _new_bands(self) -> Bands:
         """The whole monitor's band, which only chooses leaders, is that of its recent blend of segments."""
@@ -139,13 +144,24 @@ class ClassMix(ChangeWatch):
         copied = np.where(self.baseline.references.given, traffic.session / traffic.session_dispersion, 1)
         worth = np.maximum((events / copied)[:, None] / dispersions, events.clip(max=LEAST_WORTH)[:, None])
         places, cycles = self.cycles.allowed(len(events), np.zeros(2 * COLUMNS))
+        allowed = (np.array(cycles)[places] + mix.swing.reshape(-1))[:, : 2 * width]
         return Bands(
             shares,
             worth,
             comparisons=int(np.count_nonzero(shares[self.baseline.volumes > 0, 1:])),
             tolerance=0.01 + 0.4 * self.rules.tolerances[0],
-            allowed=(np.array(cycles)[places] + mix.swing.repeat(2))[:, : 2 * width],
-            dispersions=np.array([bounded(each, sessions) for each in dispersions]),
+            allowed=allowed + mix.newcomer[:, None] * self._variety(shares, events),
+            dispersions=dispersions.clip(max=max(MOST_DISCOUNT, sessions)),
+        )
+
+    def _variety(self, shares: Floats, events: Floats) -> float:
+        """How far a new segment may be from the others' blend: further than any of them is."""
+        mix = self.baseline.mix
+        known = (events > 0) & ~mix.newcomer & (self.baseline.volumes > 0)
+        if not (mix.newcomer.any() and known.any()):
+            return NEWCOMER_MARGIN
+        return NEWCOMER_MARGIN + float(
+            np.abs(angle(shares[known]) - angle(shares[mix.newcomer.argmax()])).max()
         )
 
     def _leaders(self, run: Run) -> Bins:
@@ -164,7 +180,7 @@ class ClassMix(ChangeWatch):
 
     def _remember(self, incident: Incident, time: int) -> None:
         """An incident that ended by itself, and was never large, may be part of a cycle."""
-        seen = incident.tally.decisions
+        seen = incident.until_end.decisions
         usual = self.baseline.mix.blend(seen.by_slot_events)
         if incident.critical or usual is None:
             return

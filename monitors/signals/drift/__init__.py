@@ -88,5 +88,8 @@ class Drift(Signal):
             self.cycles.start_again()
         return self.low.rebaseline(slots) + self.high.rebaseline(slots)
 
+    def current(self) -> list[Finding]:
+        return self.low.current() + self.high.current()
+
     def busy_slots(self) -> list[int]:
         return self.low.busy_slots() + self.high.busy_slots()

@@ -10,6 +10,7 @@ from monitors.incidents.incident import Incident
 from monitors.incidents.watch import SEGMENT_PATIENCE
 from monitors.incidents.watch_change import ChangeWatch
 from monitors.incidents.wording import Facts, Sentence
+from monitors.scoring.settings import ValueScore
 from monitors.signal import Signal
 from monitors.statistics.charts import Charts, StepTable, coarse
 from monitors.statistics.cusum import Hit
@@ -29,7 +30,7 @@ class Direction(ChangeWatch):
     def __init__(self, drift: Signal, cycles: Cycles, *, rising: bool) -> None:
         self.rising, self.direction = rising, "high" if rising else "low"
         self.bad_symbols = range(BINS - TWENTIETH, BINS) if rising else range(TWENTIETH)
-        self.changes, self.value = RISES, str(drift.rules.score.kind) == "value"
+        self.changes, self.value = RISES, isinstance(drift.rules.score, ValueScore)
         if self.value:
             self.recovered = "the value is back to normal"
         if not rising or self.value:  # a value is as wrong too high as too low
@@ -81,7 +82,7 @@ class Direction(ChangeWatch):
         changes = decisions.class_change(facts["classes"], incident, self.baseline), probability
         figures += "".join(f", and {change}" for change in changes if change)
         if self.value:
-            return Sentence(self._value_change(incident), figures, "check the examples", "in the last")
+            return Sentence(self._value_change(incident), figures, "check the examples", "over")
         trouble = f"scores have been {'higher' if self.rising else 'lower'} than normal"
         if incident.tally.decisions.probability:  # "higher" would read as a higher probability
             trouble = f"the model has been {'more' if self.rising else 'less'} certain than normal"

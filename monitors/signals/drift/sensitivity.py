@@ -33,8 +33,10 @@ def sensitivity(charts: Charts, baseline: Baseline) -> Sensitivity | None:
 def _delays(charts: Charts, baseline: Baseline, slot: int) -> Floats:
     """For each of SHARES, the events that the quickest chart takes to reach its limit at its mean pace."""
     quantiles, radius = baseline.references.quantiles[slot], baseline.references.radius[slot]
-    tied = LEVELS[quantiles <= quantiles[LOW]][-1]  # ties spread the lowest twentieth over more ranks
-    usual, moved = (np.diff((CUTS / top).clip(max=1), prepend=0, append=1) for top in (1, tied))
+    usual, moved = _masses(0, 1), _masses(0, LEVELS[LOW])
+    if len(tie := LEVELS[quantiles == quantiles[LOW]]) > 1:  # tied events are spread over all of their ranks
+        untied = tie[0] / LEVELS[LOW]
+        moved = untied * _masses(0, max(tie[0], LEVELS[1])) + (1 - untied) * _masses(tie[0], tie[-1])
     # Where the twentieth is narrow, a moved event often passes for a copy of the one before.
     width = float(quantiles[LOW]) - float(quantiles[1])
     near = min(2 * float(radius) / width, 1) if width > 0 else 0
@@ -42,3 +44,8 @@ def _delays(charts: Charts, baseline: Baseline, slot: int) -> Floats:
     steps = charts.forward[:, charts.columns(np.full(BINS, slot), np.arange(BINS, dtype=np.uint8))]
     pace = (masses[:, None] * steps).sum(axis=2).max(axis=1) * baseline.traffic.evidence_share
     return np.where(pace > 0, FULL / pace.clip(1e-9), np.inf)
+
+
+def _masses(low: float, high: float) -> Floats:
+    """By bin, for ranks that are spread evenly between these."""
+    return np.diff(((CUTS - low) / (high - low)).clip(0, 1), prepend=0, append=1)
