@@ -59,7 +59,9 @@ class UsualClasses(Strict):
             by_part = part_counts(codes, parts, len(names))
             sizes = by_part.sum(axis=1)
             swings = zip(names, share_swing(by_part, sizes).tolist(), strict=True)
-            usual["swing"] = {name: angles for name, angles in sorted(swings) if any(angles) and name in counts}
+            usual["swing"] = {
+                name: angles for name, angles in sorted(swings) if any(angles) and name in counts
+            }
             sums = np.bincount(parts, probability, len(sizes)) * (sizes > 0)
             usual["probability_swing"] = share_swing(sums[:, None], sizes)[0].tolist()
         return cls(counts=counts, **usual)

@@ -10,7 +10,7 @@ from monitors.statistics.rows import Bins, Bools, Floats, Ints
 
 MEMORY = 5  # measurements
 FEWEST, MOST = 100, 16_000  # symbols, to measure on
-CAUTIOUS, TRUSTED = 8.0, 3000  # the dispersion assumed at first, and the events by which that has worn off
+TRUSTED = 3000  # events, by which measurements are believed
 
 Measure = Callable[[Ints, Bools], Floats]  # from counts by cell, and the troubled cells, to dispersions
 
@@ -18,9 +18,12 @@ Measure = Callable[[Ints, Bools], Floats]  # from counts by cell, and the troubl
 class Dependence(Saved):
     saved = keys("history", "fresh", "measured")
 
-    def __init__(self, kinds: int, figures: int, measure: Measure) -> None:
-        """Symbols are below `kinds`, a power of two up to 128, and `measure` gives so many `figures`."""
-        self._kinds, self._measure = kinds, measure
+    def __init__(self, kinds: int, figures: int, measure: Measure, *, cautious: float) -> None:
+        """Symbols are below `kinds`, a power of two up to 128, and `measure` gives so many `figures`.
+
+        `cautious` is the dispersion that is assumed at first.
+        """
+        self._kinds, self._measure, self._cautious = kinds, measure, cautious
         self.history = np.ones((0, figures))
         self.fresh = 0  # symbols since the last measurement
         self.measured = 0  # events, in all measurements
@@ -53,7 +56,10 @@ class Dependence(Saved):
 
     def settled(self) -> Floats:
         """A rise counts at once, and a fall once it has lasted."""
-        caution = np.full(self.history.shape[1], np.clip(TRUSTED / max(self.measured, 1), 1, CAUTIOUS))
+        doubt = np.clip(
+            np.log(TRUSTED / max(self.measured, 1)) / np.log(8), 0, 1
+        )  # whole for the first eighth
+        caution = np.full(self.history.shape[1], self._cautious**doubt)
         if not len(self.history):
             return caution
         usual = np.sort(self.history, axis=0)[len(self.history) // 2]

@@ -69,7 +69,9 @@ class Mix(Saved):
         self.pending = np.zeros((0, 1))  # those that wait for the next time of learning
         self.started = np.zeros(0, bool)  # the slot's warm-up is over
         self.complete = np.zeros(0, bool)
-        self.model = np.zeros(0, bool)  # it was complete at the last time of learning, so others may follow it
+        self.model = np.zeros(
+            0, bool
+        )  # it was complete at the last time of learning, so others may follow it
         self.newcomer = np.zeros(0, bool)  # a segment that came later, and is held to the others for now
         self.start_again()
 
@@ -77,7 +79,7 @@ class Mix(Saved):
         """Forget what all slots share."""
         self.by_class = np.zeros(1, np.int64)  # all slots together, to tell apart the classes of one column
         self.pending_by_class = np.zeros(1, np.int64)
-        self.dependence = Dependence(2 * COLUMNS, COLUMNS, _class_dispersions)
+        self.dependence = Dependence(2 * COLUMNS, COLUMNS, _class_dispersions, cautious=64)
         self.swing = np.zeros((COLUMNS, 2))  # as `share_swing` gives it
 
     @property

@@ -45,7 +45,7 @@ class Traffic(Saved):
     )
 
     def __init__(self) -> None:
-        self.dependence = Dependence(BINS, 4, score_dispersions)  # on the bins of events that were evidence
+        self.dependence = Dependence(BINS, 4, score_dispersions, cautious=8)  # of the evidence
         self.bursts: list[float] = []
         self.evidence: list[float] = []  # the share of events that were
         self.rates: list[float] = []  # events a millisecond

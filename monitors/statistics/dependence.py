@@ -55,7 +55,9 @@ def dispersions(counts: Ints, troubled: Bools, *, slow: bool, clear: float = CLE
             typical = np.median(squares / np.maximum(chance, 0.5), axis=0) / CHI_SQUARE_MEDIAN
             found = np.maximum(found, _if_above(typical, 0.5 + _clear(np.sqrt(6 / pairs), clear)))
     # Short blocks see only the beginning of a long dependence.
-    return _if_above(found * (sizes[-1] / longest) ** (0.25 if slow else .5) * (found > 1), 1).clip(max=MOST_DISPERSION)
+    return _if_above(found * (sizes[-1] / longest) ** (0.25 if slow else 0.5) * (found > 1), 1).clip(
+        max=MOST_DISPERSION
+    )
 
 
 def session_dispersion(counts: Ints) -> float:
@@ -63,7 +65,9 @@ def session_dispersion(counts: Ints) -> float:
 
     A session fills one bin and not the next. A swell or a fault moves neighbouring bins together.
     """
-    for _size, first, second, _calm in _neighbours(counts[:, 2:-2], np.zeros(len(counts), bool), [SHORT_BLOCK]):
+    for _size, first, second, _calm in _neighbours(
+        counts[:, 2:-2], np.zeros(len(counts), bool), [SHORT_BLOCK]
+    ):
         a, b, c, d = first[:, :-1], first[:, 1:], second[:, :-1], second[:, 1:]
         margins = (a + b) * (c + d) * (a + c) * (b + d)
         chi_squares = (a * d - b * c) ** 2 * (a + b + c + d - 1) / np.maximum(margins, 1)
@@ -81,7 +85,9 @@ def highest_shares(counts: Ints | Floats, events: Ints, dispersion: Floats | flo
     return highest.clip(0)
 
 
-def _neighbours(counts: Ints, troubled: Bools, sizes: Iterable[int]) -> Iterator[tuple[int, Ints, Ints, Bools]]:
+def _neighbours(
+    counts: Ints, troubled: Bools, sizes: Iterable[int]
+) -> Iterator[tuple[int, Ints, Ints, Bools]]:
     """For each size of block: the counts of pairs, and whether each pair and the next block are calm."""
     totals = np.pad(counts.cumsum(axis=0), ((1, 0), (0, 0)))
     troubles = np.pad(troubled.cumsum(), (1, 0))

@@ -33,24 +33,24 @@ def fit(samples: Scores) -> Fit:
     steps = _steps(samples)
     # One long session must not pass for the usual distance between scores.
     apart = np.where(steps <= NEAR * spread(quantiles)[:, None], np.nan, samples)
-    radius, tie_share = (
+    radius, ties = (
         _radius(apart[:, np.argsort(bits, kind="stable")], spread(quantiles)),
-        _tie_share(samples),
+        tie_share(samples),
     )
     copies = _streaks(steps <= radius[:, None])
-    distinct = counts_as_evidence(copies, steps == 0, usual_run(tie_share)[:, None], stride=size)
+    distinct = counts_as_evidence(copies, steps == 0, usual_run(ties)[:, None], stride=size)
     ordered = np.sort(np.where(distinct, untied(samples, bits), np.inf), axis=1)
     cuts = _quantiles(ordered, CUTS, distinct.sum(axis=1))
-    return Fit(quantiles.astype(np.float32), cuts, radius, tie_share, distinct, copies * ~distinct)
+    return Fit(quantiles.astype(np.float32), cuts, radius, ties, distinct, copies * ~distinct)
 
 
-def usual_run(tie_share: Floats) -> Floats:
+def usual_run(ties: Floats) -> Floats:
     """The length that only one run of ties in a thousand exceeds.
 
     >>> usual_run(np.array([0, 0.7])).tolist()
     [1.0, 20.0]
     """
-    lengths: Floats = np.ceil(np.log(1e-3) / np.log(tie_share.clip(1e-9, 1 - 1e-15)))
+    lengths: Floats = np.ceil(np.log(1e-3) / np.log(ties.clip(1e-9, 1 - 1e-15)))
     return lengths
 
 
@@ -113,7 +113,7 @@ def _radius(shuffled: Scores, spreads: Floats) -> Scores:
     return np.where(radius < np.finfo(np.float32).max, radius, 0).astype(np.float32)
 
 
-def _tie_share(samples: Scores) -> NDArray[np.float64]:
+def tie_share(samples: Scores) -> NDArray[np.float64]:
     """Judged by runs rather than events, so that a night of one health probe is not a common score.
 
     Among independent scores, a value with share p starts p runs for each run that any other value starts.
@@ -122,3 +122,6 @@ def _tie_share(samples: Scores) -> NDArray[np.float64]:
     values = np.sort(np.where(starts, samples, np.nan), axis=1)
     returns, runs = _streaks(_steps(values) == 0).max(axis=1), starts.sum(axis=1)
     return np.where(runs == 1, 1, returns / np.maximum(runs - returns - 1, 1)).clip(0, 1)
+
+
+_tie_share = tie_share

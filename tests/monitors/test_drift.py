@@ -129,8 +129,11 @@ def test_traffic_that_turns_bursty_raises_at_most_one_incident_and_its_drift_is_
     assert firings[-1] > 330_000
 
 
-def test_a_constant_reference_still_sees_a_change():
-    assert story(alerts(events(np.ones(6000), np.zeros(100), np.ones(5000)))) == ["blind firing", *LOW]
+def test_a_constant_from_the_start_is_stuck_until_it_varies():
+    assert story(alerts(events(np.ones(6000), np.zeros(100), np.ones(5000)))) == [
+        "stuck firing",
+        "stuck resolved",
+    ]
 
 
 @pytest.mark.parametrize("clients", [1, 8])

@@ -50,7 +50,7 @@ def test_a_mild_incident_of_the_whole_escalates_for_a_grave_segment():
 
 def test_a_segment_never_seen_before_warms_up_on_its_own():
     draw = Draw()
-    stream = events(draw(6000), draw(6000) - 9, segment=np.repeat(["en", "de"], 6000))
+    stream = events(draw(6000), draw(6000) - 0.5, segment=np.repeat(["en", "de"], 6000))
     verdict = monitor({locale("en"): Reference.of(draw(5000))}).judge(stream)
     assert verdict.alerts == []
     assert np.flatnonzero(~verdict.judged).tolist() == [*range(6000, 11_000)]

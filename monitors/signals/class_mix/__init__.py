@@ -151,7 +151,7 @@ class ClassMix(ChangeWatch):
             comparisons=int(np.count_nonzero(shares[self.baseline.volumes > 0, 1:])),
             tolerance=0.01 + 0.4 * self.rules.tolerances[0],
             allowed=allowed + mix.newcomer[:, None] * self._variety(shares, events),
-            dispersions=dispersions.clip(max=max(MOST_DISCOUNT, sessions)),
+            dispersions=dispersions.clip(max=max(MOST_DISCOUNT, sessions * traffic.burst)),
         )
 
     def _variety(self, shares: Floats, events: Floats) -> float:
