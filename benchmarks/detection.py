@@ -2,8 +2,9 @@
 
     python benchmarks/detection.py --data DIR
 
-DIR holds one .npz for each model: `id_logits` or `id_scores`, and the same for each kind of shifted
-input, one of which is `near`. Every stream is seeded, and every detector sees the same ones.
+DIR holds .npz files of two kinds, and `--data` may be repeated. A real stream has `logits` and `labels` in
+their own order, and perhaps `time_ms`. A pool has `id_logits` or `id_scores`, and the same for each kind of
+shifted input, one of which is `near`. Every stream is seeded, and every detector sees the same ones.
 """
 
 import argparse
@@ -14,15 +15,16 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from detection_streams import Change, Model
+from detection_classes import class_changes
+from detection_common import REFERENCE, heading, judged, numbered, row
+from detection_real import Stream, real_streams
+from detection_streams import MIDDLES, Change, Model
 from river.drift import ADWIN
 
 from monitors import detect
 from monitors.events import NO_TIME, Categorical, Events
-from monitors.monitor import Monitor
-from monitors.settings import TOLERANCES, Rules
+from monitors.settings import TOLERANCES
 
-REFERENCE = 5000
 LEAD_IN = 500  # clean events before a change
 HORIZON = 20_000  # a change not found within so many events is a miss, and counts as that delay
 EQUAL_RATE = 10  # false alarms per million, to which both detectors are tuned
@@ -45,20 +47,18 @@ def adwin(scores: np.ndarray, **settings) -> Iterator[int]:
             yield position
 
 
-def in_segments(scores: np.ndarray, count: int = 200) -> Iterator[int]:
-    """Driftwire on segments of unequal size, each with its own scale."""
-    rng, size = np.random.default_rng(len(scores)), len(scores)
-    weights = 1 / np.arange(1, count + 1)
-    codes = rng.choice(count, size, p=weights / weights.sum()).astype(np.int32)
-    scaled = scores * rng.uniform(0.5, 2, count)[codes] + rng.normal(0, 2, count)[codes]
-    segments = Categorical(codes, [json.dumps({"segment": str(code)}) for code in range(count)])
-    events = Events(np.full(size, NO_TIME), codes * 0, np.arange(size), scaled.astype("f4"), segment=segments)
-    verdict = Monitor(Rules(name="m", topic="t"), deployment="benchmark").judge(events)
-    return (
-        at
-        for alert, (at, _) in zip(verdict.alerts, verdict.positions, strict=True)
-        if alert.state == "firing"
+def all_signals(stream: np.ndarray, *, segments: int = 1) -> list[int]:
+    """Driftwire on scores and classes. Segments have unequal sizes, and each its own scale."""
+    rng, size = np.random.default_rng(len(stream)), len(stream)
+    weights = 1 / np.arange(1, segments + 1)
+    codes = rng.choice(segments, size, p=weights / weights.sum()).astype(np.int32)
+    scaled = stream["score"] * rng.uniform(0.5, 2, segments)[codes] + rng.normal(0, 2, segments)[codes]
+    events = Events(
+        *(np.full(size, NO_TIME), codes * 0, np.arange(size), scaled.astype("f4")),
+        predicted=numbered(stream["predicted"]),
+        segment=Categorical(codes, [json.dumps({"segment": str(code)}) for code in range(segments)]),
     )
+    return [alert.events_seen for alert in judged(events) if alert.state == "firing"]
 
 
 def first_alarm_rate(detector: Detector, model: Model, runs: int, seed: int) -> float:
@@ -90,16 +90,6 @@ def delays(detector: Detector, model: Model, change: Change, runs: int) -> np.nd
 
 def geometric_mean(values: list[float]) -> float:
     return float(np.exp(np.mean(np.log(values))))
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n## {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def compare(name: str, pairs: list[tuple[np.ndarray, np.ndarray]], *more: object) -> None:
@@ -146,31 +136,36 @@ def defaults(models: list[Model], runs: int) -> None:
     for share in 0.1, 0.05:
         compare(f"{share:.0%}", [pair for (_, change), pair in results.items() if change.share == share])
     compare("ramp over 20,000 events", [pair for (_, change), pair in results.items() if change.ramp])
+    for source, (mean, _) in MIDDLES.items():
+        pairs = [
+            tuple(delays(d, model, Change(source, 0.3), runs) for d in (driftwire, adwin)) for model in models
+        ]
+        compare(f"30% to the lower middle; the mean falls {-0.3 * mean:.1f}", pairs)
 
 
 def false_incidents(models: list[Model], runs: int) -> None:
     heading("False incidents at default settings", "traffic", "events", "incidents", "per million", "ADWIN")
     cases = {
-        "independent": (Model.draw, driftwire),
-        "geometric bursts, mean 5": (partial(Model.geometric, mean=5), driftwire),
-        "geometric bursts, mean 20": (Model.geometric, driftwire),
-        "geometric bursts, 8 interleaved": (partial(Model.geometric, clients=8), driftwire),
-        "log-normal bursts, mean 20": (Model.log_normal, driftwire),
-        "log-normal bursts, 8 interleaved": (partial(Model.log_normal, clients=8), driftwire),
-        "eight levels": (Model.rounded, driftwire),
-        "70% ties": (Model.tied, driftwire),
-        "200 segments": (Model.draw, in_segments),
-        "wobble, of all scores": (partial(Model.wobble, slide=True), driftwire),
-        "wobble, of the lowest": (partial(Model.wobble, slide=False), driftwire),
+        "independent": (Model.events, 1),
+        "geometric bursts, mean 5": (partial(Model.geometric, mean=5), 1),
+        "geometric bursts, mean 20": (Model.geometric, 1),
+        "geometric bursts, 8 interleaved": (partial(Model.geometric, clients=8), 1),
+        "log-normal bursts, mean 20": (Model.log_normal, 1),
+        "log-normal bursts, 8 interleaved": (partial(Model.log_normal, clients=8), 1),
+        "eight levels": (Model.rounded, 1),
+        "70% ties": (Model.tied, 1),
+        "200 segments": (Model.events, 200),
+        "wobble, of all scores": (partial(Model.wobble, slide=True), 1),
+        "wobble, of the lowest": (partial(Model.wobble, slide=False), 1),
     }
-    for name, (traffic, detector) in cases.items():
+    for name, (traffic, segments) in cases.items():
         rng, ours, theirs = np.random.default_rng([4, *name.encode()]), [], []
         for model in models:
             for run in range(runs):
-                scores = traffic(model, REFERENCE + CLEAN_RUN + run, rng)
-                ours.append(len([*detector(scores)]))
-                if run < 3 and detector is driftwire:
-                    theirs.append(len([*adwin(scores)]))
+                stream = traffic(model, REFERENCE + CLEAN_RUN + run, rng)
+                ours.append(len(all_signals(stream, segments=segments)))
+                if run < 3 and segments == 1:
+                    theirs.append(len([*adwin(stream["score"])]))
         peer = f"{1e6 * np.mean(theirs) / CLEAN_RUN:,.1f}" if theirs else ""
         row(
             name,
@@ -224,7 +219,7 @@ def least_caught(detector: Detector, models: list[Model], ramp: int, runs: int) 
 
 PARTS = {
     part.__name__: part
-    for part in (equal_false_alarms, defaults, false_incidents, lasting_changes, sensitivities)
+    for part in (equal_false_alarms, defaults, false_incidents, lasting_changes, sensitivities, class_changes)
 }
 
 
@@ -232,14 +227,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--data", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--data", type=Path, required=True, metavar="DIR", action="append")
+    parser.add_argument(
+        "--nannyml", type=Path, metavar="PYTHON", help="a Python that has NannyML, to compare"
+    )
     parser.add_argument("--runs", type=int, default=30, help="streams for each case and model (default 30)")
-    parser.add_argument("--only", choices=PARTS, action="append", help="run only this part")
+    parser.add_argument(
+        "--only", choices=["real_streams", *PARTS], action="append", help="run only this part"
+    )
     options = parser.parse_args()
-    models = [Model(path) for path in sorted(options.data.glob("*.npz"))]
-    if not models or options.runs < 3:
-        sys.exit(f"{options.data} must hold a .npz file, and --runs must be at least 3")
-    for name in options.only or PARTS:
+    paths = [path for folder in options.data for path in sorted(folder.glob("*.npz"))]
+    if not paths or options.runs < 3:
+        sys.exit("--data must hold a .npz file, and --runs must be at least 3")
+    real = [path for path in paths if "labels" in np.load(path)]
+    models, wanted = (
+        [Model(path) for path in paths if path not in real],
+        options.only or ["real_streams", *PARTS],
+    )
+    if real and "real_streams" in wanted:
+        real_streams([Stream.load(path) for path in real], options.nannyml)
+    for name in filter(wanted.__contains__, PARTS if models else ()):
         PARTS[name](models, options.runs)
 
 
