@@ -12,7 +12,7 @@ from enum import IntEnum
 import numpy as np
 
 from monitors.baseline.references import References
-from monitors.baseline.traffic import Traffic
+from monitors.baseline.traffic import LONGEST_STREAK, Traffic
 from monitors.events import Events
 from monitors.saved import Saved, keys
 from monitors.statistics.fit import counts_as_evidence, usual_run
@@ -36,7 +36,7 @@ class Novelty:
     evidence: Bools
     counted: Bools  # toward the class mix, which leaves out only the copies past SHORT_RUN
     repeat: Bins
-    streaks: Ints  # copies just before each event that is no evidence, in no particular order
+    streaks: Ints  # for an event that is no evidence, the copies just before it
 
 
 class Copies(Saved):
@@ -66,9 +66,9 @@ class Copies(Saved):
         group = groups.lasts.searchsorted(at)
         rows, slot, first = groups.order[at], groups.slots[group], at == groups.starts[group]
         lengths = streaks(at, np.where(first, self.streak[slot], -1))
-        counted = lengths % stride == 0
-        if (exact := steps[at] == 0).any():
-            counted = counts_as_evidence(lengths, exact, usual_run(references.tie_share)[slot], stride=stride)
+        exact = steps[at] == 0
+        counted = counts_as_evidence(lengths, exact, usual_run(references.tie_share)[slot], stride=stride)
+        if exact.any():
             gaps = times[rows] - np.where(first, self.time[slot], times[groups.order[at - 1]])
             usual = np.where(references.given[slot], traffic.gap_ms, references.gap_ms[slot])
             idle = gaps >= np.maximum(IDLE_GAPS * usual, IDLE_MS)
@@ -82,4 +82,6 @@ class Copies(Saved):
         self.streak[slot[last]] = lengths[last]
         classed = np.ones(len(scores), bool)
         classed[rows] = counted | (lengths <= SHORT_RUN)
-        return Novelty(evidence, classed, repeat, lengths[~counted])
+        dropped = np.zeros(len(scores), np.int64)
+        dropped[rows] = lengths * (~counted & (lengths < LONGEST_STREAK))
+        return Novelty(evidence, classed, repeat, dropped)

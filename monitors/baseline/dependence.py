@@ -36,11 +36,12 @@ class Dependence(Saved):
         super().restore(tree)
         self._symbols = bytearray(tree["symbols"].tobytes())
 
-    def add(self, symbols: Bins, troubled: Bools | None = None) -> None:
-        self.fresh += len(symbols)
-        if troubled is not None:
-            symbols = symbols[-MOST:] + troubled[-MOST:].view(np.uint8) * self._kinds
-        self._symbols += symbols[-MOST:].tobytes()
+    def add(self, symbols: Bins, troubled: Bools, *, blank: int) -> None:
+        if troubled.any():
+            symbols = symbols + (troubled & (symbols != blank)).view(np.uint8) * self._kinds
+        kept = symbols.tobytes().replace(bytes([blank]), b"")
+        self.fresh += len(kept)
+        self._symbols += kept[-MOST:]
         del self._symbols[:-MOST]
 
     def latest(self, count: int = MOST) -> Bins:

@@ -122,12 +122,13 @@ class Mix(Saved):
         return usual
 
     def observe(self, rows: Rows, symbols: Bins, troubled: Bools, *, cyclic: bool) -> None:
-        counted = symbols > 0
+        if self.width == 1:
+            return
         if not cyclic:
-            self.dependence.add(symbols[counted], troubled[counted] if troubled.any() else None)
+            self.dependence.add(symbols, troubled, blank=0)
         if self.complete[1:].all():
             return
-        at = np.flatnonzero(counted & ~troubled & ~self.complete.take(rows.slot))
+        at = np.flatnonzero((symbols > 0) & ~troubled & ~self.complete.take(rows.slot))
         slot, self.pending = rows.slot[at], widened(self.pending, self.width)
         places = slot * self.width + (symbols[at] >> 1)
         self.pending += np.bincount(places, minlength=self.pending.size).reshape(self.pending.shape)

@@ -18,7 +18,7 @@ from monitors.statistics.swing import DAY_LONG_MS, UNPOOLED, equal_parts, score_
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
 WANDER_PACE = 0.007 / 1000  # standard deviations an event; any faster and a sudden change would pass for it
 UNTIMED_PATIENCE = 1e7
-LEAST_PATIENCE = 2**18  # with less, a handful of odd events on a slow topic would be an incident
+LEAST_PATIENCE = 2**20  # with less, a handful of odd events on a slow topic would be an incident
 
 
 def score_dispersions(counts: Ints, troubled: Bools) -> Floats:
@@ -41,7 +41,18 @@ def shifts(bins: Bins, dispersion: float) -> tuple[float, float]:
 
 class Traffic(Saved):
     saved = keys(
-        "dependence", "bursts", "evidence", "rates", "gap_ms", "wander", "swing", "time", "events", "copies"
+        "dependence",
+        "bursts",
+        "evidence",
+        "rates",
+        "gap_ms",
+        "wander",
+        "swing",
+        "time",
+        "events",
+        "calm",
+        "copies",
+        "dropped",
     )
 
     def __init__(self) -> None:
@@ -53,14 +64,16 @@ class Traffic(Saved):
         self.wander = [0.0, 0.0]  # the furthest that an epoch with no incident has moved down, and up
         self.swing = np.array([CUTS, CUTS])  # as `score_swing` gives it
         self.time = NO_TIME  # at the end of the last epoch
-        self.events = self.copies = 0  # since the last measurement: ranked events, and the sum of streaks
+        # Since the last measurement: ranked events; those in no incident; their streaks; and their copies.
+        self.events = self.calm = self.copies = self.dropped = 0
         self._settle()
 
     def restore(self, tree: Tree) -> None:
         super().restore(tree)
         if "dependence" not in tree:  # format 1 had one dispersion, and a shift in place of the swing
-            self.dependence.add(tree["bins"] % BINS, tree["bins"] >= BINS)
+            self.dependence.add(tree["bins"] % BINS, tree["bins"] >= BINS, blank=NO_BIN)
             self.dependence.measure(tree["measured"])
+            self.calm = self.events
             self.swing = ndtr(ndtri(CUTS) + np.array(tree["blend"])[:, None])
         self._settle()
 
@@ -81,8 +94,8 @@ class Traffic(Saved):
 
     @property
     def stride(self) -> int:
-        """A run of near-copies counts once in so many events."""
-        return min(round(32 * self.session), 2048)
+        """A run of near-copies counts once in so many events. Long sessions vary the most in length."""
+        return round(min(max(2 * self.burst**2, 32), 2048))
 
     @property
     def reach(self) -> int:
@@ -105,10 +118,14 @@ class Traffic(Saved):
         return 2.0 ** math.ceil(math.log2(max(self.rate * every_ms, LEAST_PATIENCE)))
 
     def add(self, bins: Bins, troubled: Bools, streaks: Ints, ranked: int) -> None:
-        evidence = bins != NO_BIN
-        self.dependence.add(bins[evidence], troubled[evidence] if troubled.any() else None)
-        self.copies += int(streaks[streaks < LONGEST_STREAK].sum())
+        """Copies in an incident may be the fault itself, and so are not taken for bursts."""
+        self.dependence.add(bins, troubled, blank=NO_BIN)
         self.events += ranked
+        if count := int(np.count_nonzero(troubled)):
+            streaks = streaks[~troubled]
+        self.calm += ranked - count
+        self.copies += int(streaks.sum())
+        self.dropped += int(np.count_nonzero(streaks))
 
     def allow(self, swing: Floats) -> None:
         self.swing = np.maximum(self.swing, swing)
@@ -120,7 +137,8 @@ class Traffic(Saved):
         slot, sizes = np.repeat(np.arange(len(samples)), samples.shape[1]), fitted.distinct.sum(axis=1)
         bins = rank(samples.reshape(-1), noise(0, samples.size), slot, fitted.cuts, sizes)
         distinct = bins[fitted.distinct.reshape(-1)]
-        self.add(distinct, np.zeros(len(distinct), bool), fitted.streaks, samples.size)
+        streaks = fitted.streaks * (fitted.streaks < LONGEST_STREAK)
+        self.add(distinct, np.zeros(len(distinct), bool), streaks, samples.size)
         self._measure(least=TRUSTED)  # any sessions are in the references, in order
         if span_ms >= DAY_LONG_MS:
             parts = np.tile(equal_parts(samples.shape[1]), len(samples))[fitted.distinct.reshape(-1)]
@@ -145,10 +163,11 @@ class Traffic(Saved):
         return self.burst if self.burst > 1.5 else 1
 
     def _measure(self, least: int = 0) -> None:
-        self.bursts = [*self.bursts, 1 + 2 * self.copies / self.events][-MEMORY:]
-        self.evidence = [*self.evidence, min(self.dependence.fresh / self.events, 1)][-MEMORY:]
+        if self.calm >= FEWEST:
+            self.bursts = [*self.bursts, 1 + 2 * self.copies / self.calm][-MEMORY:]
+            self.evidence = [*self.evidence, max(self.calm - self.dropped, 1) / self.calm][-MEMORY:]
         self.dependence.measure(max(self.events, least))
-        self.events = self.copies = 0
+        self.events = self.calm = self.copies = self.dropped = 0
         self._settle()
 
     def _settle(self) -> None:

@@ -11,7 +11,7 @@ from monitors.events import NO_TIME
 from monitors.saved import Saved, keys
 from monitors.statistics.rows import WHOLE, Bools, Floats, Ints
 
-FEWEST = 50  # independent events in a check
+FEWEST = 50  # events in a check, if they are independent
 MOST_DISPERSION = 8  # so that severity follows size on any traffic
 SURE = 2  # standard errors, by which a check must be large
 
@@ -36,7 +36,7 @@ class Escalation(Saved):
         `share` is that of bad events which is large, for all events or for each.
         """
         dispersion = min(dispersion, MOST_DISPERSION)
-        fewest, start = int(FEWEST * dispersion), 0
+        fewest, start = int(FEWEST * dispersion**0.5), 0
         shares = np.broadcast_to(
             np.rint(np.multiply(share, 2**16)) / 2**16, bad.shape
         )  # these add up exactly

@@ -276,7 +276,7 @@ class Watch(Signal):
         assert charts
         table = charts.back if incident.lenient else charts.home
         steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
-        sums = running_sums(steps, Groups.one(len(at)), np.resize(incident.recovery, (len(steps), 1)))
+        sums = running_sums(steps, Groups.one(len(at)), _carried(incident.recovery, len(steps)))
         incident.recovery, lowest = sums[:, -1].tolist(), sums.min(axis=0)
         recovered = lowest >= incident.hold * FULL
         end = int(recovered.argmax()) if recovered.any() else None
@@ -343,6 +343,11 @@ class Watch(Signal):
         position, later = int(work.rows.position[row]), np.count_nonzero(work.rows.slot[row + 1 :] == slot)
         seen = position + 1 if slot == WHOLE else int(self.baseline.table.seen[slot] - later)
         return Moment(position, int(work.rows.time[row]), seen)
+
+
+def _carried(sums: list[int] | int, charts: int) -> Ints:
+    """A chart that has come into use starts where the others stand."""
+    return np.resize(sums, (charts, 1))
 
 
 def _run(at: Ints) -> Ints | slice:

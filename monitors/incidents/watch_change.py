@@ -43,6 +43,8 @@ class ChangeWatch(Watch):
     def culprit(self, past: Rows, hit: Hit) -> int:
         """The last event's slot, if its events make the case and the others' are clearly not like them."""
         slot = int(past.slot[-1])
+        if self.baseline.references.borrowed[slot]:  # it is already known to differ
+            return slot
         steps, mine = self._steps(past, hit), past.slot == slot
         steps = steps[steps[:, mine].sum(axis=1).argmax()]
         own, others = steps[mine], steps[~mine & (steps != 0)]

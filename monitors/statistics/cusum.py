@@ -71,7 +71,8 @@ class Scan:
 
     def __init__(self, cusums: Cusums, rows: Rows, groups: Groups, steps: Ints) -> None:
         self.cusums, self.rows, self.groups = cusums, rows, groups
-        self.carried = cusums.sums.take(groups.slots, axis=0)
+        self.charts = slice(len(steps))  # any further ones are not in use
+        self.carried = cusums.sums[groups.slots, self.charts]
         self.sums = running_sums(steps, groups, self.carried.T << AGE_BITS)
 
     def first_hit(self) -> Hit | None:
@@ -89,9 +90,11 @@ class Scan:
 
     def keep(self) -> None:
         cusums, slots = self.cusums, self.groups.slots
-        cusums.sums[slots], cusums.onset_position[slots], cusums.onset_time[slots] = self._at(
+        place = slots, self.charts
+        cusums.sums[place], cusums.onset_position[place], cusums.onset_time[place] = self._at(
             self.groups.lasts
         )
+        cusums.sums[:, self.charts.stop :] = 0
 
     def _at(self, ends: Ints) -> tuple[Ints, Ints, Ints]:
         """By group and chart: the sum at `ends`, and the position and time of its onset."""
@@ -102,6 +105,6 @@ class Scan:
         row = self.groups.order.take(rose, mode="clip")
         return (
             -sums,
-            np.where(earlier, self.cusums.onset_position.take(slots, axis=0), self.rows.position.take(row)),
-            np.where(earlier, self.cusums.onset_time.take(slots, axis=0), self.rows.time.take(row)),
+            np.where(earlier, self.cusums.onset_position[slots, self.charts], self.rows.position.take(row)),
+            np.where(earlier, self.cusums.onset_time[slots, self.charts], self.rows.time.take(row)),
         )

@@ -11,7 +11,6 @@ The functions take counts with a row for each *cell* of `CELL` events.
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitors.statistics.rows import Bins, Bools, Floats, Ints
 
@@ -37,27 +36,24 @@ def dispersions(counts: Ints, troubled: Bools, *, slow: bool, clear: float = CLE
     A fault makes blocks differ too, so blocks in or just before `troubled` cells are left out. They count
     only toward the median of short blocks, which the start and end of a fault do not move.
     """
-    found, longest, sizes = np.ones(counts.shape[1]), 1, BLOCKS if slow else BLOCKS[:-1]
+    found, longest, sizes = np.ones(counts.shape[1]), SHORT_BLOCK, BLOCKS if slow else BLOCKS[:-1]
     for size, first, second, calm in _neighbours(counts, troubled, sizes):
-        both, squares = first + second, (first - second) ** 2
-        chance = both * (1 - both / (2 * size * CELL))
+        both, gaps = first + second, np.abs(first - second)
+        chance = both * (1 - both / (2 * size * CELL))  # the square of a gap, were events independent
         pairs = len(calm) / min(size, 2)  # longer blocks overlap by half
         if pairs * calm.mean() >= 4:
             # One step in the traffic is no dependence, so long blocks lose their most different pairs.
-            kept = np.sort(squares[calm], axis=0)[: None if size <= SHORT_BLOCK else -2]
+            squares = np.sort(gaps[calm] ** 2, axis=0)[: None if size <= SHORT_BLOCK else -2]
             expected = np.maximum(chance[calm].sum(axis=0), 1)
             error = np.sqrt(2.5 / (pairs * calm.mean()) + 1 / expected)
-            found, longest = (
-                np.maximum(found, _if_above(kept.sum(axis=0) / expected, _clear(error, clear))),
-                size,
-            )
+            found = np.maximum(found, _if_clear(squares.sum(axis=0) / expected, clear * error))
+            longest = max(longest, size)
         if size <= SHORT_BLOCK and not calm.all():
-            typical = np.median(squares / np.maximum(chance, 0.5), axis=0) / CHI_SQUARE_MEDIAN
-            found = np.maximum(found, _if_above(typical, 0.5 + _clear(np.sqrt(6 / pairs), clear)))
+            typical = np.median((gaps - 0.5).clip(0) ** 2 / np.maximum(chance, 0.5), axis=0)
+            found = np.maximum(found, _if_clear(typical / CHI_SQUARE_MEDIAN, clear * np.sqrt(6 / pairs)))
     # Short blocks see only the beginning of a long dependence.
-    return _if_above(found * (sizes[-1] / longest) ** (0.25 if slow else 0.5) * (found > 1), 1).clip(
-        max=MOST_DISPERSION
-    )
+    unseen = (sizes[-1] / longest) ** (0.25 if slow else 0.5)
+    return np.where(found > 1, found * unseen, 1).clip(max=MOST_DISPERSION)
 
 
 def session_dispersion(counts: Ints) -> float:
@@ -98,10 +94,6 @@ def _neighbours(
             yield size, totals[at + size] - totals[at], totals[at + 2 * size] - totals[at + size], calm
 
 
-def _clear(error: Floats, errors: float) -> Floats:
-    """The ratio that chance seldom exceeds. The cube root of a chi-square is close to normal."""
-    return (1 + errors * error / 3) ** 3
-
-
-def _if_above(ratios: Floats, bar: NDArray[np.floating] | float) -> Floats:
-    return np.where(ratios > bar, ratios, 1.0)
+def _if_clear(ratios: Floats, doubt: Floats) -> Floats:
+    """1 where a ratio exceeds that by less than `doubt`. The cube root of a chi-square is close to normal."""
+    return np.where(ratios > (1 + doubt / 3) ** 3, ratios, 1.0)

@@ -53,8 +53,9 @@ def drift_table(changes: Changes, harmless: Harmless, *, rising: bool, patience:
 
     def steps(tails: Floats, *, back: bool) -> Ints:
         looked_for, tolerance = (RECOVERY, harmless.tolerance / 2) if back else (changes, harmless.tolerance)
-        shapes = _shape_steps(looked_for, harmless, tails, tolerance, patience, back=back)
-        rows = np.vstack((shapes, _tail_steps(looked_for, harmless, tails, tolerance, patience, back=back)))
+        rows = _shape_steps(looked_for, harmless, tails, tolerance, patience, back=back)
+        if harmless.dispersion > 1:  # on independent events the shape charts do as well
+            rows = np.vstack((rows, _tail_steps(looked_for, harmless, tails, tolerance, patience, back=back)))
         if back:
             rows = timely(rows, _masses(ndtri(tails)))
         return whole_steps(rows[:, ::-1] if rising else rows)

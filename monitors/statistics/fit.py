@@ -11,6 +11,7 @@ from monitors.statistics.rows import Bools, Floats, Ints, Scores, streaks
 _TAIL = np.array([0, 0.001, 0.002, 0.005])
 LEVELS = np.concatenate((_TAIL, np.arange(1, 100) / 100, 1 - _TAIL[::-1]))  # of a reference's quantiles
 LOW, MEDIAN, HIGH = np.searchsorted(LEVELS, [0.05, 0.5, 0.95])
+STRIDES = 8  # a run of near-copies that is longer is no session, and all of it counts
 NEAR = 0.1  # standard deviations, within which scores pass for copies...
 NEAR_SHARES = np.array([0.04, 0.14])  # ...as long as that holds for such a share of all pairs
 
@@ -56,7 +57,7 @@ def usual_run(ties: Floats) -> Floats:
 
 def counts_as_evidence(lengths: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
     """For copies, each the last of so many on end."""
-    return np.where(exact, lengths < usual, lengths % stride == 0)
+    return np.where(exact, lengths < usual, (lengths % stride == 0) | (lengths > STRIDES * stride))
 
 
 def spread(quantiles: Floats | Scores) -> Floats:

@@ -48,4 +48,5 @@ def _delays(charts: Charts, baseline: Baseline, slot: int) -> Floats:
 
 def _masses(low: float, high: float) -> Floats:
     """By bin, for ranks that are spread evenly between these."""
-    return np.diff(((CUTS - low) / (high - low)).clip(0, 1), prepend=0, append=1)
+    masses: Floats = np.diff(((CUTS - low) / (high - low)).clip(0, 1), prepend=0, append=1)
+    return masses
