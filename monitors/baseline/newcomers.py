@@ -43,6 +43,7 @@ class Newcomers(Saved):
         shares = waiting / np.maximum(position - self.warm_up.first_position, 1)
         if at_all:  # one that began small has a provisional reference by now, and may have grown
             due |= waiting >= FIRST_LOOK
+            self.looked = np.minimum(self.looked, waiting)  # a pause may have taken scores away
             shares = np.maximum(shares, self.table.volume / max(self.table.volume.sum(), 1))
         for slot in np.flatnonzero(
             due & (shares >= NOTICED) & ~self.accepted & ~references.borrowed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitors.statistics.fit import _tie_share as tie_share
+from monitors.statistics.fit import tie_share
 from monitors.statistics.fit import usual_run
 from monitors.statistics.rows import Bools, Floats, Scores
 

@@ -4,8 +4,9 @@ A segment is judged once it has its whole reference. A small one would take too 
 sooner against a *provisional* reference, fitted again each time its scores double. Ranks in a reference of
 20 are coarse but not biased, and many small segments together tell as much as one large one.
 
-No event of an incident is gathered. An incident of the whole monitor is likely to be in the segments that
-cannot be judged yet too, so those *pause* until the end of the epoch. A new model version does not.
+No event of an incident goes into a reference. An incident of the whole monitor is likely to be in the
+segments that cannot be judged yet too, so those *pause*: what they gather until the end of the epoch is then
+dropped. A new model version does not pause.
 
 Long stretches of a constant output or of health probes are dropped before each fit.
 """
@@ -31,7 +32,7 @@ SMALL_SHARE = 0.2  # of the traffic
 
 class WarmUp(Saved):
     saved = keys("total", "span", "serving", "paused", "held")
-    by_slot = keys("waiting", "timed", "first_position", "first_time")
+    by_slot = keys("waiting", "suspect", "timed", "first_position", "first_time")
 
     def __init__(self, events: int, table: SegmentTable, references: References) -> None:
         self.events, self.table, self.references = events, table, references
@@ -41,6 +42,7 @@ class WarmUp(Saved):
         self.paused = False
         self.held = False  # nothing is gathered until a rebaseline
         self.waiting = np.zeros(0, np.int64)  # scores gathered for a reference that is not complete
+        self.suspect = np.zeros(0, np.int64)  # the last of those, that came during the pause
         self.timed = np.zeros(0, np.int64)  # those that had a time
         self.first_position = np.zeros(0, np.int64)
         self.first_time = np.zeros(0, np.int64)
@@ -64,9 +66,9 @@ class WarmUp(Saved):
         """
         if self.held or self.references.count[1:].all():
             return len(slot)
-        gathering = self._unranked() & ~self._pausable() if self.paused else self._unranked()
-        missing = np.maximum(np.minimum(sooner, self.events) - self.waiting, 1)
-        filling = np.flatnonzero(gathering & (np.bincount(slot, minlength=len(missing)) >= missing))
+        whole = np.where(self._pausable() & self.paused, sooner, self.events)
+        missing = np.maximum(np.minimum(sooner, whole) - self.waiting, 1)
+        filling = np.flatnonzero(self._unranked() & (np.bincount(slot, minlength=len(missing)) >= missing))
         return min((int(np.flatnonzero(slot == s)[missing[s] - 1]) + 1 for s in filling), default=len(slot))
 
     def pace(self) -> float | None:
@@ -86,7 +88,8 @@ class WarmUp(Saved):
         if self.paused or troubled.any():
             pausable = self._pausable().take(rows.slot)
             paused = np.logical_or.accumulate(troubled & pausable) | self.paused
-            unwanted |= (paused & pausable) | (troubled & ~self._unranked().take(rows.slot))
+            unwanted |= troubled & ~self._unranked().take(rows.slot)
+            self.suspect += np.bincount(rows.slot[paused & pausable], minlength=len(self.suspect))
             self.paused = bool(paused[-1])
         at = np.flatnonzero(~unwanted)
         slot, times = rows.slot[at], rows.time[at]
@@ -103,7 +106,10 @@ class WarmUp(Saved):
         self.serving = self._serving(
             np.flatnonzero((self.references.count > 0) & (self.table.last_position >= start))
         )
-        self.paused = False
+        if self.suspect.any():
+            places = np.arange(self.waiting.sum())
+            self._drop(places >= (self.waiting.cumsum() - self.suspect).repeat(self.waiting))
+        self.paused, self.suspect[:] = False, 0
 
     def learn(self, position: int, *, provisional: bool) -> tuple[Fit, Scores] | None:
         """Fit the references that are due. If there are any, returns the fit and samples of the largest."""
@@ -133,7 +139,7 @@ class WarmUp(Saved):
                     unsound[places[unsound[places].all(axis=1), -repeats.SHORTEST :]] = False
             if not unsound.any():
                 return sizes
-            self._drop(unsound, position)
+            self._drop_repeats(unsound, position)
         return np.zeros_like(self.waiting)
 
     def _samples(self, sizes: Ints) -> Iterator[tuple[Ints, Ints]]:
@@ -143,16 +149,22 @@ class WarmUp(Saved):
             slots = np.flatnonzero(sizes == size)
             yield slots, starts[slots, None] + np.arange(size)
 
-    def _drop(self, unsound: Bools, position: int) -> None:
+    def _drop_repeats(self, unsound: Bools, position: int) -> None:
         """A slot keeps its share of the traffic. Its rate and span become those of the events to come."""
-        scores, slot = self._scores()[~unsound], np.arange(len(self.waiting)).repeat(self.waiting)[unsound]
-        dropped = np.bincount(slot, minlength=len(self.waiting))
-        self.first_position += (position - self.first_position) * dropped // self.waiting.clip(1)
-        self.waiting -= dropped
-        self.total -= len(slot)
-        self.timed[slot] = 0
+        before = self.waiting.copy()
+        self._drop(unsound)
+        self.first_position += (position - self.first_position) * (before - self.waiting) // before.clip(1)
+        self.timed[self.waiting < before] = 0
         if unsound[0] and not self.references.count.any():
             self.span = []
+
+    def _drop(self, unwanted: Bools) -> None:
+        self.total -= int(unwanted.sum())
+        self._remove(unwanted)
+
+    def _remove(self, unwanted: Bools) -> None:
+        scores, slot = self._scores()[~unwanted], np.arange(len(self.waiting)).repeat(self.waiting)
+        self.waiting -= np.bincount(slot[unwanted], minlength=len(self.waiting))
         self._keep(scores)
 
     def _serving(self, slots: Ints) -> list[str]:
@@ -177,7 +189,7 @@ class WarmUp(Saved):
         """By slot, how many of its scores to fit now, or 0."""
         count = self.references.count
         if not provisional:
-            return np.where((count == 0) & (self.waiting >= self.events), self.events, 0)
+            return np.where((count == 0) & (self.waiting - self.suspect >= self.events), self.events, 0)
         age, full = position - self.first_position, self._full_size()
         small = (age >= self.events) & (self.waiting < SMALL_SHARE * age)
         doubled = FEWEST_EVENTS << np.log2(np.maximum(self.waiting // FEWEST_EVENTS, 1)).astype(np.int64)
@@ -189,11 +201,7 @@ class WarmUp(Saved):
 
     def _release(self, slots: Ints) -> None:
         if self.waiting[slots].any():
-            scores = self._scores()[
-                np.isin(np.arange(len(self.waiting)), slots, invert=True).repeat(self.waiting)
-            ]
-            self.waiting[slots] = 0
-            self._keep(scores)
+            self._remove(np.isin(np.arange(len(self.waiting)), slots).repeat(self.waiting))
 
     def _scores(self) -> Scores:
         """The waiting scores, slot by slot."""

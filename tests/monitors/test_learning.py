@@ -1,8 +1,11 @@
 """A fault is never learned as normal, and no setting that adds detail hides one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from monitors.events import Categorical
 from monitors.reference import Reference
 from tests.monitors.test_properties import pieces
 from tests.monitors.traffic import DAY, MONDAY, Draw, alerts, events, locale, monitor, pool, story
@@ -129,6 +132,12 @@ def test_a_segment_that_is_broken_from_its_first_event_is_named_and_not_learned(
     raised = alerts(new_segment())
     assert story(raised) == ["drift low new firing", "drift low new escalated", "drift low new resolved"]
     assert raised[0].events_seen < 200
+
+
+def test_an_open_incident_of_another_kind_does_not_hide_a_broken_new_segment():
+    predicted = np.r_[np.random.default_rng(0).integers(4, size=10_300), np.zeros(33_700, int)]
+    raised = alerts(replace(new_segment(), predicted=Categorical.of([str(each) for each in predicted])))
+    assert "drift low new firing" in story(raised)
 
 
 def test_a_new_segment_with_one_constant_output_is_stuck():
