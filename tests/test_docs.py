@@ -31,10 +31,11 @@ CONFIGURATION = ROOT / "docs" / "configuration.md"
 GENERATED = "<!-- The rest is generated from the models by `python -m tests.test_docs`. -->\n"
 
 
-def blocks(language):
+def blocks(language, stem=None):
     return [
         pytest.param(block, id=f"{page.stem}-{number}")
         for page in PAGES
+        if stem in (None, page.stem)
         for number, block in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
     ]
 
@@ -164,6 +165,12 @@ def test_links_and_named_tests_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+
+
+@pytest.mark.parametrize("block", blocks("python", "python"))
+def test_the_python_pages_examples_find_their_drift(block, capsys):
+    exec(block, {})
+    assert capsys.readouterr().out.startswith("drift ")
 
 
 def test_the_readmes_python_finds_its_drift(monkeypatch):

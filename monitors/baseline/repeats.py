@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from monitors.statistics.fit import tie_share
-from monitors.statistics.fit import usual_run
+from monitors.statistics.fit import tie_share, usual_run
 from monitors.statistics.rows import Bools, Floats, Scores
 
 SHORTEST, LONGEST = 100, 1500  # events that make such a stretch; more as the ties elsewhere explain more

@@ -24,6 +24,7 @@ from monitors.reference import FEWEST_EVENTS
 from monitors.saved import Saved, Tree, keys
 from monitors.statistics.fit import Fit, fit
 from monitors.statistics.rows import WHOLE, Bools, Groups, Ints, Rows, Scores
+from monitors.strict import UNIT_MS
 
 MOST_WAITING = 500_000  # scores kept for all slots together: past that, references are cut short...
 SHORTEST = 500  # ...but not below this
@@ -100,7 +101,15 @@ class WarmUp(Saved):
             self._scores()
         if (timed := times != NO_TIME).any():
             _count(slot[timed], times[timed], self.timed, self.first_time)
-            self.span = [self.span[0] if self.span else int(times[timed][0]), int(times[-1])]
+            self._extend_span(times[timed])
+
+    def _extend_span(self, times: Ints) -> None:
+        """A first time that lies over a week before the next is a clock that had not been set."""
+        first, last = self.span or (int(times[0]),) * 2
+        if first == last and len(later := times[times > first]) and later[0] - first > UNIT_MS["w"]:
+            self.first_time[self.first_time == first] = later[0]
+            first = int(later[0])
+        self.span = [first, int(times[-1])]
 
     def end_epoch(self, start: int) -> None:
         self.serving = self._serving(

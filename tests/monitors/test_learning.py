@@ -196,6 +196,14 @@ def test_a_rebaseline_can_give_references_and_they_outlast_a_restart():
     assert (story(verdict.alerts)[0], verdict.judged.all()) == ("drift low firing", True)
 
 
+def test_a_first_time_that_is_months_early_does_not_stretch_the_reference():
+    judge, stream = monitor(), events(Draw()(2001), gap_ms=100)
+    stream.time[0] -= 300 * DAY
+    judge.judge(stream)
+    assert judge.progress().reference_start_ms == MONDAY + 100
+    assert judge.progress().warm_up_ms == pytest.approx(300_000, rel=0.01)
+
+
 def test_progress_gives_the_warm_up_that_is_left():
     judge = monitor()
     judge.judge(events(Draw()(2000), gap_ms=100))
