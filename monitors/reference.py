@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeInt, model_validator
 
+from monitors.actuals.reference import AccuracyReference
 from monitors.events import Events
 from monitors.statistics.fit import LEVELS, fit, score_at
 from monitors.statistics.ranks import CUTS, noise, rank
@@ -102,6 +103,9 @@ class Reference(Strict):
     )
     classes: UsualClasses | None = Field(
         None, description="Without it, the class mix is learned from traffic."
+    )
+    accuracy: AccuracyReference | None = Field(
+        None, description="Of the whole monitor; one segment carries it."
     )
 
     @model_validator(mode="after")

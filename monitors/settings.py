@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from monitors.actuals.settings import JoinSettings
 from monitors.scoring.settings import AlignmentScore, LogitScore, Score
 from monitors.strict import UNIT_MS, Duration, Strict, duration_ms
 
@@ -153,6 +154,7 @@ class Rules(Strict):
     silence: SilenceSetting = Field(
         "auto", description="The gap that raises `silence`: a duration, `auto` to learn it, or `off`."
     )
+    actuals: JoinSettings | None = Field(None, description="True classes that arrive later.")
     max_segments: int = Field(1000, ge=1, le=100_000, description="Further segments are pooled in `other`.")
 
     @model_validator(mode="after")
@@ -167,6 +169,16 @@ class Rules(Strict):
     @property
     def _cut(self) -> float | None:
         return self.score.cut if isinstance(self.score, AlignmentScore) else None
+
+    @property
+    def has_actuals(self) -> bool:
+        """Whether true classes come, with the events or after them."""
+        return self.actuals is not None
+
+    @property
+    def declared_classes(self) -> tuple[str, ...]:
+        """The names of the classes in order, where they are known beforehand."""
+        return ()
 
     @property
     def flagging(self) -> float | QuantileThreshold | RollingThreshold:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from monitors.alert import Alert
 from monitors.baseline.baseline import Baseline, Run
 from monitors.events import Events
 from monitors.ledger import Finding, Ledger
+from monitors.reference import Reference
 from monitors.saved import Saved
 from monitors.settings import Rules
 
@@ -29,6 +31,20 @@ class Signal(Saved):
     def update(self, run: Run) -> list[Finding]:
         raise NotImplementedError
 
+    def offer(self, actuals: Events) -> None:
+        """Actuals have come, which belong among the next batch's events by their times."""
+
+    def settle(self) -> list[Finding]:
+        """The batch has ended. What the actuals that came after its last event show."""
+        return []
+
+    def comment(self, finding: Finding) -> Mapping[str, Any]:
+        """Further fields for what any signal has found in the run that all have just judged."""
+        return {}
+
+    def note(self, finding: Finding, alert: Alert) -> None:
+        """The ledger has written this alert."""
+
     def end_epoch(self) -> None:
         pass
 
@@ -49,6 +65,17 @@ class Signal(Saved):
 
     def rebaseline(self, slots: list[int] | None) -> list[Finding]:
         """These slots, or all, are about to learn anew. The ledger closes what this leaves open."""
+        return []
+
+    def begin(self, references: Mapping[str, Reference]) -> None:
+        """The whole monitor starts again, with these references by segment, or none."""
+
+    def added_to(self, references: dict[str, Reference]) -> dict[str, Reference]:
+        """The baseline's references, with what the signal has learned by itself."""
+        return references
+
+    def current(self) -> list[Finding]:
+        """What its open incidents would say now."""
         return []
 
     def window_figures(self, *, latest: bool) -> Mapping[str, Any]:

@@ -41,6 +41,7 @@ class Run:
     count: int  # of rows that had a reference
     troubled: Bools  # signals mark the rows of an incident, so that nothing is learned from them...
     cyclic: bool = False  # ...and say when it is the hour of a learned cycle
+    estimate: Floats | None = None  # by row, the chance that it is right; NaN where unknown
 
 
 class Baseline(Saved):
