@@ -11,6 +11,7 @@ from monitors.events import NO_TIME, Categorical, Events
 from stream.basics.packing import by_attribute, by_key
 
 SPARE_NAMES = 40
+EVENT_BYTES = 32  # about, without an id
 COLUMN_KEYS = {
     "time": "time", "partition": "partition", "offset": "offset", "score": "score", "reason": "reason",
     "predicted": "predicted", "segment": "segment", "version": "version", "width": "width", "id": "id",
@@ -64,8 +65,8 @@ class Block:
 
     @property
     def size(self) -> int:
-        """In events, of all monitors."""
-        return sum(map(len, self.events.values()))
+        """The `size_of` all monitors' events."""
+        return sum(map(size_of, self.events.values()))
 
     def split(self, offset: int, row: int = 0) -> tuple["Block", "Block"]:
         """What lies before a row of a message, and the rest. Both have the time of a message that is cut."""
@@ -81,9 +82,9 @@ class Block:
         return replace(head, times=self.times[:stop]), replace(rest, times=self.times[start:])
 
     def parts(self, most: int) -> Iterator["Block"]:
-        """The same block as several, with at most so many events of each monitor. Nothing is copied."""
-        rest = self
-        while cuts := [_place(events, most) for events in rest.events.values() if len(events) > most]:
+        """The same block as several, in which no monitor's events exceed this size. Nothing is copied."""
+        rest, counts = self, {name: most // _weight(events) for name, events in self.events.items()}
+        while cuts := [_place(e, counts[name]) for name, e in rest.events.items() if len(e) > counts[name]]:
             head, rest = rest.split(*min(cuts))
             assert head.size, "the events of one message lack their rows"
             yield head
@@ -109,6 +110,15 @@ class Block:
             untimed=sum(block.untimed for block in blocks),
             times=MessageTimes.join(times) if len(times) == len(blocks) else None,
         )
+
+
+def size_of(events: Events) -> int:
+    """The memory that they take, in events without an id."""
+    return len(events) * _weight(events)
+
+
+def _weight(events: Events) -> int:
+    return 1 + (0 if events.id is None else events.id.itemsize // EVENT_BYTES)
 
 
 def _place(events: Events, index: int) -> tuple[int, int]:

@@ -8,7 +8,7 @@
 5. An event that sorts before one that has left goes next, marked late and with that one's watermark.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,12 +18,13 @@ import numpy as np
 
 from monitors.events import NO_TIME, Events
 from stream.basics.packing import by_attribute, by_key
-from stream.pipeline.block import Block, events_from_tree, events_to_tree
+from stream.pipeline.block import Block, events_from_tree, events_to_tree, size_of
 from stream.pipeline.clock import LAST_JUMP_MS, PartitionClock
 
 GRACE_MS = 1000
 FOREVER = 2**62  # the mark of a partition that has ended, or that does not exist
 BUFFERED_EVENTS = 400_000  # shared among the partitions; one that holds its share is not read
+FEW = 100  # events, among which a long gap is nothing strange
 BUFFER_KEYS = {"expected": "expected", "expected_row": "expected_row", "idle_ms": "idle_ms"}
 
 Key = tuple[int, int]  # watermark and partition
@@ -84,7 +85,7 @@ class PartitionBuffer:
         return min((ms for name, ms in times if monitor in (None, name)), default=FOREVER)
 
     def buffered(self) -> int:
-        return sum(len(run.events) for runs in self.runs.values() for run in runs)
+        return sum(size_of(run.events) for runs in self.runs.values() for run in runs)
 
     def state(self) -> dict[str, Any]:
         runs = [(m, run.written_ms, events_to_tree(run.events)) for m in self.runs for run in self.runs[m]]
@@ -105,6 +106,7 @@ class Merge:
         self.partitions = {partition: PartitionBuffer() for partition in partitions}
         self.waits_for: int | None = None  # the partition that holds back buffered events
         self._released: dict[str, Key] = {}  # each monitor's latest
+        self._counts: Counter[str] = Counter()  # not saved, since only a replay comes to an end
 
     def add(self, block: Block, *, written_ms: int = 0, idle_ms: int | None = None) -> int:
         """Take a partition's next block, and return how many offsets are missing before it.
@@ -188,7 +190,8 @@ class Merge:
         if parts[0].partition[0] != parts[-1].partition[0]:
             events = events[np.argsort(events.time, kind="stable")]
         watermark, partition = last = self._released.get(monitor, (NO_TIME, 0))
-        if all(buffer.idle_ms == FOREVER for buffer in self.partitions.values()):
+        self._counts[monitor] += len(events)
+        if self._counts[monitor] > FEW and all(each.idle_ms == FOREVER for each in self.partitions.values()):
             events = _without_last_jump(events, watermark)
         self._released[monitor] = max(last, (int(events.time[-1]), int(events.partition[-1])))
         if (int(events.time[0]), int(events.partition[0])) >= last:

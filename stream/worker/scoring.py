@@ -69,11 +69,9 @@ class ScorerLoop:
             self._take_partitions()
             return
         self._check_source()
-        for group in takewhile(lambda _: self._thread.going(), groups):
-            for messages, scored in zip(group.partitions, self._score(group), strict=True):
-                self._hold(messages, scored)
-            if self._held_events() > HELD_EVENTS:
-                self._write()
+        pieces = (piece for group in groups for piece in group.pieces())
+        for piece in takewhile(lambda _: self._thread.going(), pieces):
+            self._take(piece)
         if not self._thread.going():  # no mark may pass what was fetched and left
             return
         due = self._is_due([messages for group in groups for messages in group.partitions])
@@ -85,6 +83,15 @@ class ScorerLoop:
         if time.monotonic() > self._commit_at and self._next:
             self._consumer.commit(self._next, self._topics.topic_id, wait=False)
             self._commit_at, self._next = time.monotonic() + COMMIT_EVERY_S, {}
+
+    def _take(self, piece: MessageGroup) -> None:
+        scored = self._score(piece)
+        if sum(each.block.size for each in scored) > HELD_EVENTS:  # too large to be joined to others
+            self._write()
+        for messages, each in zip(piece.partitions, scored, strict=True):
+            self._hold(messages, each)
+        if self._held_events() > HELD_EVENTS:
+            self._write()
 
     def _wait_ms(self) -> int:
         return self._marks.wait_ms(now_ms(), holding=bool(self._held))
@@ -178,7 +185,7 @@ class ScorerLoop:
         unsettled, idle_ms = 0, self._marks.for_block(block.partition)
         for part in block.parts(max(most, FEWEST_IN_PART)):
             self._send(part, idle_ms=idle_ms)
-            if (unsettled := unsettled + part.size) > HELD_EVENTS // 2:
+            if (unsettled := unsettled + part.size) > HELD_EVENTS // 4:
                 self._producer.settle()
                 unsettled = 0
 

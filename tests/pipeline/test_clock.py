@@ -73,17 +73,21 @@ def test_stray_times_move_no_other_event(ahead, step, rows):
 
 
 def test_a_real_gap_is_believed_but_not_months_of_one_before_the_very_last_message():
-    assert watermarks([NOW, NOW + MINUTE]) == [NOW, NOW + MINUTE]
-    assert watermarks([NOW, NOW + MONTH, NOW + MONTH])[1:] == [NOW + MONTH] * 2
-    assert watermarks([NOW, NOW, NOW, NOW + MONTH]) == [NOW] * 4
+    for before, after, last in (
+        (399, [MINUTE], MINUTE),
+        (398, [MONTH] * 2, MONTH),
+        (399, [MONTH], 0),
+        (1, [MONTH], MONTH),
+    ):
+        assert watermarks(NOW + np.array([0] * before + after))[-1] == NOW + last
 
 
 def test_a_rarely_used_partition_keeps_its_last_time():
-    merge, busy = Merge(range(2)), block([NOW + MONTH - 1, NOW + MONTH + 1], 0, 2)
+    merge, busy = Merge(range(2)), block([NOW + MONTH - 1] + [NOW + MONTH + 1] * 199, 0, 200)
     merge.add(block([NOW, NOW + MONTH], 0, 2), idle_ms=FOREVER)
-    events = replace(busy.events["m"], partition=np.ones(2, np.int32))
+    events = replace(busy.events["m"], partition=np.ones(200, np.int32))
     merge.add(replace(busy, partition=1, events={"m": events}), idle_ms=FOREVER)
-    assert (merge.release()["m"].time - NOW).tolist() == [0, MONTH - 1, MONTH, MONTH + 1]
+    assert (merge.release()["m"].time[:4] - NOW).tolist() == [0, MONTH - 1, MONTH, MONTH + 1]
 
 
 def test_on_an_idle_partition_the_wall_clock_decides_unless_the_producer_is_always_fast():
