@@ -1,6 +1,6 @@
 """Each `format`, as a function from a batch of messages to its columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.basics.errors import BadUsage
+from stream.basics.errors import BadUsage, Failure
 from stream.basics.faults import MAX_MESSAGE_BYTES, Fault, Unreadable, require
 from stream.basics.headers import Headers, HeaderTable
+from stream.basics.messages import Messages
 from stream.basics.spans import Positions, Spans, grouped
 from stream.config.monitor import RAW_FORMATS, Format
 from stream.config.registry import RegistryConfig
@@ -30,8 +31,8 @@ _TOO_LARGE = Fault("too_large", f"the message is larger than {MAX_MESSAGE_BYTES 
 
 
 class Decoder:
-    def __init__(self, format: Format, wanted: Wanted, registry: RegistryConfig | None) -> None:
-        framed = _framed(registry) if format == "schema_registry" else None
+    def __init__(self, format: Format, wanted: Wanted, registry: RegistryConfig | None, topic: str) -> None:
+        framed = _framed(registry, topic) if format == "schema_registry" else None
         self._is_framed = bool(framed)
         self._read_one = framed.read if framed else document_reader(format, registry)
         self._fast: Callable[..., Positions] | None = (
@@ -81,10 +82,10 @@ def _add_raw(values: Spans, positions: Positions, decoded: Decoded, *, dtype: st
     return positions.compress(~whole)
 
 
-def document_reader(format: Format, registry: RegistryConfig | None) -> ReadOne:
+def document_reader(format: Format, registry: RegistryConfig | None, topic: str | None = None) -> ReadOne:
     """What turns one message into Python values, or raises Unreadable."""
     if format == "schema_registry":
-        return _framed(registry).read
+        return _framed(registry, topic).read
     if format == "inference_protobuf":
         from stream.decoding.inference import read_response
 
@@ -93,12 +94,26 @@ def document_reader(format: Format, registry: RegistryConfig | None) -> ReadOne:
     return lambda value, _: read(value)
 
 
-def _framed(registry: RegistryConfig | None) -> "FramedReader":
+def check_schemas(registry: RegistryConfig | None, topic: str, recent: Iterable[Messages]) -> None:
+    """Refuse a topic whose schema can never be read, since every message would become a dead letter."""
+    records = (
+        (value, named)
+        for messages in recent
+        for value, named in zip(
+            messages.values, HeaderTable.of(messages.headers).last(SCHEMA_HEADER), strict=True
+        )
+        if value is not None
+    )
+    if cause := _framed(registry, topic).unusable(records):
+        raise Failure(f"topic {topic} cannot be read: {cause}")
+
+
+def _framed(registry: RegistryConfig | None, topic: str | None) -> "FramedReader":
     if registry is None:
         raise BadUsage("format schema_registry needs a schema_registry section with its url")
     from stream.decoding.framed import FramedReader
 
-    return FramedReader(registry)
+    return FramedReader(registry, topic)
 
 
 def _read_raw(value: bytes, *, format: Format) -> NDArray[np.floating]:

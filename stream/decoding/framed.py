@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream.basics.errors import Failure
-from stream.basics.faults import Fault, Unreadable, require
+from stream.basics.faults import Fault, Unreadable, brief, require
 from stream.basics.spans import Positions, Spans
 from stream.config.registry import RegistryConfig
 from stream.decoding.decoded import Decoded, FastPath, Wanted
@@ -24,6 +24,7 @@ _ID = re.compile(rb"\x00[\x00-\x3f].{3}", re.DOTALL)
 _ID_OR_GUID = re.compile(_ID.pattern + rb"|\x01.{16}", re.DOTALL)
 _REFUSAL_KEPT_S = 60  # a schema that is unknown now may be registered later
 _MAX_REFUSALS = 10_000
+_UNUSABLE = "its schema cannot be used: "
 _OPENINGS = 4  # that are tried in one batch
 
 
@@ -34,14 +35,31 @@ class _SchemaReader(NamedTuple):
 
 
 class FramedReader:
-    def __init__(self, config: RegistryConfig) -> None:
-        self._registry = Registry(config)
+    def __init__(self, config: RegistryConfig, topic: str | None = None) -> None:
+        self._registry = Registry(config, topic)
         self._readers: dict[bytes, _SchemaReader] = {}  # by a schema's prefix; schemas never change
         self._refusals: dict[bytes, tuple[float, Fault]] = {}
 
     def read(self, value: bytes, named: bytes | None) -> Any:
         prefix, body = _opened(value, named)
         return self._reader(prefix).read(body)
+
+    def unusable(self, recent: Iterable[tuple[bytes, bytes | None]]) -> str | None:
+        """Why the subject's latest schema cannot be used, or that of each of the recent messages."""
+        try:
+            if latest := self._registry.latest():
+                self._made(latest)
+        except Unreadable as error:
+            return error.fault.detail
+        details = []
+        for value, named in recent:
+            try:
+                self._reader(_opened(value, named)[0])
+            except Unreadable as error:
+                details.append(error.fault.detail)
+            else:
+                return None
+        return next((detail for detail in details if detail.startswith(_UNUSABLE)), None)
 
     def fast_path(self, wanted: Wanted) -> Callable[..., Positions]:
         """A `FastPath` that also takes `names`, the headers that name a schema."""
@@ -81,9 +99,8 @@ class FramedReader:
         until, fault = self._refusals.get(prefix, (0, None))
         if fault and time.monotonic() < until:
             raise Unreadable(*fault)
-        name = f"ids/{int.from_bytes(prefix)}" if len(prefix) == 5 else f"guids/{uuid.UUID(bytes=prefix[1:])}"
         try:
-            self._readers[prefix] = self._made(self._registry.schema(f"/schemas/{name}"))
+            self._readers[prefix] = self._made(self._schema(prefix))
         except Unreadable as error:
             if len(self._refusals) >= _MAX_REFUSALS:
                 self._refusals.clear()
@@ -91,8 +108,17 @@ class FramedReader:
             raise
         return self._readers[prefix]
 
+    def _schema(self, prefix: bytes) -> Schema:
+        if len(prefix) == 5:
+            return self._registry.by_id(int.from_bytes(prefix))
+        return self._registry.by_guid(uuid.UUID(bytes=prefix[1:]))
+
     def _made(self, schema: Schema) -> _SchemaReader:
         kind = schema.get("schemaType", "AVRO")
+        if kind not in ("AVRO", "JSON", "PROTOBUF"):
+            raise _unusable(f"its type is {brief(kind)}")
+        if (schema.get("ruleSet") or {}).get("encodingRules"):
+            raise _unusable("its rules encrypt or encode the whole message")
         if kind == "JSON":
             return _SchemaReader(read_json, JsonReader)
         try:
@@ -108,10 +134,16 @@ class FramedReader:
             from stream.decoding.avro import AvroReader
 
             return _SchemaReader(AvroReader(schemas))
-        except (Failure, Unreadable):
+        except Failure:
             raise
+        except Unreadable as error:
+            raise _unusable(f"it refers to another, and {error.fault.detail}") from None
         except Exception as error:  # the libraries have no one error for a bad schema
-            raise Unreadable("unknown_schema", f"its schema cannot be used: {str(error)[:200]!r}") from None
+            raise _unusable(repr(str(error)[:200])) from None
+
+
+def _unusable(cause: str) -> Unreadable:
+    return Unreadable("unknown_schema", _UNUSABLE + cause)
 
 
 def _opened(value: bytes, named: bytes | None) -> tuple[bytes, bytes]:

@@ -1,21 +1,22 @@
 """Protobuf messages of a registry's schema, as Python values."""
 
-import base64
-import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError
 
 from stream.basics.faults import Unreadable
 from stream.decoding.inference import read_response
+from stream.decoding.proto_files import descriptors
 from stream.decoding.registry import Schema
 
-_WELL_KNOWN = ("any", "descriptor", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
 _RESPONSE = "ModelInferResponse"
 _LONG = 32  # floats, from which NumPy copies them quicker than Python does
 Convert = Callable[[Any], Any]
@@ -25,14 +26,9 @@ _class = cache(message_factory.GetMessageClass)
 
 class ProtobufReader:
     def __init__(self, schemas: dict[str, Schema]) -> None:
-        pool, known = descriptor_pool.DescriptorPool(), set()
-        for file in _files(schemas):
-            if file.name not in known:
-                # A registry does not list what it has built in, such as the options of confluent/meta.proto.
-                file.dependency[:] = [name for name in file.dependency if name in known]
-                del file.public_dependency[:]
-                pool.Add(file)
-                known.add(file.name)
+        pool = descriptor_pool.DescriptorPool()
+        for file in descriptors(schemas):
+            pool.Add(file)
         top = pool.FindFileByName(file.name).message_types_by_name
         self._types = [top[message.name] for message in file.message_type]
 
@@ -42,7 +38,7 @@ class ProtobufReader:
             if descriptor.name == _RESPONSE:
                 return read_response(body[start:])
             return _values(_class(descriptor).FromString(body[start:]))
-        except (DecodeError, IndexError, ValueError, TypeError, json_format.Error):
+        except (DecodeError, IndexError, ValueError, TypeError):
             raise Unreadable("undecodable", "the bytes do not fit their Protobuf schema") from None
 
     def start_of_response(self, body: bytes) -> int | None:
@@ -51,16 +47,6 @@ class ProtobufReader:
             descriptor, start = _message_type(self._types, body)
             return start if descriptor.name == _RESPONSE else None
         return None
-
-
-def _files(schemas: dict[str, Schema]) -> Iterator[descriptor_pb2.FileDescriptorProto]:
-    parse = descriptor_pb2.FileDescriptorProto.FromString
-    for name in _WELL_KNOWN:
-        yield parse(importlib.import_module(f"google.protobuf.{name}_pb2").DESCRIPTOR.serialized_pb)
-    for name, schema in schemas.items():
-        file = parse(base64.b64decode(schema["schema"]))
-        file.name = name or "<value>"
-        yield file
 
 
 def _message_type(types: list[Any], body: bytes) -> tuple[Any, int]:
@@ -83,7 +69,7 @@ def _zigzag(body: bytes, at: int) -> tuple[int, int]:
 
 def _values(message: Any) -> Any:
     if (fields := _fields(message.DESCRIPTOR)) is None:
-        return json_format.MessageToDict(message)
+        return _known_type(message)
     return {
         name: convert(getattr(message, name)) if convert else getattr(message, name)
         for name, optional, convert in fields
@@ -93,8 +79,8 @@ def _values(message: Any) -> Any:
 
 @cache
 def _fields(descriptor: Any) -> list[tuple[str, bool, Convert | None]] | None:
-    """None for a well-known type, such as a timestamp."""
-    if descriptor.full_name.startswith("google.protobuf."):
+    """None for a type that stands for a plain value, such as a timestamp."""
+    if descriptor.full_name.startswith("google.protobuf.") or descriptor.full_name in _PLAIN:
         return None
     blank = _class(descriptor)()
     return [(f.name, f.has_presence, _converter(f, getattr(blank, f.name))) for f in descriptor.fields]
@@ -118,3 +104,32 @@ def _one(field: Any) -> Convert | None:
         names = {number: value.name for number, value in field.enum_type.values_by_number.items()}
         return lambda number: names.get(number, number)
     return _values if field.message_type else None
+
+
+def _known_type(message: Any) -> Any:
+    """None for one that stands for no value, such as a date with no year. It costs only its own field."""
+    try:
+        return _PLAIN.get(message.DESCRIPTOR.full_name, json_format.MessageToDict)(message)
+    except (ValueError, TypeError, LookupError, ArithmeticError, OSError, json_format.Error):
+        return None
+
+
+def _datetime(time: Any) -> datetime:
+    zone = (
+        ZoneInfo(time.time_zone.id)
+        if time.time_zone.id
+        else timezone(timedelta(seconds=time.utc_offset.seconds))
+    )
+    return datetime(
+        time.year, time.month, time.day, time.hours, time.minutes, time.seconds, time.nanos // 1000, zone
+    )
+
+
+_PLAIN: dict[str, Convert] = {
+    "google.type.Date": lambda day: date(day.year, day.month, day.day),
+    "google.type.DateTime": _datetime,
+    "google.type.Decimal": lambda number: Decimal(number.value),
+    "confluent.type.Decimal": lambda number: Decimal(
+        f"{int.from_bytes(number.value, signed=True)}e{-number.scale}"
+    ),
+}

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,7 +15,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         registry = self.server
         registry.requests.append((self.path, self.headers["Authorization"]))
-        reply = registry.replies.get(self.path)
+        reply = registry.replies.get(
+            re.sub(r"[?&]+$", "", re.sub(r"(subject|deleted)=[^&]*&?", "", self.path))
+        )
         self.send_response(registry.status or (200 if reply else 404))
         self.end_headers()
         self.wfile.write(b"busy" if registry.status else json.dumps(reply or {"error_code": 40403}).encode())

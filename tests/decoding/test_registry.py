@@ -24,7 +24,9 @@ def test_a_schema_is_fetched_once_with_its_credentials(registry):
     unknown = b"\0\0\0\0\x63" + AVRO[5:]
     assert outcomes([AVRO, unknown] * 2, registry=config, **FRAMED) == [2.825, "unknown_schema"] * 2
     login = "Basic " + base64.b64encode(b"key:secret").decode()
-    assert registry.requests == [("/schemas/ids/1", login), ("/schemas/ids/99", login)]
+    assert registry.requests == [
+        (f"/schemas/ids/{end}", login) for end in ("1?subject=t-value", "99?subject=t-value", "99")
+    ]
 
 
 @pytest.mark.parametrize("status", [200, 401, 404, 429, 503])

@@ -50,7 +50,10 @@ class Scorer:
             m.format: [other for other in monitors if other.format == m.format] for m in monitors
         }
         self.wanted = {format: _wanted(alike, also) for format, alike in self._by_format.items()}
-        self._decoders = {format: Decoder(format, wanted, registry) for format, wanted in self.wanted.items()}
+        self._decoders = {
+            format: Decoder(format, wanted, registry, monitors[0].topic)
+            for format, wanted in self.wanted.items()
+        }
 
     def score(self, messages: Messages, *, now_ms: int) -> Scored:
         """Raises RegistryUnavailable while a schema cannot be fetched."""
