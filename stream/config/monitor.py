@@ -248,6 +248,14 @@ class MonitorConfig(Rules):
         return self.reading.class_names
 
     @property
+    def has_actuals(self) -> bool:
+        return bool(self.actuals or self.fields.actual)
+
+    @property
+    def declared_classes(self) -> tuple[str, ...]:
+        return self.class_names.names
+
+    @property
     def paths(self) -> list[Path]:
         """Those that give one value for a whole message."""
         named = [self.fields.time, self.fields.version, *self.where, *self.segment_by]
