@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from monitors.events import Categorical
 from stream.basics.faults import MAX_TEXT_CHARS
+from stream.basics.texts import plain
 
 _BOOLEANS = {"false": "0", "true": "1"}
 _UNKNOWN = ("nan", "null")
-_WHOLE = re.compile(r"(-?\d+)\.0+")
 _NUMBERED = re.compile(r"(?:LABEL_)?(\d{1,6})")  # a Hugging Face model without names writes LABEL_0
 _NEGATIVE = re.compile(r"(.*[^\d.])?0|-1|no|neg|negative", re.IGNORECASE)
 
@@ -59,8 +59,5 @@ class_names = lru_cache(256)(ClassNames)
 
 
 def canonical(text: str) -> str:
-    """A table spells as text what JSON has types for, and pandas writes 1.0 in a column that has gaps."""
-    if (lower := text.lower()) in _UNKNOWN:
-        return ""
-    whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else _BOOLEANS.get(lower, text)
+    """One spelling for a class: true, 1.0 and 1 are "1", and a missing one is blank."""
+    return "" if text.lower() in _UNKNOWN else _BOOLEANS.get(text := plain(text), text)

@@ -1,6 +1,7 @@
 """Field values as text: for segments, versions, ids and `where`."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from monitors.events import Categorical
 from stream.basics.faults import MAX_ID_BYTES
+
+_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def text_of(value: Any) -> str:
@@ -32,6 +35,17 @@ def text_of(value: Any) -> str:
         return msgspec.json.encode(value, enc_hook=lambda array: array.tolist()).decode().strip('"')
     except (TypeError, ValueError, AttributeError, RecursionError):
         return "?"
+
+
+def plain(text: str) -> str:
+    """A table or a variable spells as text what JSON has types for.
+
+    >>> [plain(text) for text in ("2.00", "TRUE", "1.10")]
+    ['2', 'true', '1.10']
+    """
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def texts_of(values: list[Any]) -> Categorical:

@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from stream.basics.errors import BadUsage
 from stream.config.deployment import Config
-from stream.config.mistakes import explain
+from stream.config.mistakes import SECRET, explain
 
 VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+FREE_TEXT = ("labels", "where", "headers", "extensions")  # mappings whose values may be any text
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000
 
 
@@ -103,13 +104,22 @@ def _syntax(error: yaml.MarkedYAMLError) -> str:
     return f"{place}: {problem}" + "".join(hint for sign, hint in hints.items() if sign in problem)
 
 
-def _fill(value: Any) -> Any:
-    """Fill in variables after parsing, so that their values are never read as YAML."""
-    if isinstance(value, dict):
-        return {key: _fill(item) for key, item in value.items()}
+def _fill(value: Any, name: object = "") -> Any:
+    """Fill in variables after parsing, so that their values are never read as YAML. `name` is its key."""
     if isinstance(value, list):
-        return [_fill(item) for item in value]
-    return VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+        return [_fill(item, name) for item in value]
+    if not isinstance(value, dict):
+        return VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+    filled = {key: _fill(item, key) for key, item in value.items()}
+    if name in FREE_TEXT:
+        return {key: str(item).lower() if isinstance(item, bool) else item for key, item in filled.items()}
+    for key, item in value.items():
+        if isinstance(item, str) and (match := VARIABLE.fullmatch(item)):
+            if filled[key] == match[2] == "":  # ${VAR:-} stands for a key that may be left out
+                del filled[key]
+            elif filled[key] == "null" and not SECRET.search(str(key)):
+                filled[key] = None
+    return filled
 
 
 def _can_fill(value: Any) -> bool:
@@ -133,6 +143,7 @@ def _anchor_files(value: Any, folder: Path, parent: str = "") -> None:
             _anchor_files(item, folder, parent)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if parent in ("tls", "reference", "schema_registry") and str(key).endswith("file"):
-                value[key] = str(folder / Path(str(item)).expanduser())
+            is_file = parent in ("tls", "reference", "schema_registry") and str(key).endswith("file")
+            if is_file and isinstance(item, str | int | float):
+                value[key] = str(folder / os.path.expanduser(str(item))) if item != "" else None
             _anchor_files(item, folder, key)

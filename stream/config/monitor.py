@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from monitors.actuals.settings import JoinSettings
 from monitors.alert import digest
@@ -14,7 +14,7 @@ from stream.basics.classes import ClassNames, canonical, class_names
 from stream.basics.dates import DateOrder
 from stream.basics.faults import MAX_CLASSES, MAX_TEXT_CHARS
 from stream.basics.paths import PREDICTED, Path, in_payload, parse_path
-from stream.basics.texts import text_of
+from stream.basics.texts import plain, text_of
 from stream.config.fields import FieldPath, Fields, RowPath, SegmentPath, Where
 
 RAW_FORMATS = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64"}
@@ -106,7 +106,7 @@ class MonitorConfig(Rules):
         None,
         description="K, or the classes' names in order. Cuts a flat array into rows; another K is refused.",
     )
-    only_class: ClassText | None = Field(
+    only_class: Annotated[ClassText, AfterValidator(plain)] | None = Field(
         None, description="For a multi-label model: the name or index of the one class to watch, as binary."
     )
     decision_threshold: float = Field(

@@ -115,6 +115,11 @@ def test_where_skips_other_messages_but_does_not_hide_garbage():
     assert (column(result, "offset"), [reject.offset for reject in result.rejects]) == ([0, 2, 3], [3])
 
 
+def test_where_takes_any_spelling_of_a_whole_number_or_a_truth_value():
+    values = [GOOD | {"a": a} for a in (2, "2.0", "TRUE", True, 1, "1.1", "1.10")]
+    assert column(scored(values, where={"a": ["2.00", True, "1.10"]}), "offset") == [0, 1, 2, 3, 6]
+
+
 def test_segments_have_one_spelling_whatever_they_come_from():
     values = [GOOD | {"user": {"tier": 1.0}}, {"logits": [0, 2], "user": {"tier": True}}, GOOD, b"{"]
     result = scored(

@@ -14,7 +14,7 @@ from stream.basics.faults import MAX_EVENTS, MAX_TEXT_CHARS, Fault, Faults
 from stream.basics.headers import HeaderTable
 from stream.basics.messages import Messages
 from stream.basics.paths import HEADER, PREDICTED, Path, in_payload, parse_path, spell
-from stream.basics.texts import texts_of
+from stream.basics.texts import plain, texts_of
 from stream.basics.times import parse_times
 from stream.config.monitor import MonitorConfig, Reading
 from stream.decoding.cells import Cells, cells_of
@@ -87,7 +87,7 @@ class Batch:
             outer = [field for field in monitor.where if not in_payload(parse_path(field))]
             if not outer or (monitor.fields.time and in_payload(parse_path(monitor.fields.time))):
                 return np.ones_like(needed)  # a skipped message's time still moves the watermark
-            needed |= np.logical_and.reduce([_among(self.texts(f), monitor.where[f]) for f in outer])
+            needed |= np.logical_and.reduce([self._passes(f, monitor.where[f]) for f in outer])
         return needed
 
     def select(self, monitor: MonitorConfig) -> Selection:
@@ -201,11 +201,15 @@ class Batch:
         """Which messages pass `where`. One that cannot be decoded passes all that asks about its fields."""
         kept = None
         for field, allowed in monitor.where.items():
-            passes = _among(self.texts(field), allowed)
+            passes = self._passes(field, allowed)
             if in_payload(parse_path(field)):
                 passes[list(self.decoded.faults)] = True
             kept = passes if kept is None else kept & passes
         return kept
+
+    def _passes(self, field: str, allowed: list[str]) -> NDArray[np.bool_]:
+        texts, wanted = self.texts(field), set(map(plain, allowed))
+        return _among(texts, {name for name in texts.names if plain(name) in wanted})
 
     def _segments(
         self, fields: list[str], message: NDArray[np.intp], predicted: Categorical | None
