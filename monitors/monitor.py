@@ -12,11 +12,12 @@ Within a run every event is judged against the same tables, in whole numbers, an
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from monitors.alert import Alert
 from monitors.baseline.baseline import Baseline
@@ -26,6 +27,7 @@ from monitors.ledger import Finding, Ledger
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
+from monitors.signal import Signal
 from monitors.signals import SIGNALS
 from monitors.statistics.cusum import LONGEST_SCAN
 from monitors.statistics.rows import WHOLE, Bools, Ints
@@ -33,6 +35,9 @@ from monitors.window import Sensitivity, Window
 from monitors.windowing.windows import Windows
 
 SHORTEST_EPOCH, LONGEST_EPOCH = 125, 131_072  # between these, an epoch is a quarter of all events so far
+
+MOST_INCIDENTS = 20  # in a window
+SomeSignal = TypeVar("SomeSignal", bound=Signal)
 
 
 @dataclass(frozen=True)
@@ -94,20 +99,32 @@ class Monitor(Saved):
         """Of the last event."""
         return self.baseline.time
 
+    def signal(self, kind: type[SomeSignal]) -> SomeSignal:
+        return next(signal for signal in self.signals if isinstance(signal, kind))
+
+    def offer(self, actuals: Events) -> None:
+        """Actuals for the next `judge` to join, each with its `time`, its `id`, and its class as `predicted`.
+
+        They and its events, of which there may be none, are one stream in the order of their times.
+        """
+        for signal in self.signals:
+            signal.offer(actuals)
+
     def judge(self, events: Events) -> Verdict:
-        if not len(events):
-            return Verdict(events, np.zeros(0, bool), np.zeros(0, bool), [], [])
-        raised, windows, parts, thresholds = self._resume(), [], [], []
-        for part, slot in self._runs(events):
+        raised, windows, parts, thresholds = self._resume(), [], [], [events.score[:0]]
+        for part, slot in self._runs(events) if len(events) else ():
             run = self.baseline.rank(part, slot)
             found = [finding for signal in self.signals for finding in signal.update(run)]
+            found = [self._with_comments(finding) for finding in found]
             raised += self._record(sorted(found, key=lambda finding: finding.at.position))
             self.baseline.observe(run)
             if self._windowed:
-                windows += self._with_figures(self.windows.add(run.rows, part.late), latest=False)
+                closed = self.windows.add(run.rows, part.late, run.estimate)
+                windows += self._with_figures(closed, latest=False)
             parts.append(run.events)
             thresholds.append(run.rows.threshold)
             raised += self._learn()
+        raised += self._record(finding for signal in self.signals for finding in signal.settle())
         if not all(np.may_share_memory(part.score, events.score) for part in parts):  # some were made invalid
             events = Events.join(parts)
         threshold, alerts = np.concatenate(thresholds), [alert for _, alert in raised]
@@ -152,6 +169,8 @@ class Monitor(Saved):
         if not segment:
             alerts += self.report(self.ledger.closing(self.baseline.now(), "rebaselined", "rebaselined"))
             slots.append(WHOLE)
+            for signal in self.signals:
+                signal.begin(references)
         self.baseline.rebaseline(slots, references)
         self.grow(len(table))
         self._start_again(slots)
@@ -159,7 +178,10 @@ class Monitor(Saved):
 
     def references(self) -> dict[str, Reference]:
         """By segment text, as the constructor takes them. With versions, each segment's newest."""
-        return self.baseline.export()
+        references = self.baseline.export()
+        for signal in self.signals:
+            references = signal.added_to(references)
+        return references
 
     def progress(self) -> Progress:
         baseline, (start, end) = self.baseline, self.baseline.warm_up.span or (None, None)
@@ -192,14 +214,37 @@ class Monitor(Saved):
         return [self.baseline, *self.signals]
 
     def _figures(self, *, latest: bool) -> dict[str, Any]:
-        return {name: value for s in self.signals for name, value in s.window_figures(latest=latest).items()}
+        figures = {
+            name: value for s in self.signals for name, value in s.window_figures(latest=latest).items()
+        }
+        return figures | {"incidents": self._incidents()} if latest else figures
+
+    def _incidents(self) -> list[dict[str, Any]]:
+        """The alerts that open incidents would send now, with the state and severity that they have."""
+        alerts = [
+            self.ledger.alert(
+                replace(found, state=last.state, fields={**found.fields, "severity": last.severity})
+            )
+            for signal in self.signals
+            for found in signal.current()
+            if (last := self.ledger.open.get(found.key))
+        ]
+        alerts.sort(key=lambda alert: alert.severity != "critical")
+        return [alert.model_dump(mode="json") for alert in alerts[:MOST_INCIDENTS]]
+
+    def _with_comments(self, finding: Finding) -> Finding:
+        comments = {name: value for signal in self.signals for name, value in signal.comment(finding).items()}
+        return replace(finding, fields={**finding.fields, **comments})
 
     def _with_figures(self, windows: list[Window], *, latest: bool) -> list[Window]:
         figures = self._figures(latest=latest) if windows else {}
-        return [replace(window, **figures) for window in windows]
+        return [structs.replace(window, **figures) for window in windows]
 
     def _record(self, findings: Iterable[Finding]) -> list[tuple[Finding, Alert]]:
-        return self.ledger.record(self.links.sift(findings))
+        written = self.ledger.record(self.links.sift(findings))
+        for (finding, alert), signal in product(written, self.signals):
+            signal.note(finding, alert)
+        return written
 
     def _runs(self, events: Events) -> Iterator[tuple[Events, Ints]]:
         """Runs, with their slots. Where each ends depends on those before it having been judged."""

@@ -1,6 +1,7 @@
 """What is watched about events. Each signal holds its own state, detector and wording."""
 
 from monitors.signal import Signal
+from monitors.signals.accuracy.signal import Accuracy
 from monitors.signals.class_mix import ClassMix
 from monitors.signals.constant import Constant
 from monitors.signals.drift import Drift
@@ -23,4 +24,5 @@ SIGNALS: tuple[type[Signal], ...] = (
     ClassMix,
     FlagRate,
     InvalidRate,
+    Accuracy,
 )
