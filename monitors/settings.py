@@ -1,5 +1,6 @@
 """The rules that watch one score."""
 
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -102,6 +103,8 @@ DetectorSettings = Annotated[Cusum | Adwin | PageHinkley, Field(discriminator="k
 
 
 def _sensitivity(value: object) -> object:
+    with suppress(ValueError):  # a variable, or a number such as 0.10, comes as text
+        value = float(value) if isinstance(value, str) else value
     if value in list(TOLERANCES) or (
         isinstance(value, int | float) and 0 <= value <= 1 and value is not True
     ):
@@ -110,7 +113,7 @@ def _sensitivity(value: object) -> object:
 
 
 def _silence(value: object) -> object:
-    if value is False or value == "off":
+    if str(value).lower() in ("off", "false"):
         return "off"
     if value == "auto":
         return value
