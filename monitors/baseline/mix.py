@@ -60,7 +60,7 @@ def _class_dispersions(counts: Ints, troubled: Bools) -> Floats:
 
 
 class Mix(Saved):
-    saved = keys("by_class", "pending_by_class", "dependence", "swing")
+    saved = keys("by_class", "pending_by_class", "dependence", "learned_with", "swing")
     by_slot = keys("counts", "pending", "started", "complete", "model", "newcomer")
 
     def __init__(self, events: int, names: Names, table: SegmentTable) -> None:
@@ -80,6 +80,7 @@ class Mix(Saved):
         self.by_class = np.zeros(1, np.int64)  # all slots together, to tell apart the classes of one column
         self.pending_by_class = np.zeros(1, np.int64)
         self.dependence = Dependence(2 * COLUMNS, COLUMNS, _class_dispersions, cautious=64)
+        self.learned_with = np.ones(COLUMNS)  # the highest dispersions of the events that were learned from
         self.swing = np.zeros((COLUMNS, 2))  # as `share_swing` gives it
 
     @property
@@ -140,7 +141,7 @@ class Mix(Saved):
         """`warmed` are the slots whose warm-up is over, and `day_long` is whether it spanned a day."""
         if self.width == 1:
             return
-        first = not self.started.any() and bool(warmed.any())
+        first, had_model = not self.started.any() and bool(warmed.any()), self.model.any()
         self.counts = widened(self.counts, self.width) + widened(self.pending, self.width)
         self.by_class = padded(self.by_class, size := len(self._names.names))
         self.by_class += padded(self.pending_by_class, size)
@@ -154,6 +155,8 @@ class Mix(Saved):
             self.start_again()
         elif self.started.any() and self.dependence.fresh >= FEWEST:
             self._measure(first=first, day_long=day_long)
+            if not had_model and not references.given.any():
+                self.learned_with = np.maximum(self.learned_with, self.dependence.history[-1])
         self.inherit(self._table.in_use())
 
     def inherit(self, slots: Iterable[int]) -> None:

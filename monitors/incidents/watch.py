@@ -148,9 +148,12 @@ class Watch(Signal):
         """Whether the charts are at zero with nothing to raise them, as those of rare failures mostly are."""
         return not (self.whole_sums.sums.any() or self.own_sums.sums.any() or (symbols == YES.start).any())
 
-    def stands(self, hit: Hit, work: Work) -> bool:
-        """Whether a chart that has reached its limit is believed."""
-        return True
+    def confirmed(self, hit: Hit, work: Work) -> Hit | None:
+        """A chart has reached its limit: None if that is not believed."""
+        return hit
+
+    def recovery_symbols(self, incident: Incident, work: Work, at: Ints) -> Symbols:
+        return work.symbols[at]
 
     def culprit(self, past: Rows, hit: Hit) -> int:
         """Whose incident it is, when these events have raised the whole monitor's chart."""
@@ -175,8 +178,8 @@ class Watch(Signal):
                 break
             hit = min(hits, key=lambda hit: hit.row)
             work.restarts.append(hit.row)
-            if self.stands(hit, work):
-                self._open(hit, work)
+            if believed := self.confirmed(hit, work):
+                self._open(believed, work)
         for scan in scans:
             scan.keep()
 
@@ -275,7 +278,7 @@ class Watch(Signal):
         charts = self.whole if incident.slot == WHOLE or not self.own else self.own
         assert charts
         table = charts.back if incident.lenient else charts.home
-        steps = table.take(charts.columns(work.rows.slot[at], work.symbols[at]), axis=1)
+        steps = table.take(charts.columns(work.rows.slot[at], self.recovery_symbols(incident, work, at)), axis=1)
         sums = running_sums(steps, Groups.one(len(at)), _carried(incident.recovery, len(steps)))
         incident.recovery, lowest = sums[:, -1].tolist(), sums.min(axis=0)
         recovered = lowest >= incident.hold * FULL

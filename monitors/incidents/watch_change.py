@@ -1,5 +1,7 @@
 """What the watches that compare traffic with a reference have in common."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monitors.baseline.baseline import Baseline
@@ -28,17 +30,23 @@ class ChangeWatch(Watch):
     def at_rest(self, symbols: Symbols) -> bool:
         return False
 
-    def stands(self, hit: Hit, work: Work) -> bool:
+    def confirmed(self, hit: Hit, work: Work) -> Hit | None:
         """If sessions have begun since the traffic was last measured, its evidence is worth less."""
         past = self.recent.up_to(work.rows[: hit.row + 1])
         latest = past.bin[past.bin != NO_BIN][-SECOND_LOOK:]
         burstier = session_dispersion(cell_counts(latest, BINS)) / self.baseline.traffic.session_dispersion
-        if burstier < NEW_SESSIONS:
-            return True
+        return hit if burstier < NEW_SESSIONS or self.retraced(hit, past, limits=burstier) else None
+
+    def retraced(self, hit: Hit, past: Rows, *, limits: float) -> Hit | None:
+        """The hit with its onset as the recent events give it, if they reach so many limits on their own."""
         past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
         steps = self._steps(past, hit)
         sums = running_sums(steps, Groups.one(len(past)), np.zeros((len(steps), 1), np.int64))
-        return bool(sums[:, -1].max() >= burstier * FULL)
+        sums = sums[sums[:, -1].argmax()]
+        if sums[-1] < limits * FULL:
+            return None
+        onset = np.flatnonzero(sums == 0).max(initial=-1) + 1
+        return replace(hit, onset_position=int(past.position[onset]), onset_time=int(past.time[onset]))
 
     def culprit(self, past: Rows, hit: Hit) -> int:
         """The last event's slot, if its events make the case and the others' are clearly not like them."""

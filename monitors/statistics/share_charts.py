@@ -15,6 +15,7 @@ LEVELS = 256  # of the harmless share, evenly spaced as angles
 STEP = np.pi / 2 / LEVELS
 DISPERSIONS = np.sqrt(2) ** np.arange(14)
 CHANGES = np.array([0.07, 0.3])  # the rise that each chart looks for, as an angle
+PATIENCES = np.array([1, 100])  # times the monitor's. The tolerance keeps the first chart well within its own
 LARGE = 0.25  # a rise that is critical
 MARGIN = 0.01  # by which the share must be under its harmless level for an incident to end
 ANGLES = np.tile(np.arange(LEVELS) * STEP, len(DISPERSIONS))  # for each pair of symbols
@@ -34,11 +35,11 @@ def miss_symbols(angles: Floats, dispersions: Floats) -> NDArray[np.uint16]:
 def share_table(patience: float) -> StepTable:
     dispersions = DISPERSIONS.repeat(LEVELS)[:, None]
 
-    def steps(angles: Floats, change: float, *, back: bool) -> Floats:
+    def steps(angles: Floats, change: float, patience: float, *, back: bool) -> Floats:
         return scaled_steps(_masses(angles), _masses(angles + change), patience, dispersions, back=back)
 
-    forward = np.array([steps(ANGLES, change, back=False).reshape(-1) for change in CHANGES])
-    back = timely(steps(ANGLES - MARGIN, CHANGES[0], back=True), _masses(ANGLES - 2 * MARGIN))
+    forward = np.array([steps(ANGLES, *chart, back=False).reshape(-1) for chart in zip(CHANGES, patience * PATIENCES, strict=True)])
+    back = timely(steps(ANGLES - MARGIN, CHANGES[0], patience, back=True), _masses(ANGLES - 2 * MARGIN))
     return StepTable(whole_steps(forward), whole_steps(back.reshape(1, -1)))
 
 

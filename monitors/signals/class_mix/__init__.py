@@ -12,7 +12,7 @@ from monitors.events import Events
 from monitors.incidents import decisions, wording
 from monitors.incidents.cycles import Cycles, RecurringDrift
 from monitors.incidents.incident import Incident
-from monitors.incidents.watch import SEGMENT_PATIENCE
+from monitors.incidents.watch import SEGMENT_PATIENCE, Work
 from monitors.incidents.watch_change import ChangeWatch
 from monitors.incidents.wording import Facts, Sentence
 from monitors.ledger import Finding, Ledger
@@ -22,7 +22,7 @@ from monitors.signals.class_mix.bands import HITS, Bands, both_ways, column_of
 from monitors.statistics.charts import Charts
 from monitors.statistics.cusum import Hit
 from monitors.statistics.leaders import CLEAREST, Leaders, Led
-from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Rows, Symbols
+from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows, Symbols
 from monitors.statistics.share_charts import CHANGES, LARGE_SHARES, share_table
 from monitors.statistics.swing import angle
 
@@ -30,6 +30,7 @@ SHORT, LONG = 128, 1024  # events in a block
 LEAST_WORTH = 60  # independent events; however dependent the traffic, a mix is taken to be worth so many
 NEWCOMER_MARGIN = 0.2  # as an angle
 MOST_DISCOUNT = 22  # that any dependence but that of sessions may slow the charts by
+LASTING_DISPERSION = 4  # from which dependence may reach from one block into the next
 CYCLE_MARGIN = 1.3  # an incident's worst hour is further out than its mean
 
 
@@ -44,7 +45,7 @@ class ClassMix(ChangeWatch):
         self.short, self.long, self.own_short, self.own_long = map(Leaders, (SHORT, LONG, SHORT, LONG))
         self.short.grow(1)
         self.long.grow(1)
-        self._leader = np.zeros(0, np.uint8)  # of each row of the present run
+        self._leader = self._classes = np.zeros(0, np.uint8)  # of each row of the present run
 
     def parts(self) -> list[Saved]:
         return [*super().parts(), self.cycles, self.own_short, self.own_long]
@@ -59,7 +60,7 @@ class ClassMix(ChangeWatch):
             return []
         if self._bands.width < self.baseline.mix.width:
             self.tune()
-        self._leader = self._leaders(run)
+        self._leader, self._classes = self._leaders(run), run.classes
         work = self.judge(run, self._bands.symbols(run.rows.slot, self._leader, run.classes))
         run.troubled |= work.claimed
         for incident, time in work.recovered:
@@ -93,7 +94,21 @@ class ClassMix(ChangeWatch):
 
     def past_symbols(self, past: Rows, hit: Hit) -> Symbols:
         leader = np.full(len(past), self._leader[hit.row])
-        return self._bands.symbols(past.slot, leader, symbols_of(past, ~past.invalid))
+        return self._bands.symbols(past.slot, leader, symbols_of(past, past.counted))
+
+    def confirmed(self, hit: Hit, work: Work) -> Hit | None:
+        """In sessions, whichever class led the last block is likely to lead the next, and charts creep up.
+
+        So there the leading class must make the whole case alone.
+        """
+        if not super().confirmed(hit, work):
+            return None
+        if self.dispersion < LASTING_DISPERSION:
+            return hit
+        return self.retraced(hit, self.recent.up_to(work.rows[: hit.row + 1]), limits=1)
+
+    def recovery_symbols(self, incident: Incident, work: Work, at: Ints) -> Symbols:
+        return self._bands.symbols(work.rows.slot[at], np.full(len(at), incident.focus), self._classes[at])
 
     def large_events(self, symbols: Symbols) -> tuple[Bools, Floats | float]:
         return (symbols & 1).astype(bool), LARGE_SHARES.take(symbols >> 1)
@@ -142,7 +157,7 @@ class ClassMix(ChangeWatch):
         sessions = traffic.session_dispersion if traffic.dependence.measured else 1
         dispersions = np.maximum(mix.dependence.settled()[:width], sessions)
         copied = np.where(self.baseline.references.given, traffic.session / traffic.session_dispersion, 1)
-        worth = np.maximum((events / copied)[:, None] / dispersions, events.clip(max=LEAST_WORTH)[:, None])
+        worth = np.maximum((events / copied)[:, None] / np.maximum(dispersions, mix.learned_with[:width]), events.clip(max=LEAST_WORTH)[:, None])
         places, cycles = self.cycles.allowed(len(events), np.zeros(2 * COLUMNS))
         allowed = (np.array(cycles)[places] + mix.swing.reshape(-1))[:, : 2 * width]
         return Bands(
