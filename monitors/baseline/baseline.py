@@ -36,7 +36,6 @@ class Run:
     rows: Rows
     groups: Groups
     repeat: Bins
-    classes: Bins  # each row's symbol in the class mix
     streaks: Ints
     count: int  # of rows that had a reference
     troubled: Bools  # signals mark the rows of an incident, so that nothing is learned from them...
@@ -134,14 +133,14 @@ class Baseline(Saved):
             bin=np.maximum(bins, (~novelty.evidence).view(np.uint8) * NO_BIN),
             probability=np.zeros(size, "f4") if probability is None else np.fmax(probability, 0),
             row=np.zeros(size, np.int32) if events.row is None else events.row,
+            decision=np.zeros(size, np.uint8),
         )
         self.table.count(groups, start, events.time)
         count = int(groups.sizes[references.count[groups.slots] > 0].sum())
-        classes = np.zeros(size, np.uint8)
         if events.predicted is not None:
-            classes = symbols_of(rows, novelty.counted & ~rows.invalid)
+            rows.decision = symbols_of(rows, novelty.counted & ~rows.invalid)
         troubled = np.zeros(size, bool)
-        return Run(events, rows, groups, novelty.repeat, classes, novelty.streaks, count, troubled)
+        return Run(events, rows, groups, novelty.repeat, novelty.streaks, count, troubled)
 
     def observe(self, run: Run) -> None:
         """Take note of a run that the signals have judged."""
@@ -152,7 +151,7 @@ class Baseline(Saved):
             self.traffic.add(run.rows.bin, run.troubled, run.streaks, run.count)
         if self.scored:
             self.warm_up.gather(run.rows, run.troubled)
-        self.mix.observe(run.rows, run.classes, run.troubled | self.warm_up.held, cyclic=run.cyclic)
+        self.mix.observe(run.rows, run.troubled | self.warm_up.held, cyclic=run.cyclic)
         self.recent.add(run.rows)
 
     def learn(self, *, provisional: bool) -> bool:

@@ -20,6 +20,7 @@ from monitors.statistics.rows import Bins, Bools, Groups, Ints, streaks
 
 IDLE_MS = 1000  # a repeat is idle traffic after this long, and after IDLE_GAPS of the segment's usual gaps
 IDLE_GAPS = 3
+STRIDES = 8  # a run of near-copies that is longer is no session, and all the rest of it counts
 SHORT_RUN = 3  # copies on end that chance explains
 COMMON_TIES = 0.1  # with fewer, even a repeat of another segment's score is no chance
 
@@ -68,6 +69,7 @@ class Copies(Saved):
         lengths = streaks(at, np.where(first, self.streak[slot], -1))
         exact = steps[at] == 0
         counted = counts_as_evidence(lengths, exact, usual_run(references.tie_share)[slot], stride=stride)
+        counted |= ~exact & (lengths > STRIDES * stride * traffic.session_dispersion)
         if exact.any():
             gaps = times[rows] - np.where(first, self.time[slot], times[groups.order[at - 1]])
             usual = np.where(references.given[slot], traffic.gap_ms, references.gap_ms[slot])

@@ -21,7 +21,7 @@ from monitors.events import Categorical
 from monitors.reference import UsualClasses, most_common
 from monitors.saved import Saved, keys, padded, widened
 from monitors.statistics.dependence import dispersions
-from monitors.statistics.ranks import NOISE_BITS, noise_at
+from monitors.statistics.ranks import NOISE_BITS, noise
 from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Ints, Rows, exact_probabilities
 from monitors.statistics.swing import UNPOOLED, equal_parts, part_counts, share_swing
 
@@ -36,10 +36,10 @@ def columns_of(codes: Ints) -> Bins:
 
 
 def symbols_of(rows: Rows, counted: Bools) -> Bins:
-    """Twice each event's column, and one more if it draws the probability; 0 for one that does not count."""
+    """For a run: twice each event's column, plus one if it draws the probability; 0 if it does not count."""
     symbols: Bins = 2 * _COLUMN.take(rows.label)
     if rows.probability.any():
-        symbols += noise_at(rows.position) < rows.probability * np.float32(2**NOISE_BITS)
+        symbols += noise(int(rows.position[0]), len(rows)) < rows.probability * np.float32(2**NOISE_BITS)
     symbols *= counted & (symbols > 1)
     return symbols
 
@@ -122,16 +122,16 @@ class Mix(Saved):
         usual: Floats = shares[columns] * by_class / np.maximum(np.bincount(columns, by_class), 1)[columns]
         return usual
 
-    def observe(self, rows: Rows, symbols: Bins, troubled: Bools, *, cyclic: bool) -> None:
+    def observe(self, rows: Rows, troubled: Bools, *, cyclic: bool) -> None:
         if self.width == 1:
             return
         if not cyclic:
-            self.dependence.add(symbols, troubled, blank=0)
+            self.dependence.add(rows.decision, troubled, blank=0)
         if self.complete[1:].all():
             return
-        at = np.flatnonzero((symbols > 0) & ~troubled & ~self.complete.take(rows.slot))
+        at = np.flatnonzero((rows.decision > 0) & ~troubled & ~self.complete.take(rows.slot))
         slot, self.pending = rows.slot[at], widened(self.pending, self.width)
-        places = slot * self.width + (symbols[at] >> 1)
+        places = slot * self.width + (rows.decision[at] >> 1)
         self.pending += np.bincount(places, minlength=self.pending.size).reshape(self.pending.shape)
         self.pending[:, PROBABILITY] += np.bincount(slot, exact_probabilities(rows)[at], len(self.pending))
         more = np.bincount(rows.label[at], minlength=len(self.pending_by_class))

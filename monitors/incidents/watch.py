@@ -278,7 +278,9 @@ class Watch(Signal):
         charts = self.whole if incident.slot == WHOLE or not self.own else self.own
         assert charts
         table = charts.back if incident.lenient else charts.home
-        steps = table.take(charts.columns(work.rows.slot[at], self.recovery_symbols(incident, work, at)), axis=1)
+        steps = table.take(
+            charts.columns(work.rows.slot[at], self.recovery_symbols(incident, work, at)), axis=1
+        )
         sums = running_sums(steps, Groups.one(len(at)), _carried(incident.recovery, len(steps)))
         incident.recovery, lowest = sums[:, -1].tolist(), sums.min(axis=0)
         recovered = lowest >= incident.hold * FULL

@@ -11,7 +11,6 @@ from monitors.statistics.rows import Bools, Floats, Ints, Scores, streaks
 _TAIL = np.array([0, 0.001, 0.002, 0.005])
 LEVELS = np.concatenate((_TAIL, np.arange(1, 100) / 100, 1 - _TAIL[::-1]))  # of a reference's quantiles
 LOW, MEDIAN, HIGH = np.searchsorted(LEVELS, [0.05, 0.5, 0.95])
-STRIDES = 8  # a run of near-copies that is longer is no session, and all of it counts
 NEAR = 0.1  # standard deviations, within which scores pass for copies...
 NEAR_SHARES = np.array([0.04, 0.14])  # ...as long as that holds for such a share of all pairs
 
@@ -57,7 +56,7 @@ def usual_run(ties: Floats) -> Floats:
 
 def counts_as_evidence(lengths: Ints, exact: Bools, usual: Floats, *, stride: int) -> Bools:
     """For copies, each the last of so many on end."""
-    return np.where(exact, lengths < usual, (lengths % stride == 0) | (lengths > STRIDES * stride))
+    return np.where(exact, lengths < usual, lengths % stride == 0)
 
 
 def spread(quantiles: Floats | Scores) -> Floats:
@@ -123,6 +122,3 @@ def tie_share(samples: Scores) -> NDArray[np.float64]:
     values = np.sort(np.where(starts, samples, np.nan), axis=1)
     returns, runs = _streaks(_steps(values) == 0).max(axis=1), starts.sum(axis=1)
     return np.where(runs == 1, 1, returns / np.maximum(runs - returns - 1, 1)).clip(0, 1)
-
-
-_tie_share = tie_share

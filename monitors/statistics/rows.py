@@ -35,6 +35,7 @@ _COLUMNS = {
     "bin": "u1",
     "probability": "f4",
     "row": "i4",
+    "decision": "u1",
 }
 
 
@@ -54,6 +55,7 @@ class Rows:
     bin: Bins  # its rank in the reference, or NO_BIN where it is no evidence of drift
     probability: Scores  # a binary model's, of class 1; otherwise 0
     row: NDArray[np.int32]  # within its message
+    decision: Bins  # its symbol in the class mix, or 0 where it does not count there
 
     def __len__(self) -> int:
         return len(self.score)

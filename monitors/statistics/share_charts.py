@@ -38,7 +38,12 @@ def share_table(patience: float) -> StepTable:
     def steps(angles: Floats, change: float, patience: float, *, back: bool) -> Floats:
         return scaled_steps(_masses(angles), _masses(angles + change), patience, dispersions, back=back)
 
-    forward = np.array([steps(ANGLES, *chart, back=False).reshape(-1) for chart in zip(CHANGES, patience * PATIENCES, strict=True)])
+    forward = np.array(
+        [
+            steps(ANGLES, *chart, back=False).reshape(-1)
+            for chart in zip(CHANGES, patience * PATIENCES, strict=True)
+        ]
+    )
     back = timely(steps(ANGLES - MARGIN, CHANGES[0], patience, back=True), _masses(ANGLES - 2 * MARGIN))
     return StepTable(whole_steps(forward), whole_steps(back.reshape(1, -1)))
 

@@ -7,7 +7,7 @@ short block of events, or in the last long one, of the whole monitor or of the e
 import numpy as np
 
 from monitors.baseline.baseline import Baseline, Run
-from monitors.baseline.mix import COLUMNS, PROBABILITY, columns_of, symbols_of
+from monitors.baseline.mix import COLUMNS, PROBABILITY, columns_of
 from monitors.events import Events
 from monitors.incidents import decisions, wording
 from monitors.incidents.cycles import Cycles, RecurringDrift
@@ -45,7 +45,7 @@ class ClassMix(ChangeWatch):
         self.short, self.long, self.own_short, self.own_long = map(Leaders, (SHORT, LONG, SHORT, LONG))
         self.short.grow(1)
         self.long.grow(1)
-        self._leader = self._classes = np.zeros(0, np.uint8)  # of each row of the present run
+        self._leader = np.zeros(0, np.uint8)  # of each row of the present run
 
     def parts(self) -> list[Saved]:
         return [*super().parts(), self.cycles, self.own_short, self.own_long]
@@ -60,12 +60,12 @@ class ClassMix(ChangeWatch):
             return []
         if self._bands.width < self.baseline.mix.width:
             self.tune()
-        self._leader, self._classes = self._leaders(run), run.classes
-        work = self.judge(run, self._bands.symbols(run.rows.slot, self._leader, run.classes))
+        self._leader = self._leaders(run)
+        work = self.judge(run, self._bands.symbols(run.rows.slot, self._leader, run.rows.decision))
         run.troubled |= work.claimed
         for incident, time in work.recovered:
             self._remember(incident, time)
-        self.cycles.watch(run.rows, lambda cycle, mine: _excess(cycle, run.classes[mine]))
+        self.cycles.watch(run.rows, lambda cycle, mine: _excess(cycle, run.rows.decision[mine]))
         return work.found
 
     def end_epoch(self) -> None:
@@ -94,7 +94,7 @@ class ClassMix(ChangeWatch):
 
     def past_symbols(self, past: Rows, hit: Hit) -> Symbols:
         leader = np.full(len(past), self._leader[hit.row])
-        return self._bands.symbols(past.slot, leader, symbols_of(past, past.counted))
+        return self._bands.symbols(past.slot, leader, past.decision)
 
     def confirmed(self, hit: Hit, work: Work) -> Hit | None:
         """In sessions, whichever class led the last block is likely to lead the next, and charts creep up.
@@ -108,7 +108,9 @@ class ClassMix(ChangeWatch):
         return self.retraced(hit, self.recent.up_to(work.rows[: hit.row + 1]), limits=1)
 
     def recovery_symbols(self, incident: Incident, work: Work, at: Ints) -> Symbols:
-        return self._bands.symbols(work.rows.slot[at], np.full(len(at), incident.focus), self._classes[at])
+        return self._bands.symbols(
+            work.rows.slot[at], np.full(len(at), incident.focus), work.rows.decision[at]
+        )
 
     def large_events(self, symbols: Symbols) -> tuple[Bools, Floats | float]:
         return (symbols & 1).astype(bool), LARGE_SHARES.take(symbols >> 1)
@@ -118,8 +120,8 @@ class ClassMix(ChangeWatch):
         return float(self.baseline.mix.dependence.settled().min())
 
     def suspects(self, rows: Rows, incident: Incident) -> Bools:
-        found: Bools = HITS[incident.focus].astype(bool).take(symbols_of(rows, ~rows.invalid))
-        return found & ~rows.invalid
+        found: Bools = HITS[incident.focus].astype(bool).take(rows.decision)
+        return found & (rows.decision > 0)
 
     def badness(self, rows: Rows) -> Floats:
         return np.zeros(len(rows))
@@ -157,7 +159,10 @@ class ClassMix(ChangeWatch):
         sessions = traffic.session_dispersion if traffic.dependence.measured else 1
         dispersions = np.maximum(mix.dependence.settled()[:width], sessions)
         copied = np.where(self.baseline.references.given, traffic.session / traffic.session_dispersion, 1)
-        worth = np.maximum((events / copied)[:, None] / np.maximum(dispersions, mix.learned_with[:width]), events.clip(max=LEAST_WORTH)[:, None])
+        worth = np.maximum(
+            (events / copied)[:, None] / np.maximum(dispersions, mix.learned_with[:width]),
+            events.clip(max=LEAST_WORTH)[:, None],
+        )
         places, cycles = self.cycles.allowed(len(events), np.zeros(2 * COLUMNS))
         allowed = (np.array(cycles)[places] + mix.swing.reshape(-1))[:, : 2 * width]
         return Bands(
@@ -182,11 +187,11 @@ class ClassMix(ChangeWatch):
     def _leaders(self, run: Run) -> Bins:
         kinds, leads, whole = 2 * self._bands.width, self._bands.leads, Groups.one(len(run.rows))
         leader, lead = _clearer(
-            *(each.follow(run.classes, kinds, whole, leads) for each in (self.short, self.long))
+            *(each.follow(run.rows.decision, kinds, whole, leads) for each in (self.short, self.long))
         )
         if not self.own:
             return leader
-        symbols = run.groups.gather(run.classes)
+        symbols = run.groups.gather(run.rows.decision)
         own = _clearer(
             *(each.follow(symbols, kinds, run.groups, leads) for each in (self.own_short, self.own_long))
         )

@@ -62,9 +62,7 @@ class Bands:
         furthest = -ndtri(UNLUCKY / max(comparisons, 1))
         doubt = np.maximum((furthest - 2.5) * error, furthest * error - 0.7 * CHANGES[0] / 2)
         angles = angle(np.maximum(usual + (1 - usual) / events, RAREST))
-        angles += np.maximum(doubt, allowed + error * (allowed > 0)) + 2 * tolerance * np.sqrt(
-            usual * (1 - usual).clip(0)
-        )
+        angles += np.maximum(doubt + 2 * tolerance * np.sqrt(usual * (1 - usual).clip(0)), allowed)
         misses = np.where(worth[:, 1:2] > 0, miss_symbols(angles, dispersions.repeat(2)), NO_SHARE)
         self._misses = np.pad(misses, ((0, 0), (1, 0)), constant_values=NO_SHARE).astype(np.uint16)
         self._highest = np.sin(angles.clip(max=np.pi / 2)) ** 2
