@@ -14,6 +14,7 @@ from stream.basics.errors import Failure, Unavailable
 from stream.check.trial import Trial
 from stream.cluster.diagnosis import cluster_problems
 from stream.config.deployment import Config, Source
+from stream.decoding.encodings import check_schemas
 from stream.pipeline.references import file_references
 from stream.pipeline.scoring.scorer import Scorer
 from stream.sources.guessing.sample import latest_messages
@@ -53,6 +54,12 @@ def _check(config: Config, source: Source) -> Iterator[str]:
     except Failure as failure:  # such as a topic that does not exist, while others may
         yield str(failure)
         return
+    if any(monitor.format == "schema_registry" for monitor in source.monitors):
+        try:
+            check_schemas(config.schema_registry, source.topic, fetched)
+        except Failure as failure:
+            yield str(failure)
+            return
     batches = [scorer.decode(messages, now_ms=now_ms) for messages in fetched]
     console = Console(soft_wrap=True)
     for monitor in source.monitors:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from monitors.events import Events
 from monitors.scoring.settings import LogitScore
 from stream.basics.paths import PREDICTED
+from stream.basics.texts import plain
 from stream.config.monitor import MonitorConfig
 from stream.pipeline.references import build_monitor
 from stream.pipeline.scoring.batch import Batch
@@ -149,7 +150,7 @@ class Trial:
 
     def _on_where(self) -> Iterator[str]:
         for field, allowed in self.monitor.where.items():
-            if not (seen := self._texts(field)).keys() & allowed:
+            if set(map(plain, seen := self._texts(field))).isdisjoint(map(plain, allowed)):
                 found = ", ".join(repr(text[:80]) for text, _ in seen.most_common(3) if text) or "none"
                 yield f"no message passes where {field}; the values seen are: {found}"
 

@@ -74,7 +74,7 @@ def _topic_for(file: Path) -> str:
 
 def _guessed(topic: str, batches: list[Messages], registry: RegistryConfig | None, hints: Hints) -> Guess:
     try:
-        return guess(sample_of(batches, hints.format, registry), hints)
+        return guess(sample_of(batches, hints.format, registry, topic), hints)
     except Failure as failure:
         raise type(failure)(f"topic {topic}: {failure}") from None
 

@@ -82,7 +82,8 @@ class Summary:
             count = sum(reference.count for reference in self._given.values())
             segments = "" if "" in self._given else f" in {counted(len(self._given), 'segment')}"
             parts.append(f"{count:,} events{segments} from {self._origin}")
-        if learned := progress.in_references:
+        is_scored = self.monitor.rules.score.kind != "none"
+        if learned := progress.in_references if is_scored else self._valid - progress.judged:
             which = f"the first {learned:,}"
             if self._given or self.monitor.progress().segments > 1:
                 other = "other " if self._given else ""

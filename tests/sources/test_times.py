@@ -29,14 +29,24 @@ def test_an_ambiguous_date_stops_only_what_needs_times():
     assert len(printed("score", file)) == printed("calibrate", file, "--json")[0]["normal"] == 200
 
 
-def test_a_column_that_holds_no_times_is_left_out_with_the_reason():
-    said = run("score", timed(["week 3"] * 5)).stderr
-    assert "'timestamp' is not taken as the time: 'week 3' is " in said
+@pytest.mark.parametrize("value", ["week 3", 46023.5])
+def test_a_column_that_holds_no_times_is_left_out_with_the_reason(value):
+    said = run("score", timed([value] * 5)).stderr
+    assert f"'timestamp' is not taken as the time: {value!r} is " in said
     assert "times from" not in said
 
 
 def test_times_that_are_dropped_are_counted_with_the_reason():
     said = run("replay", timed(["2026-01-01", "soon", "", "2026-01-02"]), code=1).stderr
     assert "no usable timestamp in 2 rows, such as line 3: 'soon'" in said
-    configure({"fields": {"time": "timestamp"}})
-    assert "5 minutes ahead of this clock" in run("replay", timed(["2999-01-01"] * 3), code=1).stderr
+    assert (
+        "5 minutes ahead of this clock"
+        in run("score", timed(["2026-01-01", "2026-01-02", "2999-12-31"])).stderr
+    )
+
+
+def test_a_file_that_lies_wholly_in_the_future_keeps_its_times():
+    assert (
+        "2999-01-01 00:00:00 to 2999-01-02"
+        in run("replay", timed(["2999-01-01", "2999-01-02"]), code=1).stdout
+    )

@@ -18,6 +18,7 @@ from stream.basics.times import DayOrMonthFirst
 from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.pipeline.block import Block, MessageTimes
+from stream.pipeline.merge import FOREVER
 from stream.pipeline.scoring.batch import Batch
 from stream.pipeline.scoring.scorer import Scored, Scorer
 from stream.sources.files.chunks import Chunk, Chunks
@@ -48,6 +49,7 @@ class FileSource(EventSource):
         self.unit = self.head.chunks.unit
         self._scorer = Scorer([self.monitor], registry, also=[hints.ignored] if hints.ignored else [])
         self._by_time, self._order = by_time or span.timed, Order()
+        self._now_ms: int | None = None  # in place of the clock
         self._untimed, self._first_untimed = 0, list[Untimed]()
 
     @property
@@ -75,6 +77,9 @@ class FileSource(EventSource):
     def _scored(self, wanted: Partitions) -> Iterator[tuple[Batches, Scored]]:
         for chunk in chain([self.head.chunk], self.head.rest):
             batch, is_first = self._decoded(chunk), chunk is self.head.chunk
+            if is_first and self.monitor.fields.time and self._has_no_times(batch):
+                self._now_ms = FOREVER  # a whole file may lie in the future; a few of its rows may not
+                batch = self._decoded(chunk)
             self._check_times(batch, is_first=is_first)
             own_times = self._order.add(batch.times(self.monitor.fields.time))
             if is_first:  # a dump has one partition's records after another's
@@ -95,13 +100,16 @@ class FileSource(EventSource):
     def _decoded(self, chunk: Chunk) -> Batch:
         if isinstance(chunk, Table):
             decoded = chunk.decode(self._scorer.wanted["json"])
-            return Batch(chunk.offsets, decoded, now_ms(), date_order=self.monitor.date_order)
-        return self._scorer.decode(chunk, now_ms=now_ms())[self.monitor.format]
+            return Batch(chunk.offsets, decoded, self._now_ms or now_ms(), date_order=self.monitor.date_order)
+        return self._scorer.decode(chunk, now_ms=self._now_ms or now_ms())[self.monitor.format]
+
+    def _has_no_times(self, batch: Batch) -> bool:
+        return bool((batch.times(self.monitor.fields.time) == NO_TIME).all())
 
     def _check_times(self, batch: Batch, *, is_first: bool) -> None:
         """Bad times are counted. If times matter, a spelling that is ambiguous or never works is refused."""
         field = self.monitor.fields.time
-        has_none = is_first and bool((batch.times(field) == NO_TIME).all())
+        has_none = is_first and self._has_no_times(batch)
         bad = untimed(batch, self.monitor) if field else []
         self._untimed, self._first_untimed = self._untimed + len(bad), self._first_untimed or bad[:1]
         for offset, cause, is_missing in bad if self._by_time else ():

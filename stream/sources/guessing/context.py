@@ -55,7 +55,7 @@ def plain_fields(documents: list[Any], outputs: Path, order: DateOrder | None) -
             values = [follow(document, path) for document in documents]
             if role != "time" or (why := _why_no_time(values, order or date_order_of(values))) is None:
                 fields[role] = path, values
-            elif why:
+            elif path[-1] != "index":  # that of a table from pandas is mostly a row's number
                 notes.append(f"{brief(spell(path))} is not taken as the time: {why}")
     model, names = fields.pop("model", ((), []))
     segments = [spell(model)] if len(set(map(text_of, names)) - {""}) > 1 else []
@@ -91,7 +91,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _why_no_time(values: list[Any], order: DateOrder | None) -> str | None:
-    """None if they are times. Blank for small numbers, which were never meant as any."""
+    """None if they are times."""
     values = list(filter(_is_plain, values))
     times = parse_times(values, order)
     if 2 * np.count_nonzero(times > _EARLIEST_MS) >= len(values):
@@ -102,4 +102,4 @@ def _why_no_time(values: list[Any], order: DateOrder | None) -> str | None:
         return None  # reading it asks which
     except ValueError as error:
         return str(error)
-    return ""
+    return f"{brief(values[0])} is too small for a count of seconds since 1970; write it as a date"

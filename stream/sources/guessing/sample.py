@@ -42,18 +42,22 @@ def latest_messages(kafka: KafkaConfig, topic: str) -> list[Messages]:
     return list(TopicReader(kafka, topic, last=SAMPLE_SIZE))
 
 
-def sample_of(batches: Sequence[Messages], format: Format | None, registry: RegistryConfig | None) -> Sample:
+def sample_of(
+    batches: Sequence[Messages], format: Format | None, registry: RegistryConfig | None, topic: str = ""
+) -> Sample:
     """The messages in the given format, or else in the one that decodes the most of them."""
     if not (records := _records(batches)):
         if any(value for messages in batches for value in messages.values):
             raise Failure(f"the messages are larger than {MAX_MESSAGE_BYTES >> 20} MiB, which is the limit")
         raise Failure("there is no message to learn from yet")
     formats = [format] if format else _plausible_formats(records, registry)
-    best = max((_decoded(records, format, registry) for format in formats), key=lambda s: len(s.documents))
+    best = max(
+        (_decoded(records, format, registry, topic) for format in formats), key=lambda s: len(s.documents)
+    )
     if best.documents:
         return best
     try:
-        document_reader(best.format, registry)(records[0][0], dict(records[0][1]).get(SCHEMA_HEADER))
+        document_reader(best.format, registry, topic)(records[0][0], dict(records[0][1]).get(SCHEMA_HEADER))
         why = "it is neither an object nor an array"
     except Unreadable as error:
         why = error.fault.detail
@@ -89,8 +93,8 @@ def _plausible_formats(records: list[_Message], registry: RegistryConfig | None)
     return ["json", "inference_protobuf"] if 2 * responses > len(records) else ["json", "msgpack"]
 
 
-def _decoded(records: list[_Message], format: Format, registry: RegistryConfig | None) -> Sample:
-    read, sample = document_reader(format, registry), Sample(format)
+def _decoded(records: list[_Message], format: Format, registry: RegistryConfig | None, topic: str) -> Sample:
+    read, sample = document_reader(format, registry, topic), Sample(format)
     for value, headers in records:
         with suppress(Unreadable):
             document = read(value, dict(headers).get(SCHEMA_HEADER))
