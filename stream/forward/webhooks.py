@@ -43,7 +43,7 @@ def _slack_text(alert: Alert, page_url: str | None) -> str:
     lines = [
         f"{sign} {alert.state.capitalize()} ({alert.severity}): {title(alert)[:LINE_CHARS]}",
         alert.summary[:LINE_CHARS],
-        (alert.recap or "")[:LINE_CHARS],
+        f"Recap: {alert.recap[:LINE_CHARS]}" if alert.recap else "",
         " · ".join(f"{name.replace('_', ' ')}: {value[:FACT_CHARS]}" for name, value in facts.items()),
         " · ".join(f"{name}: {value}" for name, value in alert.labels.items())[:LINE_CHARS],
         incident_url(page_url, alert) if page_url else "",  # Slack makes a link of a bare address

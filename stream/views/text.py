@@ -61,7 +61,7 @@ def details(alert: Alert) -> dict[str, str]:
         **{
             name: ", ".join(map(_excess, getattr(alert, name))) for name in ("classes", "segments", "reasons")
         },
-        "examples": ", ".join(map(_example, alert.examples)),
+        "examples": _examples(alert.examples),
     }
     return {name: fact for name, fact in facts.items() if fact}
 
@@ -74,13 +74,12 @@ def detail_lines(alert: Alert) -> list[str]:
 
 def _excess(excess: Excess) -> str:
     usual = "" if excess.expected_share is None else f" (usually {percent(excess.expected_share)})"
-    return f"{excess.name} {percent(excess.share)}{usual}"
+    return f"{excess.name} at {percent(excess.share)}{usual}"
 
 
-def _example(example: Example) -> str:
-    return f"{example.topic}[{example.partition}]@{example.offset}" + f" row {example.row}" * bool(
-        example.row
-    )
+def _examples(examples: list[Example]) -> str:
+    batched = any(example.row for example in examples)
+    return ", ".join(f"{e.topic}[{e.partition}]@{e.offset}" + f" row {e.row}" * batched for e in examples)
 
 
 def _kind(alert: Alert) -> str:

@@ -92,8 +92,8 @@ def test_classes_accuracy_and_rows_reach_slack_and_alertmanager(inbox, pager):
     (held,), text = pager.alerts(), inbox.taken()[0]["text"]
     assert held["labels"]["alertname"] == "DriftwireClassMix"
     assert held["annotations"].items() >= facts.items()
-    assert held["annotations"]["classes"].startswith("fraud 3.6% (usually 1.2%), xx")
-    assert "estimated accuracy: 50.00% · classes: fraud 3.6% (usually 1.2%), xx" in text
+    assert held["annotations"]["classes"].startswith("fraud at 3.6% (usually 1.2%), xx")
+    assert "estimated accuracy: 50.00% · classes: fraud at 3.6% (usually 1.2%), xx" in text
     assert text.endswith("xx · examples: in[1]@7 row 3 · incident: a")
 
 
