@@ -15,6 +15,7 @@ import pytest
 import yaml
 from pydantic import BaseModel
 
+from monitors.signals import SIGNALS
 from monitors.strict import UNIT_MS, duration_ms
 from stream.cli.main import COMMANDS, main
 from stream.cluster.reader import TopicReader
@@ -23,6 +24,7 @@ from stream.config.kafka import KafkaConfig
 from stream.config.load import load_config
 from stream.config.mistakes import models_in
 from tests.live import create_topic, driftwire, eventually, produce, worker, write_config
+from tests.monitors.traffic import Draw, alerts, events, story
 from tests.worker.deployment import FASHION
 
 ROOT = Path(__file__).parents[1]
@@ -121,7 +123,7 @@ def test_each_command_in_the_docs_runs(broker, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     normal, outliers, now_ms = (
         FASHION["id_logits"][:12_000],
-        FASHION["blur_logits"][:500],
+        FASHION["blur_logits"][:500] / 2,  # far enough out for the precision that the docs ask of `calibrate`
         int(time.time() * 1000),
     )
     values = [json.dumps({"logits": row, "locale": "de"}).encode() for row in normal.tolist()]
@@ -171,6 +173,14 @@ def test_links_and_named_tests_exist(page):
 def test_the_python_pages_examples_find_their_drift(block, capsys):
     exec(block, {})
     assert capsys.readouterr().out.startswith("drift ")
+
+
+@pytest.mark.parametrize("block", blocks("python", "architecture"))
+def test_the_signal_on_the_architecture_page_works(block, monkeypatch):
+    exec(block, scope := {})
+    monkeypatch.setattr("monitors.monitor.SIGNALS", (*SIGNALS, scope["Late"]))
+    raised = alerts(events(Draw()(9000), late=np.arange(9000) // 100 == 10))
+    assert story(raised) == ["late firing", "late resolved"]
 
 
 def test_the_readmes_python_finds_its_drift(monkeypatch):
