@@ -1,0 +1,1 @@
+"""`driftwire explain`: what the troubled events of an incident have in common."""

@@ -1,0 +1,107 @@
+"""The search for causes: slices that hold the trouble, and fields that changed with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from monitors.statistics.rows import Bools
+from stream.explain.comparison import Comparison
+from stream.explain.conditions import Condition
+from stream.explain.fields import Field
+from stream.explain.slices import Split, standing_out
+from stream.explain.steps import Step, steps
+
+MOST_SLICES, MOST_STEPS = 5, 5
+LEAST_HELD = 0.1  # of the extra troubled events, by each slice
+LEAST_HELD_TOGETHER = 0.3
+NEARLY_ALL = 0.85
+CLEAR_RISE = 3  # standard errors
+
+
+@dataclass(frozen=True)
+class Slice:
+    conditions: list[Condition]  # all of which hold
+    split: Split
+    held: float  # its share of the extra troubled events
+    alike: list[Condition]  # others that pick nearly the same events
+    steps: list[Step]  # what else changed in its events
+
+    @property
+    def holds(self) -> Bools:
+        return _all(self.conditions)
+
+
+def causes(fields: Sequence[Field], comparison: Comparison) -> list[Slice | Step]:
+    """The likeliest first. A slice has the rest of the traffic to compare with, and so goes before a step."""
+    slices = list(_slices(fields, comparison))
+    if sum(each.held for each in slices) < LEAST_HELD_TOGETHER:
+        slices = []
+    changed = {step.field.path: step for step in _steps(fields, comparison)}
+    # Where a field changed everywhere, that its extremes do worst is a detail.
+    first = [changed.pop(each.conditions[0].field.path, each) for each in slices]
+    return [*first, *changed.values()]
+
+
+def _slices(fields: Sequence[Field], whole: Comparison) -> Iterator[Slice]:
+    """Each is the best among the events that the earlier ones leave."""
+    rest = whole
+    for _ in range(MOST_SLICES):
+        if rest.rise < CLEAR_RISE:
+            return
+        found = _standing_out(fields, rest, least=LEAST_HELD * whole.extra / rest.extra)
+        if not (best := next(found, None)):
+            return
+        conditions = [best, *_narrower(best, fields, rest)]
+        holds, known = _all(conditions), rest.within(best.field.known)
+        split = Split.of(holds, known)
+        changed = _steps_within([f for f in fields if all(f is not c.field for c in conditions)], holds, rest)
+        told = {each.field.path for each in conditions} | {step.field.path for step in changed}
+        alike = [
+            other for other in found if other.field.path not in told and _overlap(other.holds, holds, rest)
+        ]
+        yield Slice(conditions, split, min(split.held[0] / whole.extra, 1), alike[:2], changed)
+        rest = rest.within(~holds)
+
+
+def _standing_out(fields: Sequence[Field], comparison: Comparison, *, least: float) -> Iterator[Condition]:
+    """Failing all else, one session may be the cause, if it holds most of the trouble."""
+    yield from standing_out(fields, comparison.evened(), least=least)
+    if comparison.sessions is not None:
+        for condition in standing_out(fields, replace(comparison, sessions=None), least=max(least, 0.6)):
+            if np.ptp(comparison.sessions[condition.holds & comparison.during]) == 0:
+                yield condition
+
+
+def _narrower(first: Condition, fields: Sequence[Field], comparison: Comparison) -> list[Condition]:
+    """A second condition, if the trouble within the first lies in a part of it."""
+    inside = replace(comparison.evened().within(first.holds), usual_rate=comparison.rate_before)
+    others = [field for field in fields if field is not first.field]
+    second = next(standing_out(others, inside, least=0.6), None) if inside.rise > CLEAR_RISE else None
+    return [second] if second and Split.of(second.holds, inside).held[0] > NEARLY_ALL * inside.extra else []
+
+
+def _steps(fields: Sequence[Field], comparison: Comparison) -> list[Step]:
+    return sorted(steps(fields, comparison), key=lambda step: (round(step.misfit / 2), -step.share))[
+        :MOST_STEPS
+    ]
+
+
+def _steps_within(fields: Sequence[Field], holds: Bools, comparison: Comparison) -> list[Step]:
+    """A new slice has no past, and is compared with all earlier events: though not on plain values."""
+    inside = comparison.within(holds)
+    is_new = inside.totals[0] < 100
+    found = _steps(fields, replace(inside, before=comparison.before) if is_new else inside)
+    everywhere = {step.field.path for step in steps([step.field for step in found], comparison)}
+    return [
+        s for s in found if s.field.path not in everywhere and not (is_new and s.test in ("equals", "new"))
+    ]
+
+
+def _all(conditions: list[Condition]) -> Bools:
+    holds: Bools = np.logical_and.reduce([condition.holds for condition in conditions])
+    return holds
+
+
+def _overlap(first: Bools, second: Bools, comparison: Comparison) -> bool:
+    return bool((first & second)[comparison.during].sum() > 0.97 * (first | second)[comparison.during].sum())

@@ -1,0 +1,86 @@
+"""Incidents that a replay raises."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import closing
+
+from monitors.alert import Alert
+from stream.explain.analysis import Depth, explain, without_events
+from stream.explain.choosing import chosen
+from stream.explain.explanation import Explanation
+from stream.explain.file_samples import EventOffsets, FileRequest, filled
+from stream.explain.sample import EVENTS, EventSample
+from stream.explain.wording import basis, sentences
+from stream.replay.engine import Verdicts
+from stream.replay.replay import Replay
+from stream.sources.files.source import FileSource
+from stream.sources.inputs import Inputs
+
+REPORT_EVENTS, FEWEST_EVENTS = 60_000, 2500  # shared by a report's incidents, and the least for each
+PIPE = "a pipe cannot be read a second time, to find an incident's messages; save it to a file first"
+
+
+class ReplayExplainer:
+    """Takes a replay's verdicts as they come."""
+
+    def __init__(self, replay: Replay, inputs: Inputs) -> None:
+        self._replay, self._inputs = replay, inputs
+        self._file = source if isinstance(source := replay.sources[0], FileSource) else None
+        self._offsets = defaultdict[str, EventOffsets](EventOffsets)  # by monitor
+        self._alerts: dict[str, Alert] = {}  # the last of each incident
+        self._spans: dict[str, tuple[int, int | None]] = {}  # positions of its onset and its end
+
+    @property
+    def reads_a_pipe(self) -> bool:
+        return bool(self._file and (self._inputs.file == "-" or self._file.progress is None))
+
+    def add(self, verdicts: Verdicts) -> None:
+        for name, verdict in verdicts.items():
+            if self._file:
+                self._offsets[name].add(verdict.events.offset)
+            for alert, (at, onset, *_) in zip(verdict.alerts, verdict.positions, strict=True):
+                onset, _ = self._spans.get(alert.incident, (onset, None))
+                self._alerts[alert.incident] = alert
+                self._spans[alert.incident] = onset, at + 1 if alert.state == "resolved" else None
+
+    def find(self, wanted: str) -> Alert:
+        """Replay until the incident whose id starts so is over."""
+        with closing(self._replay.steps()) as steps:
+            for verdicts in steps:
+                self.add(verdicts)
+                alerts = (alert for verdict in verdicts.values() for alert in verdict.alerts)
+                if len(wanted) >= 8 and any(
+                    a.state == "resolved" and a.incident.startswith(wanted) for a in alerts
+                ):
+                    break
+        names = ", ".join(source.name for source in self._replay.sources)
+        advice = "give the config and options of the replay that raised it"
+        return chosen(wanted, self._alerts.values(), f"a replay of {names}", advice)
+
+    def sentences(self, incidents: Collection[str]) -> dict[str, list[str]]:
+        """For a report, by incident."""
+        if self.reads_a_pipe:
+            return {incident: [f"Not examined: {PIPE}."] for incident in incidents}
+        depth = Depth(min(max(REPORT_EVENTS // max(len(incidents), 1), FEWEST_EVENTS), EVENTS))
+        found = self.explanations([self._alerts[incident] for incident in incidents], depth)
+        return {each.incident: [*sentences(each), *filter(None, [basis(each)])] for each in found}
+
+    def explanations(self, alerts: Collection[Alert], depth: Depth) -> Iterator[Explanation]:
+        plain = {alert.incident: found for alert in alerts if (found := without_events(alert))}
+        yield from plain.values()
+        alerts = [alert for alert in alerts if alert.incident not in plain]
+        if self._file:
+            yield from self._in_file(alerts, self._file, depth)
+            return
+        from stream.explain.live import explain_on_topic  # loads the Kafka client
+
+        yield from (explain_on_topic(alert, self._inputs.needed_config("a topic"), depth) for alert in alerts)
+
+    def _in_file(self, alerts: Collection[Alert], file: FileSource, depth: Depth) -> Iterator[Explanation]:
+        offsets, requests = self._offsets[file.monitor.name], []
+        for alert in alerts:
+            onset, end = self._spans[alert.incident]
+            during = range(onset, min(end or len(offsets), len(offsets)))
+            requests.append(FileRequest.of(alert, during, offsets, depth.events))
+        for alert, pieces in filled(requests, iter(file.head.chunks)):
+            yield explain(alert, EventSample.of(pieces, file.monitor, file.head.registry), depth)

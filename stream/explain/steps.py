@@ -1,0 +1,146 @@
+"""Fields that changed in nearly all events when the trouble began.
+
+No event is left to compare with, so the only evidence is the timing. The field must have been steady, have
+moved at once, and have brought the trouble with it. One that creeps, or that often changes, is not named.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitors.statistics.rows import Bools, Floats, Ints
+from stream.explain.comparison import STRETCHES, Comparison
+from stream.explain.conditions import equal_to, vague_conditions
+from stream.explain.fields import Field
+from stream.explain.ignoring import is_named_as_id
+
+PARTS = 8  # of each side of a change, over which a field must be steady
+LEAST_EVENTS = 5 * PARTS
+NEARLY_ALL, LEAST_MOVED = 0.9, 0.3  # shares of the events
+MISTIMED = 8  # the log likelihood by which the trouble must fit the onset better than the field's change
+
+
+@dataclass(frozen=True)
+class Step:
+    field: Field
+    test: Literal["equals", "new", "missing", "present", "median", "size"]
+    value: str
+    before: float  # the share of events that met the test, or the median, or the median size
+    during: float
+    share: float  # of the events, those that changed
+    misfit: float  # of its timing
+
+
+class Sides(NamedTuple):
+    """The sample's rows on each side of a change, in the order of time."""
+
+    earlier: Ints
+    later: Ints
+    misfit: float = 0  # of its timing
+
+
+def steps(fields: Iterable[Field], comparison: Comparison) -> Iterator[Step]:
+    for field in fields:
+        known = comparison.within(field.known)
+        if min(known.totals[::2]) >= LEAST_EVENTS and (
+            step := _of_value(field, known) or _of_level(field, known)
+        ):
+            yield step
+
+
+def _of_value(field: Field, comparison: Comparison) -> Step | None:
+    """It went missing or constant, or took new values."""
+    sure = _far_from_onset(comparison)
+    commonest = equal_to(field, int(field.counts(sure.during).argmax()))
+    usual = field.texts.codes == field.counts(sure.before).argmax()
+    for condition in [commonest] * bool(commonest.value) + vague_conditions(field, sure):
+        if condition.test == "range" or not (sides := _change(condition.holds, comparison)):
+            continue
+        before, during = (float(condition.holds[rows].mean()) for rows in sides[:2])
+        if (
+            during >= NEARLY_ALL
+            and _is_steady(usual[sides.earlier])
+            and _is_steady(condition.holds[sides.earlier])
+        ):
+            return Step(field, condition.test, condition.value, before, during, during, sides.misfit)
+    return None
+
+
+def _of_level(field: Field, comparison: Comparison) -> Step | None:
+    """Its numbers moved, or grew or shrank around zero."""
+    if field.numbers is None or is_named_as_id(field):
+        return None
+    present = comparison.within(np.isfinite(field.numbers))
+    if not (sides := _jump(field.numbers, present) or _jump(np.abs(field.numbers), present)):
+        return None
+    before, during = (field.numbers[rows] for rows in sides[:2])
+    share, value = _share_moved(before, during), f"{np.median(during):.4g}"
+    was, now = float(np.median(np.abs(before))), float(np.median(np.abs(during)))
+    for factor in (10 ** round(np.log10(now / was)), now / was) if was and now else ():  # as by a new unit
+        if _share_moved(before * factor, during) < min(share / 5, 0.1):
+            return Step(field, "size", value, was, was * factor, 1, sides.misfit)
+    return Step(
+        field, "median", value, float(np.median(before)), float(np.median(during)), share, sides.misfit
+    )
+
+
+def _jump(numbers: Floats, comparison: Comparison) -> Sides | None:
+    """Where the median moved far more at once than it does on either side."""
+    sure = _far_from_onset(comparison)
+    if not sure.totals[::2].all():
+        return None
+    was, now = (np.quantile(numbers[rows], np.linspace(0, 1, 51)) for rows in (sure.before, sure.during))
+    cut = np.median([was, now])
+    if not (sides := _change((numbers > cut) == (np.median(now) > np.median(was)), comparison)):
+        return None
+    before, during = (
+        [np.median(part) for part in np.array_split(numbers[rows], PARTS)] for rows in sides[:2]
+    )
+    jump = abs(np.median(during[:3]) - np.median(before[-3:]))
+    return sides if jump > 3 * np.ptp(before) and jump > 0.7 * np.ptp(during) else None
+
+
+def _far_from_onset(comparison: Comparison) -> Comparison:
+    """An onset is an estimate, so events close to it may belong to either period."""
+    late = comparison.stretch >= STRETCHES * 2 // 3
+    return comparison.within(np.where(comparison.during, comparison.stretch >= STRETCHES // 3, ~late))
+
+
+def _change(changed: Bools, comparison: Comparison) -> Sides | None:
+    """Where far more events began to be `changed`, if the trouble began there too."""
+    time = comparison.stretch + STRETCHES * comparison.during
+    rows = np.flatnonzero(comparison.before | comparison.during)
+    rows = rows[np.argsort(time[rows], kind="stable")]
+    at = time[rows[np.argmin(np.cumsum(changed[rows] - changed[rows].mean()))]]
+    sides = Sides(rows[time[rows] < at], rows[time[rows] > at])
+    if min(map(len, sides[:2])) < LEAST_EVENTS or abs(at - STRETCHES) > STRETCHES // 3:
+        return None
+    if changed[sides.later].mean() - changed[sides.earlier].mean() < LEAST_MOVED:
+        return None
+    early, late = comparison.before & changed & (time >= at), comparison.during & ~changed & (time <= at)
+    misfit = _misfit(comparison, sides, early, late)
+    return sides._replace(misfit=misfit) if misfit < MISTIMED else None
+
+
+def _misfit(comparison: Comparison, sides: Sides, early: Bools, late: Bools) -> float:
+    """Events that changed before the onset should be troubled, and those that changed after it not yet."""
+    troubled = comparison.troubled
+    calm, bad = np.clip(
+        [troubled[rows].mean() for rows in (sides.earlier, np.array_split(sides.later, 3)[0])], 0.01, 0.99
+    )
+    for_bad = np.where(troubled, np.log(bad / calm), np.log((1 - bad) / (1 - calm)))
+    return float(for_bad[late].sum() - for_bad[early].sum()) / comparison.dispersion
+
+
+def _is_steady(holds: Bools) -> bool:
+    shares, share = [part.mean() for part in np.array_split(holds, PARTS)], holds.mean()
+    return bool(np.var(shares) <= max(0.1 * share * (1 - share), 0.001))
+
+
+def _share_moved(before: Floats, during: Floats) -> float:
+    """The least share of the numbers that must have changed: the Kolmogorov-Smirnov distance."""
+    points = np.concatenate((before, during))
+    below = [np.sort(numbers).searchsorted(points, "right") / len(numbers) for numbers in (before, during)]
+    return float(np.abs(below[0] - below[1]).max())
