@@ -1,5 +1,6 @@
 """An alert in words. Segments, versions and summaries hold text from events, which must stay text."""
 
+import shlex
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
@@ -8,6 +9,7 @@ from rich.text import Text
 from monitors.alert import Alert, Example, Excess
 from monitors.words import percent
 
+ID_CHARS = 8  # of an incident's id, which `explain` takes in place of the whole
 SHARES = ("flag_rate", "expected_flag_rate", "accuracy", "expected_accuracy", "estimated_accuracy")
 STYLES = {"critical": "bold red", "warning": "bold yellow", "resolved": "bold green"}
 
@@ -38,7 +40,7 @@ def line(alert: Alert) -> Text:
         f"  {_kind(alert):<12}  ",
         (printable(alert.subject), "bold"),
         f": {printable(alert.detail)}",
-        (f"  [{printable(alert.incident[:8])}]", "dim"),
+        (f"  [{printable(alert.incident[:ID_CHARS])}]", "dim"),
     )
 
 
@@ -62,6 +64,7 @@ def details(alert: Alert) -> dict[str, str]:
             name: ", ".join(map(_excess, getattr(alert, name))) for name in ("classes", "segments", "reasons")
         },
         "examples": _examples(alert.examples),
+        "causes": _explain_command(alert),
     }
     return {name: fact for name, fact in facts.items() if fact}
 
@@ -80,6 +83,12 @@ def _excess(excess: Excess) -> str:
 def _examples(examples: list[Example]) -> str:
     batched = any(example.row for example in examples)
     return ", ".join(f"{e.topic}[{e.partition}]@{e.offset}" + f" row {e.row}" * batched for e in examples)
+
+
+def _explain_command(alert: Alert) -> str | None:
+    """Only for an incident that is about events, which a silence or a gap is not."""
+    about_events = alert.examples or alert.classes or alert.reasons or alert.accuracy is not None
+    return f"driftwire explain {shlex.quote(alert.incident[:ID_CHARS])}" if about_events else None
 
 
 def _kind(alert: Alert) -> str:

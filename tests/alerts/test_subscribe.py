@@ -87,9 +87,9 @@ def test_from_and_to_select_by_the_time_shown(topic, tmp_path, monkeypatch):
     assert (
         run("--from", "2026-03-01T13:00:00Z", "--to", "2026-03-01T14:00:00Z").stdout == f"{line(alerts[1])}\n"
     )
-    topic.publish(alert("b", "resolved", time=None, onset=None, recap="Fell.\n", events=1200, accuracy=0.5))
+    topic.publish(alert("b", "resolved", time=None, onset=None, recap="Fell.\n", events=1200, flag_rate=0.5))
     facts = run("--from", "1h", "--details").stdout.splitlines()[-4:]
-    assert facts == ["    recap: Fell.\\n", "    events: 1,200", "    accuracy: 50.00%", "    incident: b"]
+    assert facts == ["    recap: Fell.\\n", "    events: 1,200", "    flag rate: 50.00%", "    incident: b"]
     assert run("--to", "2026-01-01").stderr.startswith("No alerts")
     assert [run("--from", "soon").exit_code, run("--follow", "--to", "1h").exit_code] == [2, 2]
 

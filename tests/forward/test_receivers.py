@@ -65,7 +65,7 @@ def test_slack_gets_plain_text_that_mentions_nobody_and_is_paced(inbox):
         "🟡 Firing (warning): classifier{locale=&lt;!channel&gt;\\n} drift low",
         'R&amp;D "fell" for &lt;@U1&gt;.',
         "deployment: prod · onset: 2026-03-01T12:00:00Z · flag rate: 12.50% · threshold: 0"
-        " · examples: in[1]@7 · incident: a",
+        " · examples: in[1]@7 · causes: driftwire explain a · incident: a",
         "team: vision",
     ]
     assert message == {"mrkdwn": False, "unfurl_links": False}
@@ -94,7 +94,7 @@ def test_classes_accuracy_and_rows_reach_slack_and_alertmanager(inbox, pager):
     assert held["annotations"].items() >= facts.items()
     assert held["annotations"]["classes"].startswith("fraud at 3.6% (usually 1.2%), xx")
     assert "estimated accuracy: 50.00% · classes: fraud at 3.6% (usually 1.2%), xx" in text
-    assert text.endswith("xx · examples: in[1]@7 row 3 · incident: a")
+    assert text.endswith("xx · examples: in[1]@7 row 3 · causes: driftwire explain a · incident: a")
 
 
 @pytest.mark.parametrize(
