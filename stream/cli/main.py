@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "Run a worker.",
     "status": "Show every monitor's present state.",
     "alerts": "Read the alert topic.",
+    "explain": "Say what the events of an incident have in common.",
     "forward": "Deliver alerts to Alertmanager, Slack and webhooks.",
     "rebaseline": "Accept today's traffic as normal.",
 }
