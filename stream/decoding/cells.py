@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream.basics.faults import MAX_EVENTS
 from stream.decoding.following import embedded
-from stream.decoding.shapes import DTYPES, is_shaped, unpack
+from stream.decoding.shapes import DTYPES, is_shaped, shaped_data, unpack
 
 _HOLDERS = frozenset({list, dict, np.ndarray})
 _MAX_DEPTH = 8
@@ -65,9 +65,7 @@ def _flattened(items: list[Any]) -> list[Any]:
 
 def _tensor_cells(tensor: dict[str, Any]) -> Any:
     """The data of a tensor of the Open Inference Protocol; None if it has none that can be read."""
-    data, datatype = tensor.get("data", tensor.get("values")), str(tensor.get("datatype"))
-    if data is None and isinstance(contents := tensor.get("contents"), dict):
-        return next((part for part in contents.values() if type(part) in _HOLDERS and len(part)), None)
+    data, datatype = shaped_data(tensor), str(tensor.get("datatype"))
     if not isinstance(data, bytes):
         return data
     if datatype == "BYTES":

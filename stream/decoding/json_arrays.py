@@ -125,9 +125,7 @@ def parse_arrays(texts: Sequence[Any]) -> Iterator[tuple[Positions, NDArray[np.f
     >>> [(at.tolist(), rows.tolist()) for at, rows in parse_arrays([b"[1,2]", b"[1,[2]]", b"[3, 4]"])]
     [([0, 2], [[1.0, 2.0], [3.0, 4.0]])]
     """
-    # An outline is what is left of a text without its numbers, such as [[,,],[,,]].
-    outlines = b"\0".join([*texts, b""]).translate(None, _NUMBERS_AND_SPACE).split(b"\0")[:-1]
-    for outline, positions in by_key(outlines).items():
+    for outline, positions in _by_outline(texts).items():
         if (shape := _shape(outline)) is None:
             continue
         alike = texts if len(positions) == len(texts) else [texts[at] for at in positions.tolist()]
@@ -138,6 +136,15 @@ def parse_arrays(texts: Sequence[Any]) -> Iterator[tuple[Positions, NDArray[np.f
             numbers = b"".join(part for part in apart if len(part) == size)
         if len(positions):
             yield positions, np.frombuffer(numbers).reshape(len(positions), *shape)
+
+
+def _by_outline(texts: Sequence[Any]) -> dict[bytes, Positions]:
+    """Positions by what is left of a text without its numbers, such as `[[,,],[,,]]`."""
+    outlines = b"\0".join([*texts, b""]).translate(None, _NUMBERS_AND_SPACE)
+    first = outlines[: outlines.find(0) + 1]
+    if texts and len(outlines) == len(first) * len(texts) and outlines == first * len(texts):
+        return {first[:-1]: np.arange(len(texts))}
+    return by_key(outlines.split(b"\0")[:-1])
 
 
 def long_arrays(message: bytes) -> Iterator[tuple[slice, NDArray[np.float64]]]:

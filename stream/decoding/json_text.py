@@ -37,11 +37,12 @@ def read_json(message: bytes) -> Any:
 
     A long array of numbers may come back as a NumPy array.
     """
-    if _BINARY_SIZE in message and (document := _with_binary_tensors(message)) is not None:
+    if message.find(_BINARY_SIZE) >= 0 and (document := _with_binary_tensors(message)) is not None:
         return document
     if len(message) > _LONG_BYTES and (document := _around_long_arrays(message)) is not None:
         return document
-    _check_limits(message)
+    if len(message) > SHALLOW_BYTES:
+        _check_limits(message)
     try:
         return msgspec.json.decode(message)
     except STRICT_REFUSALS as error:

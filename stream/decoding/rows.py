@@ -82,6 +82,7 @@ def _as_rows(stack: Stack, reading: Reading) -> NDArray[np.floating]:
         raise Unreadable("bad_shape", "expected [K], [B, K] or [B, T, K], and the array has more axes")
     if stack.tokens:
         return stack.numbers.reshape(messages, -1, width)
+    may_be_binary = width == 1 and reading.binary is None and len(reading.names or ()) == 2
     if reading.binary:
         if width > 1 and (stack.labels or len(shape) > 1):
             raise Unreadable("bad_shape", f"binary is set, and a row has {width} numbers")
@@ -90,7 +91,7 @@ def _as_rows(stack: Stack, reading: Reading) -> NDArray[np.floating]:
         raise Unreadable("too_few_classes", _TOP_ONLY)
     elif stack.labels and (reading.names or reading.only_class):
         pass  # a server may list only the likeliest classes
-    elif reading.classes and not (reading.names and reading.classes == 2 and width == 1):
+    elif reading.classes and not may_be_binary:
         flat = not stack.labels and (len(shape) < 2 or width == 1)
         if size % reading.classes if flat else width != reading.classes:
             raise Unreadable("bad_shape", f"classes is {reading.classes}, and the shape is {shape}")

@@ -70,6 +70,8 @@ def tensor_of(value: Any) -> Tensor:
     """
     if isinstance(value, str):
         value = spelled_out(value)
+    if type(value) is list and value and isinstance(value[0], float):
+        return Tensor(_packed(value), "<f8", (len(value),))
     if (completions := completions_in(value)) is not None:
         return token_tensor(completions, _packed)
     if isinstance(value, list):
@@ -99,8 +101,6 @@ def spelled_out(text: str) -> Any:
 
 def _from_list(items: list[Any]) -> Tensor:
     first = items[0] if items else None
-    if isinstance(first, float):
-        return Tensor(_packed(items), "<f8", (len(items),))
     if isinstance(first, dict):
         if is_shaped(first):
             if len(items) > 1:
@@ -137,11 +137,16 @@ def is_shaped(fields: dict[Any, Any]) -> bool:
     return isinstance(fields.get("shape"), list)
 
 
+def shaped_data(fields: dict[Any, Any]) -> Any:
+    data = fields.get("data", fields.get("values"))
+    if data is None and isinstance(contents := fields.get("contents"), dict):
+        return next((part for part in contents.values() if isinstance(part, _SEQUENCES) and len(part)), None)
+    return data
+
+
 def _from_shaped(fields: dict[Any, Any]) -> Tensor:
     """Flat data with a shape, as the Open Inference Protocol has it in JSON and in protobuf."""
-    data, datatype = fields.get("data", fields.get("values")), fields.get("datatype")
-    if data is None and isinstance(contents := fields.get("contents"), dict):
-        data = next((part for part in contents.values() if isinstance(part, _SEQUENCES) and len(part)), None)
+    data, datatype = shaped_data(fields), fields.get("datatype")
     if isinstance(data, _SEQUENCES):
         tensor = _from_nested(data)
     elif isinstance(data, bytes) and str(datatype) in DTYPES:

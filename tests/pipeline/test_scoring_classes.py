@@ -151,6 +151,7 @@ def test_names_are_given_to_indexes_even_if_they_are_numbers():
 def test_a_batch_of_single_probabilities_is_not_cut_into_pairs_by_two_names():
     values = [{"p": [[0.1], [0.2], [0.7], [0.1]]}]
     assert classes(values, **NAMES, **PROBABILITY) == ["bad_shape"]
+    assert classes([{"p": [[0.1], [0.2], [0.7]]}], binary=False, **NAMES, **PROBABILITY) == ["bad_shape"]
     assert classes(values, binary=True, **NAMES, **PROBABILITY) == ["legit", "legit", "fraud", "legit"]
 
 

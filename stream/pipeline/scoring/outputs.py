@@ -196,16 +196,14 @@ def _index_names(size: int) -> list[str]:
 
 
 def _indexes(winners: NDArray[np.integer], names: ClassNames) -> Categorical:
-    size = 1 << int(winners.max(initial=0)).bit_length()
-    if size <= max(len(winners), 32) and not names.names:
-        return Categorical(winners.astype(np.int32) + 1, _index_names(max(size, 32)))
-    used = np.bincount(winners + 1) > 0
-    known = names.names
-    texts = [
-        known[at] if 0 <= at < len(known) else str(at) if at >= 0 else ""
-        for at in (np.flatnonzero(used) - 1).tolist()
-    ]
-    return Categorical.of(texts)[(used.cumsum() - 1)[winners + 1]]
+    """From indexes of classes, with -1 for none. Of many classes, only those that occur are named."""
+    codes, size = winners.astype(np.int32) + 1, max(1 << int(winners.max(initial=0)).bit_length(), 32)
+    if size <= max(4 * len(winners), 32) and not names.names:
+        return Categorical(codes, _index_names(size))
+    is_used = np.bincount(codes) > 0
+    used, places = np.flatnonzero(is_used), is_used.cumsum(dtype=np.int32) - 1
+    name = names.names.__getitem__ if names.names else str
+    return Categorical(places[codes], [name(code - 1) if code else "" for code in used.tolist()])
 
 
 def _predicted(stack: Stack, winners: NDArray[np.intp], names: ClassNames) -> Categorical:
