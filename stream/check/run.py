@@ -88,7 +88,7 @@ def _lines(trial: Trial) -> Iterator[tuple[str, str]]:
         if events.segment:
             facts.append(f"segments: {len(np.unique(events.segment.codes)):,}")
         yield "events", ", ".join(facts)
-        if events.predicted and any(events.predicted.names):
+        if events.predicted and events.predicted.names[events.predicted.codes[0]]:  # a completion has none
             yield "classes", _mix(events.predicted)
         if trial.has_score:
             yield from _distribution(events.score.astype(np.float64))

@@ -219,6 +219,7 @@ READ = {
     ),
     "an input named like an output": (table(power_output=PRICE[::-1], y_pred=PRICE), VALUE),
     "a list for each column": (json.dumps({"y_true": TRUTH.tolist(), "y_pred_proba": BINARY.tolist()}), ONE),
+    "many inputs": (table(**{"x" + "y" * at: Z[:, at % 3] for at in range(1, 60)}, y_pred_proba=BINARY), ONE),
     "pandas, index": (json.dumps(dict(enumerate(FRAME))), ROW),
     "pandas, split": (json.dumps({"columns": NAMES, "index": list(range(ROWS)), "data": P.tolist()}), ROW),
     "pandas, table": (json.dumps({"schema": {"fields": []}, "data": FRAME}), ROW),

@@ -50,7 +50,9 @@ def class_groups(columns: Columns) -> Iterator[ClassGroup]:
     yield from families
     if not keys and not families and len(plain) > 1:
         # Among many classes, one may well be called "box" or "time".
-        yield ClassGroup([k for k in free if k in plain or (len(plain) > 20 and (free[k] % 1 > 0).any())])
+        is_many = len(plain) > 20 and len(plain) > 0.9 * len(free)
+        odd = {key for key in free if is_many and meaning_of(key) == "other" and (free[key] % 1 > 0).any()}
+        yield ClassGroup([key for key in free if key in plain or key in odd])
 
 
 def _families(columns: Columns) -> Iterator[ClassGroup]:

@@ -1,6 +1,7 @@
 """What a field's name says about what it holds."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Meaning = Literal[
@@ -79,6 +80,7 @@ def plain_name(name: object) -> str:
     return "_".join(filter(None, re.split(r"(?<=[a-z])(?=[A-Z])|\W+", str(name)))).lower()
 
 
+@lru_cache(2**16)
 def meaning_of(name: str) -> Meaning:
     """
     >>> [meaning_of(name) for name in ("y_pred_proba", "prob_max", "predictedLabel", "prediction_id", "age")]
@@ -106,6 +108,7 @@ def is_general(name: str) -> bool:
     return all(map(_GENERAL.fullmatch, filter(None, plain_name(name).split("_"))))
 
 
+@lru_cache(2**16)
 def family_of(name: str) -> tuple[str, str] | None:
     """What a column for one class shares with those for the others, and what is its own.
 
