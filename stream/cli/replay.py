@@ -19,6 +19,7 @@ from stream.cli.source_options import (
     report_option,
     to_option,
 )
+from stream.explain.replayed import ReplayExplainer
 from stream.replay.backtest import Backtest
 from stream.replay.references import fitted_to
 from stream.replay.replay import DrillPlan
@@ -76,6 +77,7 @@ def command(
         Backtest(
             inputs=inputs, span=span, reference=reference, drill=drill, as_json=as_json, report_path=report,
             publish=send, arguments=_reading_arguments(),
+            explainer=ReplayExplainer if report and not drill else None,  # no message holds a drill
         ).run()  # fmt: skip
 
 

@@ -1,17 +1,18 @@
 """`driftwire replay`: where a replay's results go."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from rich.console import Console
 
 from monitors.alert import Alert
 from stream.basics.errors import BadUsage, Failure
 from stream.config.monitor import MonitorConfig
+from stream.replay.engine import Verdicts
 from stream.replay.replay import DrillPlan, Replay
 from stream.replay.scores import emit
 from stream.sources.inputs import Inputs
@@ -24,6 +25,14 @@ if TYPE_CHECKING:
     from stream.views.replay_report import ReplayReport
 
 
+class Explainer(Protocol):
+    """Says, for a report, what the events of each incident have in common."""
+
+    def add(self, verdicts: Verdicts) -> None: ...
+
+    def sentences(self, incidents: Collection[str]) -> Mapping[str, Sequence[str]]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Backtest:
     inputs: Inputs
@@ -34,6 +43,7 @@ class Backtest:
     report_path: Path | None
     publish: Callable[[list[Alert]], None] | None
     arguments: Sequence[str]  # those with which another command finds the same incidents
+    explainer: Callable[[Replay, Inputs], Explainer] | None = None
 
     def run(self) -> None:
         try:
@@ -41,7 +51,8 @@ class Backtest:
                 self.inputs, self.span, self.reference, drill=self.drill, windows=bool(self.report_path)
             )
             report = _report(replay) if self.report_path else None
-            self._follow(replay, report)
+            explainer = self.explainer(replay, self.inputs) if self.explainer else None
+            self._follow(replay, report, explainer)
         except Failure as failure:
             if self.report_path and not isinstance(failure, BadUsage):
                 write(self.report_path, self._page_of(failure))  # or an older report would pass for this one
@@ -49,14 +60,21 @@ class Backtest:
         self._sum_up(replay, report)
         if report and self.report_path:
             remarks = [text for source in replay.sources for text in source.remarks()]
-            write(self.report_path, report.html(warnings=remarks, arguments=self.arguments))
+            page = report.html(
+                warnings=remarks,
+                explain=lambda shown: explainer.sentences([each.id for each in shown]) if explainer else {},
+                arguments=self.arguments,
+            )
+            write(self.report_path, page)
         for summary in replay.summaries.values():
             if failed := summary.failure():
                 raise failed
 
-    def _follow(self, replay: Replay, report: "ReplayReport | None") -> None:
+    def _follow(self, replay: Replay, report: "ReplayReport | None", explainer: Explainer | None) -> None:
         with closing(replay.steps()) as steps:
             for verdicts in steps:
+                if explainer:
+                    explainer.add(verdicts)
                 for name, verdict in verdicts.items():
                     if report:
                         report.add(
