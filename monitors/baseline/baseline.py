@@ -145,7 +145,8 @@ class Baseline(Saved):
     def observe(self, run: Run) -> None:
         """Take note of a run that the signals have judged."""
         self.seen, self.time = self.seen + len(run.rows), int(run.rows.time[-1])
-        self.ranked += run.count
+        has_mix = self.mix.started[run.groups.slots] & (run.groups.slots != WHOLE)
+        self.ranked += run.count if self.scored else int(run.groups.sizes[has_mix].sum())
         self.troubled |= bool(run.troubled.any())
         if not run.cyclic:
             self.traffic.add(run.rows.bin, run.troubled, run.streaks, run.count)

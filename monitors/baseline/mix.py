@@ -12,18 +12,19 @@ from collections.abc import Iterable
 from statistics import median_low
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitors.baseline.dependence import FEWEST, TRUSTED, Dependence
+from monitors.baseline.dependence import FEWEST, MOST, TRUSTED, Dependence
 from monitors.baseline.names import Names
 from monitors.baseline.references import References
 from monitors.baseline.segments import SegmentTable
 from monitors.events import Categorical
 from monitors.reference import UsualClasses, most_common
 from monitors.saved import Saved, keys, padded, widened
-from monitors.statistics.dependence import dispersions
+from monitors.statistics.dependence import CELL, cell_counts, dispersions
 from monitors.statistics.ranks import NOISE_BITS, noise
 from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Ints, Rows, exact_probabilities
-from monitors.statistics.swing import UNPOOLED, equal_parts, part_counts, share_swing
+from monitors.statistics.swing import PARTS, UNPOOLED, equal_parts, share_swing
 
 COLUMNS = 64
 PROBABILITY = 0
@@ -51,16 +52,12 @@ def column_counts(counts: Ints) -> tuple[Ints, Ints]:
     return columns, columns[:, 1:].sum(axis=1)
 
 
-def _class_dispersions(counts: Ints, troubled: Bools) -> Floats:
-    """A rare class shows little of its own dependence, so none is given less than the typical class."""
-    columns, _ = column_counts(counts)
-    found, present = np.ones(COLUMNS), np.flatnonzero(columns.any(axis=0))
-    found[present] = dispersions(columns[:, present], troubled, slow=True)
-    return found.clip(median_low(found[present[present != PROBABILITY]].tolist()))
+def _followed(slots: NDArray[np.int32], more: Ints) -> NDArray[np.int32]:
+    return np.concatenate((slots, more[-MOST:].astype(np.int32)))[-MOST:]
 
 
 class Mix(Saved):
-    saved = keys("by_class", "pending_by_class", "dependence", "learned_with", "swing")
+    saved = keys("by_class", "pending_by_class", "dependence", "sample_slots", "learned_with", "swing")
     by_slot = keys("counts", "pending", "started", "complete", "model", "newcomer")
 
     def __init__(self, events: int, names: Names, table: SegmentTable) -> None:
@@ -79,7 +76,8 @@ class Mix(Saved):
         """Forget what all slots share."""
         self.by_class = np.zeros(1, np.int64)  # all slots together, to tell apart the classes of one column
         self.pending_by_class = np.zeros(1, np.int64)
-        self.dependence = Dependence(2 * COLUMNS, COLUMNS, _class_dispersions, cautious=64)
+        self.dependence = Dependence(2 * COLUMNS, COLUMNS, self._dispersions, cautious=64)
+        self.sample_slots = np.zeros(0, np.int32)  # of the symbols that `dependence` holds
         self.learned_with = np.ones(COLUMNS)  # the highest dispersions of the events that were learned from
         self.swing = np.zeros((COLUMNS, 2))  # as `share_swing` gives it
 
@@ -127,6 +125,7 @@ class Mix(Saved):
             return
         if not cyclic:
             self.dependence.add(rows.decision, troubled, blank=0)
+            self.sample_slots = _followed(self.sample_slots, rows.slot[rows.decision > 0])
         if self.complete[1:].all():
             return
         at = np.flatnonzero((rows.decision > 0) & ~troubled & ~self.complete.take(rows.slot))
@@ -223,9 +222,33 @@ class Mix(Saved):
         whole = first and bool(self.complete.any())
         self.dependence.measure(max(self.dependence.fresh, TRUSTED * whole))
         if whole and day_long:
-            symbols = self.dependence.latest()
-            counts = column_counts(part_counts(symbols, equal_parts(len(symbols)), 2 * COLUMNS))
+            cells = self._levelled()
+            parts = np.arange(PARTS)[:, None] == equal_parts(len(cells))
+            counts = np.array([cells[part].sum(axis=0) for part in parts]), CELL * parts.sum(axis=1)
             self.swing = np.maximum(self.swing, UNPOOLED * share_swing(*counts, self.dependence.settled()))
+
+    def _dispersions(self, _: Ints, troubled: Bools) -> Floats:
+        """A rare class shows little of its own dependence, so none is given less than the typical class."""
+        cells = self._levelled()
+        found, present = np.ones(COLUMNS), np.flatnonzero(cells.any(axis=0))
+        found[present] = dispersions(cells[:, present], troubled, slow=True)
+        return found.clip(median_low(found[present[present != PROBABILITY]].tolist()))
+
+    def _levelled(self) -> Floats:
+        """The latest counts by cell and column, as if every cell held the same blend of slots.
+
+        So segments that take turns do not pass for dependence.
+        """
+        symbols, kinds = self.dependence.latest(), 2 * COLUMNS
+        cells = column_counts(cell_counts(symbols, kinds))[0]
+        slots = np.unique(self.sample_slots, return_inverse=True)[1]
+        if not slots.any():
+            return cells.astype(float)
+        counts = np.bincount(slots * kinds + symbols, minlength=kinds * (slots.max() + 1))
+        columns, events = column_counts(counts.reshape(-1, kinds))
+        expected = (columns / events[:, None])[slots[len(slots) % CELL :].reshape(-1, CELL)].sum(axis=1)
+        levelled: Floats = (cells - expected + expected.mean(axis=0)).round(6)
+        return levelled
 
     def _codes(self, names: Iterable[str]) -> Ints:
         return self._names.codes(Categorical.of(list(names)))

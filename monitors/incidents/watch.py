@@ -206,7 +206,7 @@ class Watch(Signal):
         past = past[past.position >= hit.onset_position]
         if len(self.open) + sum(row > hit.row for row in work.endings) >= MOST_SEGMENT_INCIDENTS:
             hit = replace(hit, slot=WHOLE)
-        elif hit.slot == WHOLE and self.own:
+        elif hit.slot == WHOLE:
             hit = replace(hit, slot=self.culprit(past, hit))
         past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
         hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)

@@ -16,6 +16,8 @@ from monitors.statistics.rows import WHOLE, Groups, Ints, Rows, Symbols
 
 SECOND_LOOK = 600  # events before a hit, in which new sessions are looked for
 NEW_SESSIONS = 6  # times the measured dispersion
+# Standard errors between one segment and the rest: if the rest speak against the change, and if they do not.
+APART, FAR_APART = 2.2, 6
 
 
 class ChangeWatch(Watch):
@@ -56,10 +58,10 @@ class ChangeWatch(Watch):
         steps, mine = self._steps(past, hit), past.slot == slot
         steps = steps[steps[:, mine].sum(axis=1).argmax()]
         own, others = steps[mine], steps[~mine & (steps != 0)]
-        if own.sum() < FULL or others.sum() >= 0:
+        if own.sum() < FULL / 2 or not len(others):
             return WHOLE
-        error = steps.std() * np.sqrt(1 / len(own) + 1 / len(others))
-        return slot if own.mean() - others.mean() >= 3 * error else WHOLE
+        apart = (own.mean() - others.mean()) / (steps.std() * np.sqrt(1 / len(own) + 1 / len(others)) or 1)
+        return slot if apart >= (APART if others.sum() < 0 else FAR_APART) else WHOLE
 
     def _steps(self, past: Rows, hit: Hit) -> Ints:
         assert self.whole

@@ -9,10 +9,14 @@ The functions take counts with a row for each *cell* of `CELL` events.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitors.statistics.rows import Bins, Bools, Floats, Ints
+
+Counted = NDArray[Any]  # whole numbers, or counts that have been adjusted
 
 CELL = 25
 BLOCKS = (1, 4, 16, 64)  # their sizes, in cells
@@ -30,7 +34,7 @@ def cell_counts(symbols: Bins, kinds: int) -> Ints:
     return np.bincount(places.reshape(-1), minlength=kinds * len(cells)).reshape(-1, kinds)
 
 
-def dispersions(counts: Ints, troubled: Bools, *, slow: bool, clear: float = CLEAR) -> Floats:
+def dispersions(counts: Counted, troubled: Bools, *, slow: bool, clear: float = CLEAR) -> Floats:
     """The dispersion of each column's share. Only with `slow` do swells of over a thousand events count.
 
     A fault makes blocks differ too, so blocks in or just before `troubled` cells are left out. They count
@@ -82,8 +86,8 @@ def highest_shares(counts: Ints | Floats, events: Ints, dispersion: Floats | flo
 
 
 def _neighbours(
-    counts: Ints, troubled: Bools, sizes: Iterable[int]
-) -> Iterator[tuple[int, Ints, Ints, Bools]]:
+    counts: Counted, troubled: Bools, sizes: Iterable[int]
+) -> Iterator[tuple[int, Counted, Counted, Bools]]:
     """For each size of block: the counts of pairs, and whether each pair and the next block are calm."""
     totals = np.pad(counts.cumsum(axis=0), ((1, 0), (0, 0)))
     troubles = np.pad(troubled.cumsum(), (1, 0))
