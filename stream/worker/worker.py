@@ -5,8 +5,11 @@ from contextlib import suppress
 
 from stream.basics.errors import Unavailable
 from stream.cluster.admin import Admin
+from stream.cluster.reader import NoSuchTopic, TopicReader
 from stream.cluster.topics import output_topics
 from stream.config.deployment import Config
+from stream.decoding import RegistryUnavailable
+from stream.decoding.encodings import check_schemas
 from stream.service.health import SourceHealth, WorkerHealth
 from stream.service.supervised import Supervisor
 from stream.worker.judging import JudgeElection
@@ -25,9 +28,14 @@ class Worker:
             self._supervisor.add(f"judge of {source.topic}", JudgeElection(config, source, self.health).work)
 
     def connect(self) -> None:
-        """Fail at once on a wrong address, password or ACL. From here on, an outage is waited out."""
+        """Fail at once on a wrong address, password, ACL or schema. From here on, an outage is waited out."""
         with Admin(self._config.kafka) as admin, suppress(Unavailable):
             admin.ensure(*output_topics(self._config))
+        for source in self._config.sources:
+            if any(monitor.format == "schema_registry" for monitor in source.monitors):
+                with suppress(Unavailable, NoSuchTopic, RegistryUnavailable):
+                    recent = TopicReader(self._config.kafka, source.topic, last=20)
+                    check_schemas(self._config.schema_registry, source.topic, list(recent))
 
     def run(self) -> None:
         """Work until `stop` is set, or until something fails that waiting would not mend."""

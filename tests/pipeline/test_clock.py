@@ -75,7 +75,7 @@ def test_stray_times_move_no_other_event(ahead, step, rows):
 def test_a_real_gap_is_believed_but_not_months_of_one_before_the_very_last_message():
     for before, after, last in (
         (399, [MINUTE], MINUTE),
-        (398, [MONTH] * 2, MONTH),
+        (398, [MONTH] * 4, MONTH),
         (399, [MONTH], 0),
         (1, [MONTH], MONTH),
     ):
