@@ -43,7 +43,9 @@ class Work:
     symbols: Symbols
     claimed: Bools
     restarts: list[int] = field(default_factory=list)  # rows at which a chart reached its limit
-    endings: list[int] = field(default_factory=list)  # rows at which an incident ended
+    endings: list[tuple[int, int]] = field(
+        default_factory=list
+    )  # the row and slot of each incident that ended
     found: list[Finding] = field(default_factory=list)
     recovered: list[tuple[Incident, int]] = field(default_factory=list)  # each with the time of its end
 
@@ -204,10 +206,11 @@ class Watch(Signal):
     def _open(self, hit: Hit, work: Work) -> None:
         past = self.recent.up_to(work.rows[: hit.row + 1])
         past = past[past.position >= hit.onset_position]
-        if len(self.open) + sum(row > hit.row for row in work.endings) >= MOST_SEGMENT_INCIDENTS:
+        taken = [each.slot for each in self.open] + [slot for row, slot in work.endings if row > hit.row]
+        if len(taken) >= MOST_SEGMENT_INCIDENTS:
             hit = replace(hit, slot=WHOLE)
         elif hit.slot == WHOLE:
-            hit = replace(hit, slot=self.culprit(past, hit))
+            hit = replace(hit, slot=self.culprit(past[~np.isin(past.slot, taken)], hit))
         past = past if hit.slot == WHOLE else past[past.slot == hit.slot]
         hold = self._hold(hit.slot, self._moment(work, hit.row, hit.slot), faint=len(past) >= FAINT_EVENTS)
         incident = Incident(hit, hold=hold, lenient=self.lenient(hit.slot))
@@ -303,7 +306,7 @@ class Watch(Signal):
     def _resolve(self, incident: Incident, work: Work, row: int, *, withdrawn: bool = False) -> None:
         at = self._moment(work, row, incident.slot)
         self.open.remove(incident)
-        work.endings.append(row)
+        work.endings.append((row, incident.slot))
         self.ended_seen[incident.slot], self.ended_time[incident.slot] = at.seen, at.time
         if withdrawn:
             work.found.append(self._ending(incident, at, "the version has stopped serving", "withdrawn"))

@@ -51,12 +51,13 @@ class ChangeWatch(Watch):
         return replace(hit, onset_position=int(past.position[onset]), onset_time=int(past.time[onset]))
 
     def culprit(self, past: Rows, hit: Hit) -> int:
-        """The last event's slot, if its events make the case and the others' are clearly not like them."""
-        slot = int(past.slot[-1])
-        if self.baseline.references.borrowed[slot]:  # it is already known to differ
-            return slot
-        steps, mine = self._steps(past, hit), past.slot == slot
-        steps = steps[steps[:, mine].sum(axis=1).argmax()]
+        """The slot with most evidence, if it makes the case and the others are clearly not like it."""
+        if self.baseline.references.borrowed[past.slot[-1]]:  # it is already known to differ
+            return int(past.slot[-1])
+        steps = self._steps(past, hit)
+        steps = steps[steps.sum(axis=1).argmax()]
+        slot = int(np.bincount(past.slot, steps).argmax())
+        mine = past.slot == slot
         own, others = steps[mine], steps[~mine & (steps != 0)]
         if own.sum() < FULL / 2 or not len(others):
             return WHOLE
