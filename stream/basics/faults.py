@@ -13,6 +13,7 @@ MAX_CLASSES = 262_144
 MAX_EVENTS = 2_000_000  # of one message
 # Of a large message, beside its arrays of numbers. Each becomes a Python object, of up to 200 bytes.
 MAX_CONTAINERS, MAX_VALUES = 500_000, 2_100_000
+MAX_OPENERS = 3_000_000  # bytes that may each open a list, in a binary format where a count would be slow
 LARGE_BYTES = 2**20  # a smaller message is within those limits
 MAX_NESTING = 256
 MAX_TEXT_CHARS = 256  # of a segment value or a version

@@ -13,7 +13,7 @@ from typing import Any
 import fastavro
 import numpy as np
 
-from stream.basics.faults import Unreadable
+from stream.basics.faults import MAX_OPENERS, Unreadable
 from stream.decoding.registry import Schema
 
 LONG = 32  # floats
@@ -40,15 +40,31 @@ class AvroReader:
         return record
 
 
+class _CountingFile(io.BytesIO):
+    """Lengths and integers are read a byte at a time, and each may become a Python object."""
+
+    single_bytes = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.single_bytes += size == 1
+        if self.single_bytes > MAX_OPENERS:
+            raise Unreadable(
+                "too_large", f"the Avro record has over {MAX_OPENERS:,} bytes of lengths and integers"
+            )
+        return super().read(size)
+
+
 def _parsed(schemas: list[Any]) -> Any:
     named: dict[str, Any] = {}
     return [fastavro.parse_schema(schema, named) for schema in schemas][-1]
 
 
 def _read(body: bytes, schema: Any) -> Any:
-    file = io.BytesIO(body)
+    file = _CountingFile(body) if len(body) > MAX_OPENERS else io.BytesIO(body)
     try:
         record = fastavro.schemaless_reader(file, schema)
+    except Unreadable:
+        raise
     except Exception:  # the library has no one error for bad bytes
         raise Unreadable("undecodable", "the bytes do not fit their Avro schema") from None
     if file.tell() != len(body):

@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.basics.faults import Unreadable
+from stream.basics.faults import MAX_OPENERS, Unreadable
 
 _REFUSALS = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, MemoryError)
 _LONG_BYTES = 1200
 # The head of a long array, perhaps that of its first row, and a float's tag.
 _LONG_ARRAY = re.compile(rb"(\xdc..|\xdd\0...)([\x91-\x9f]|\xdc..|)([\xca\xcb])", re.DOTALL)
-_MAX_OPENERS = 3_000_000
 _OPENERS = bytes(range(0x80, 0xA0))  # of a short list or map, which takes 60 times its one byte as an object
 _PLACEHOLDER = msgspec.msgpack.Ext(0, secrets.token_bytes(16))  # random, so that no message holds it
 _PACKED_PLACEHOLDER = msgspec.msgpack.encode(_PLACEHOLDER)
@@ -34,8 +33,8 @@ def read_msgpack(value: bytes) -> Any:
 
 
 def _decoded(value: bytes, **options: Any) -> Any:
-    if len(value) > _MAX_OPENERS and len(value) - len(value.translate(None, _OPENERS)) > _MAX_OPENERS:
-        raise Unreadable("too_large", f"the MessagePack may hold over {_MAX_OPENERS:,} lists and maps")
+    if len(value) > MAX_OPENERS and len(value) - len(value.translate(None, _OPENERS)) > MAX_OPENERS:
+        raise Unreadable("too_large", f"the MessagePack may hold over {MAX_OPENERS:,} lists and maps")
     return msgspec.msgpack.decode(value, **options)
 
 

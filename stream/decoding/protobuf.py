@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError
 
-from stream.basics.faults import Unreadable
+from stream.basics.faults import MAX_CONTAINERS, MAX_VALUES, Unreadable
 from stream.decoding.inference import read_response
 from stream.decoding.proto_files import descriptors
 from stream.decoding.registry import Schema
@@ -95,8 +95,13 @@ def _converter(field: Any, blank: Any) -> Convert | None:
         return _one(field)
     if field.cpp_type in (field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE):
         return lambda values: values[:] if len(values) < _LONG else np.array(values, np.float64)
-    convert = _one(field)
-    return (lambda values: list(map(convert, values))) if convert else list
+    return partial(_items, _one(field), MAX_CONTAINERS if field.message_type else MAX_VALUES)
+
+
+def _items(convert: Convert | None, limit: int, values: Any) -> list[Any]:
+    if len(values) > limit:
+        raise Unreadable("too_large", f"a repeated field has over {limit:,} items")
+    return list(map(convert, values) if convert else values)
 
 
 def _one(field: Any) -> Convert | None:

@@ -9,8 +9,9 @@ import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
 
 from stream.basics.errors import BadUsage
+from stream.basics.faults import MAX_CONTAINERS
 from stream.config.registry import RegistryConfig
-from stream.decoding import RegistryUnavailable
+from stream.decoding import RegistryUnavailable, avro
 from stream.pipeline.scoring.scorer import Scorer
 from tests.decoding.cases import value
 from tests.decoding.reading import NOW, START, column, messages, monitor, outcomes, scored
@@ -99,3 +100,19 @@ def test_protobuf_with_nested_types_maps_enums_and_timestamps(registry):
     result = scored([b"\0\0\0\0\7\4\0\0" + body], registry=registry.config, **settings)
     found = [column(result, name) for name in ("score", "time", "segment")]
     assert found == [[3], [START], ['{"$predicted":"dog","tier":"FREE"}']]
+
+
+def test_a_record_that_would_become_millions_of_objects_is_refused(registry, monkeypatch):
+    monkeypatch.setattr(avro, "MAX_OPENERS", 50)
+    rows = {"type": "array", "items": {"type": "array", "items": "float"}}
+    schema, values = {"type": "record", "name": "E", "fields": [{"name": "logits", "type": rows}]}, []
+    registry.replies["/schemas/ids/7"] = {"schema": json.dumps(schema)}
+    for count in 24, 25:
+        fastavro.schemaless_writer(body := io.BytesIO(), schema, {"logits": [[3, 1]] * count})
+        values.append(b"\0\0\0\0\7" + body.getvalue())
+    assert outcomes(values, registry=registry.config, **FRAMED) == [2] * 24 + ["too_large"]
+
+    text = 'syntax = "proto3"; message E { repeated R rows = 1; } message R { float z = 1; }'
+    registry.replies["/schemas/ids/8"] = {"schemaType": "PROTOBUF", "schema": text}
+    too_many = b"\0\0\0\0\x08\0" + b"\x0a\0" * (MAX_CONTAINERS + 1)
+    assert outcomes([too_many], registry=registry.config, **FRAMED) == ["too_large"]
