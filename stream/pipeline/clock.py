@@ -127,8 +127,8 @@ def without_strays(times: Times, watermark: int = NO_TIME) -> Times:
     >>> (without_strays(np.array([0, 500_000, 1, 2, 600_000, 600_001])) == NO_TIME).tolist()
     [False, True, False, False, False, False]
     """
-    timed = times != NO_TIME
-    if not (timed & (times < np.maximum.accumulate(times) - JUMP_MS)).any():
+    timed, before = times != NO_TIME, np.maximum.accumulate(np.append(watermark, times[:-1]))
+    if not ((times > before + JUMP_MS).any() and (timed & (times < before - JUMP_MS)).any()):
         return times
     known = times[timed]
     doubted = _is_ahead_of_most_that_follow(known)
