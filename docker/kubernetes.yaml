@@ -37,7 +37,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: driftwire:0.1.0
+          image: driftwire:0.2.0
           args: [run, --http, "0.0.0.0:7468", --log-format, json]
           envFrom: [{secretRef: {name: driftwire, optional: true}}]
           ports: [{name: http, containerPort: 7468}]
@@ -74,7 +74,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: forwarder
-          image: driftwire:0.1.0
+          image: driftwire:0.2.0
           args: [forward, --http, "0.0.0.0:7468", --log-format, json]
           envFrom: [{secretRef: {name: driftwire, optional: true}}]
           ports: [{name: http, containerPort: 7468}]

@@ -3,13 +3,13 @@
 import heapq
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from stream.basics.errors import Failure, Unavailable
-from stream.basics.headers import HeaderTable
 from stream.basics.messages import Messages
 from stream.cluster import clients
 from stream.cluster.admin import Admin
@@ -163,12 +163,8 @@ class TopicReader(clients.Closing):
             self.unread[partition] = range(messages.next, stop)
             return messages
         del self.unread[partition]
-        n = int(np.searchsorted(messages.offsets, stop))
-        offsets, times = messages.offsets[:n], messages.times[:n]
-        headers = HeaderTable.of(messages.headers).first(n)
-        return Messages(
-            partition, first, stop, offsets, times, messages.values[:n], messages.keys[:n], headers
-        )
+        count = int(np.searchsorted(messages.offsets, stop))
+        return replace(messages.between(0, count), first=first, next=stop)
 
     def _spans(self, start: Bound | None, end: Bound | None, last: int | None) -> dict[int, range]:
         partitions = range(self._count)
