@@ -22,7 +22,8 @@ def show(findings: Findings) -> None:
     if result.flipped:
         return
     console.print()
-    print_facts(console, score_name(result.score), findings.figures().items())
+    title = "classes alone" if result.threshold is None else score_name(result.score)
+    print_facts(console, title, findings.figures().items())
     for note in findings.notes():
         console.print(f"\n{note}")
     for warning in findings.warnings():

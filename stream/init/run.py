@@ -56,6 +56,7 @@ def init(
     if secrets := [name for name in SECRETS.values() if f" ${{{name}}}" in text]:
         print(f"It holds no secret: set {' and '.join(secrets)} in the environment.")
     option = "" if config_path == Path("config.yaml") else f" --config {config_path}"
+    option += f" --monitor {monitors[0]['name']}" * bool(file and monitors[1:])  # a file is for one monitor
     print(f"Next: driftwire {f'replay {file}' if file else 'check'}{option}")
 
 

@@ -65,7 +65,12 @@ def _lines(verdict: Verdict, config: MonitorConfig, *, first_index: int, located
     """A row that could not be scored has no line but keeps its index, so that the others match the input."""
     rows = np.flatnonzero(np.isfinite(verdict.events.score))
     events, score = verdict.events[rows], config.score
-    classes = events.predicted if config.fields.predicted else None
+    reading = config.reading
+    classes = (
+        events.predicted
+        if reading.predicted is not None or reading.names or reading.decision_threshold
+        else None
+    )
     likelihoods: Iterable[float | None] = repeat(None)
     if isinstance(score, AlignmentScore) and score.tau is not None:
         likelihoods = _shortest(

@@ -23,6 +23,7 @@ class TopicSource(EventSource):
                 end = None
         self._scorer = Scorer(source.monitors, config.schema_registry)
         self._reader = TopicReader(config.kafka, source.topic, start=start, end=end)
+        self._waiting: set[int] = set()  # the partitions of pieces that are fetched and not yet scored
         super().__init__(f"topic {source.topic}", source.monitors, list(self._reader.unread), span)
 
     @property
@@ -30,7 +31,8 @@ class TopicSource(EventSource):
         return 1 - sum(map(len, self._reader.unread.values())) / max(1, self._reader.total)
 
     def has_ended(self, partition: int) -> bool:
-        return partition not in self._reader.unread or super().has_ended(partition)
+        is_read = partition not in self._reader.unread and partition not in self._waiting
+        return is_read or super().has_ended(partition)
 
     def remarks(self) -> list[str]:
         lost = f"{self.name}: {self._reader.lost:,} offsets were deleted before they could be read"
@@ -39,6 +41,9 @@ class TopicSource(EventSource):
     def _scored(self, wanted: Partitions) -> Iterator[tuple[Batches, Scored]]:
         with self._reader:
             while unread := {partition for partition in self.partitions if not self.has_ended(partition)}:
-                for messages in self._reader.read(unread.intersection(wanted())):
+                fetched = self._reader.read(unread.intersection(wanted()))
+                pieces = [piece for messages in fetched for piece in messages.pieces()]
+                for at, messages in enumerate(pieces):
+                    self._waiting = {piece.partition for piece in pieces[at + 1 :]}
                     batches = self._scorer.decode(messages, now_ms=now_ms())
                     yield batches, self._scorer.scored(batches, [messages])[0]

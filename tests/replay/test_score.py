@@ -31,6 +31,12 @@ def test_from_an_incidents_onset_a_reference_keeps_it_from_being_learned_as_norm
     assert (len(flags), np.mean(flags)) == (1000, pytest.approx(expected.mean(), abs=0.01))
 
 
+def test_a_binary_model_is_given_its_class_where_the_config_decides_it():
+    configure({"values": "probabilities", "decision_threshold": 0.3, "classes": ["ok", "fraud"]})
+    lines = printed("score", "-", input='{"logits": 0.2}\n{"logits": 0.4}\n')
+    assert [line["predicted"] for line in lines] == ["ok", "fraud"]
+
+
 def test_with_tau_every_event_has_a_likelihood_and_is_flagged_above_epsilon():
     configure({"score": {"kind": "alignment_likelihood", "tau": 0.05, "k": 80, "epsilon": 0.3}, "fields": {}})
     lines = printed("score", npy("pairs", MISMATCHED))

@@ -197,6 +197,15 @@ def test_one_array_of_an_archive_can_be_named(opened):
     )
 
 
+def test_an_array_is_not_logits_if_its_name_or_its_numbers_say_otherwise(opened):
+    classes = np.arange(30)[:, None] % 3
+    assert read(opened(saved(np.save, classes)), "predicted") == ["0", "1", "2"] * 10
+    assert read(opened(saved(np.savez, y_pred_proba=[0.5, 0.9]))) == pytest.approx([0, np.log(9)])
+    for content in saved(np.savez, features=ROWS), saved(np.save, classes * [1, 7]):
+        with pytest.raises(Failure, match=r"--field|--values"):
+            opened(content)
+
+
 def test_a_dump_keeps_its_timestamps_keys_and_headers():
     file = FileSource(str(SAMPLES / "dump-kcat.jsonl"), monitor(segment_by=["$key", "$header.model"]))
     [scored] = file.read()

@@ -11,17 +11,26 @@ from numpy.typing import NDArray
 from stream.basics.errors import BadUsage
 from stream.basics.faults import brief
 from stream.sources.files.table import CHUNK_NUMBERS, Table
+from stream.sources.guessing.names import meaning_of
 
 Arrays = Mapping[str, NDArray[Any]]
 Tables = Iterator[tuple[Table, float]]  # chunks of rows, each with the share of the file that has been read
 
 
-def array_tables(array: NDArray[Any], beside: Arrays | None = None) -> Tables:
-    """One array of outputs: logits, or with one axis, alignment scores."""
+def array_tables(array: NDArray[Any], beside: Arrays | None = None, name: str = "") -> Tables:
+    """One array of outputs: logits, or with one axis, alignment scores or classes."""
     array = np.atleast_1d(array)
     if array.dtype.names:
         return _tables({name: array[name] for name in array.dtype.names})
-    name = "alignment" if array.ndim == 1 else "logits"
+    if meaning_of(name) not in ("input", "truth", "probability", "confidence", "output"):
+        is_one_each = array.size == len(array)
+        name = (
+            "prediction"
+            if is_one_each and array.dtype.kind != "f"
+            else "logits"
+            if array.ndim > 1
+            else "alignment"
+        )
     return _tables({**(beside or {}), name: array}, bare=name)
 
 
@@ -52,7 +61,8 @@ def archive_tables(archive: Arrays, *, member: str | None, named: list[str], fil
     if member is None and len(beside) > 1:
         return _tables(beside)
     main = beside.pop(choices[0])
-    return array_tables(main, {name: array for name, array in beside.items() if array.ndim == 1})
+    plain = {name: array for name, array in beside.items() if array.ndim == 1}
+    return array_tables(main, plain, "" if member else choices[0])
 
 
 def _tables(columns: Arrays, bare: str | None = None) -> Tables:

@@ -86,7 +86,7 @@ class Head:
     def _output_fields(self, monitor: MonitorConfig) -> dict[str, Any]:
         """Where the outputs are, if this kind of file cannot hold them where the topic does."""
         key = _output_key(monitor)
-        if (self._bare_column, key) == ("alignment", "logits") and not monitor.binary:
+        if self._bare_column in ("alignment", "prediction") and key == "logits" and not monitor.binary:
             raise BadUsage(f"{self.name} has one number a row; if it is a logit, set binary: true")
         if self._bare_column:
             return {key: self._bare_column, "embeddings": None}

@@ -12,9 +12,9 @@ from monitors.events import NO_TIME
 from monitors.scoring.settings import Score
 from monitors.words import counted
 from stream.basics.clock import now_ms
+from stream.basics.dates import DayOrMonthFirst
 from stream.basics.errors import BadUsage, Failure
 from stream.basics.paths import spell
-from stream.basics.times import DayOrMonthFirst
 from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
 from stream.pipeline.block import Block, MessageTimes

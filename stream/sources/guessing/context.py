@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from monitors.events import NO_TIME
-from stream.basics.dates import DateOrder, date_order_of
+from stream.basics.dates import DateOrder, DayOrMonthFirst, date_order_of
 from stream.basics.errors import Failure
 from stream.basics.faults import brief
 from stream.basics.paths import HEADER, Path, is_plural, spell
 from stream.basics.texts import text_of
-from stream.basics.times import DayOrMonthFirst, parse_time, parse_times
+from stream.basics.times import parse_time, parse_times
 from stream.decoding.following import follow
 from stream.sources.guessing.names import plain_name
 from stream.sources.guessing.sample import Sample

@@ -83,7 +83,8 @@ def guess(sample: Sample, hints: Hints) -> Guess:
         monitors = {"": {"score": {"kind": "alignment_likelihood"}, "fields": {"embeddings": pair}}}
     else:
         chosen = _named(found, fields[0]) if hints.field else _best(found, documents, hints)
-        outputs, monitors = chosen.field, settings_of(chosen, _values(chosen, hints), fields)
+        values = _values(chosen, hints, "the array" if sample.unnamed else _name(chosen.field))
+        outputs, monitors = chosen.field, settings_of(chosen, values, fields)
     if label := hints.only_class:
         if label not in monitors:
             raise BadUsage(f"there is no class {label!r}, only {_listing(list(map(brief, monitors)), 'and')}")
@@ -157,8 +158,7 @@ def _choices(found: list[Candidate]) -> str:
     )
 
 
-def _values(chosen: Candidate, hints: Hints) -> Values:
-    name = _name(chosen.field)
+def _values(chosen: Candidate, hints: Hints, name: str) -> Values:
     if chosen.one_each is None and hints.values not in ("value", "class", "alignment", "independent"):
         size = chosen.field.numbers.arrays[0].size
         raise BadUsage(

@@ -58,11 +58,13 @@ def candidates(fields: Sequence[FoundField], *, binary: bool | None = None) -> I
 
 
 def with_no_name(candidate: Candidate) -> Candidate:
-    """A file of bare numbers holds alignment scores, unless they fill 0 to 1 as no cosines do."""
-    numbers = candidate.field.numbers
-    if candidate.could_be == ("alignment",) and numbers.lie_within(0, 1) and np.ptp(numbers.flat) > 0.8:
-        return replace(candidate, could_be=("probabilities", "value", "alignment"))
-    return candidate
+    """A bare array holds logits or alignment scores, unless they are whole or fill 0 to 1, unlike cosines."""
+    numbers, could_be = candidate.field.numbers, candidate.could_be
+    if could_be == ("alignment",) and numbers.lie_within(0, 1) and np.ptp(numbers.flat) > 0.8:
+        could_be = ("probabilities", "value", "alignment")
+    if could_be == ("logits",) and len(numbers.flat) > MANY and numbers.are_whole and numbers.flat.min() >= 0:
+        could_be = ("class", "logits")
+    return replace(candidate, could_be=could_be)
 
 
 def _weigh(field: FoundField, classes: list[FoundField], binary: bool | None) -> Candidate | None:
