@@ -186,3 +186,14 @@ def test_any_messages_give_a_valid_monitor_or_a_message():
         with suppress(Failure):
             for settings in guess(Sample("json", documents, [[]] * len(documents)), hints).monitors.values():
                 assert valid(MonitorConfig, settings | {"name": "m", "topic": "t"})
+
+
+def test_values_chooses_among_the_outputs_and_never_an_input():
+    Path("outputs").write_text(table(tenure=P[:, 0] * 9, y_pred_proba=P[:, 1], y_pred=WINNER))
+    assert_reads({"score": P[:, 1]}, "--values", "value")
+    assert_reads({"predicted": WINNER}, "--values", "class")
+
+
+def test_any_field_of_a_completion_can_be_named():
+    Path("outputs").write_text('{"choices": [{"finish_reason": "stop", "logprobs": null}]}')
+    assert_reads({"predicted": np.array(["stop"])}, "--field", "choices.0.finish_reason")

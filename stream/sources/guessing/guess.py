@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +15,10 @@ from stream.basics.paths import Path, parse_path
 from stream.config.monitor import Format
 from stream.decoding.following import follow
 from stream.sources.guessing.context import plain_fields, responses
-from stream.sources.guessing.found import FoundField, field_at, fields_in
+from stream.sources.guessing.found import FoundField, field_at
 from stream.sources.guessing.rule import Candidate, Rank, Values, candidates, with_no_name
 from stream.sources.guessing.sample import Sample
+from stream.sources.guessing.search import fields_in
 from stream.sources.guessing.settings import Settings, settings_of, written
 
 _MEANS: dict[Values, str] = {
@@ -70,34 +72,40 @@ def guess(sample: Sample, hints: Hints) -> Guess:
     hints = replace(hints, values="independent") if hints.only_class else hints
     where, documents = responses(sample)
     documents = [_without(document, hints.ignored) for document in documents]
-    fields = list(fields_in(documents, tabular=sample.tabular or bool(hints.ignored)))
+    fields = _fields(documents, hints, tabular=sample.tabular)
+    found = [
+        with_no_name(each) if sample.unnamed else each for each in candidates(fields, binary=hints.binary)
+    ]
     embeddings = [field for field in fields if field.meaning == "embedding" and field.is_numeric]
-    if hints.field:
-        named = field_at(documents, _path(hints.field, documents))
-        fields = [named, *(field for field in fields if field.path != named.path)]
-    found = list(candidates(fields, binary=hints.binary))
-    if sample.unnamed:
-        found = list(map(with_no_name, found))
     if not hints.field and len(embeddings) == 2 and all(each.rank > Rank.NAMED for each in found):
         outputs, pair = embeddings[0], [written(field.path) for field in embeddings]
         monitors = {"": {"score": {"kind": "alignment_likelihood"}, "fields": {"embeddings": pair}}}
     else:
         chosen = _named(found, fields[0]) if hints.field else _best(found, documents, hints)
         values = _values(chosen, hints, "the array" if sample.unnamed else _name(chosen.field))
-        outputs, monitors = chosen.field, settings_of(chosen, values, fields)
-    if label := hints.only_class:
-        if label not in monitors:
-            raise BadUsage(f"there is no class {label!r}, only {_listing(list(map(brief, monitors)), 'and')}")
-        monitors = {label: monitors[label]}
+        outputs, monitors = chosen.field, _only(hints.only_class, settings_of(chosen, values, fields))
     context, notes = plain_fields(documents, outputs.path, hints.date_order)
     shared = {"format": sample.format, "where": where} | context
-    return Guess(
-        {
-            label: shared | own | {"fields": own["fields"] | context["fields"]}
-            for label, own in monitors.items()
-        },
-        notes,
-    )
+    for label, own in monitors.items():
+        monitors[label] = shared | own | {"fields": own["fields"] | context["fields"]}
+    return Guess(monitors, notes)
+
+
+def _fields(documents: list[Any], hints: Hints, *, tabular: bool) -> list[FoundField]:
+    """One that the user has named comes first. The others may still say what it means."""
+    found = fields_in(documents, tabular=tabular or bool(hints.ignored))
+    if not hints.field:
+        return list(found)
+    fields = [named := field_at(documents, _path(hints.field, documents))]
+    with suppress(Failure):
+        fields += [field for field in found if field.path != named.path]
+    return fields
+
+
+def _only(label: str | None, monitors: dict[str, Settings]) -> dict[str, Settings]:
+    if label and label not in monitors:
+        raise BadUsage(f"there is no class {label!r}, only {_listing(list(map(brief, monitors)), 'and')}")
+    return {label: monitors[label]} if label else monitors
 
 
 def _without(document: Any, field: str | None) -> Any:
@@ -129,7 +137,8 @@ def _named(found: list[Candidate], field: FoundField) -> Candidate:
 def _best(found: list[Candidate], documents: list[Any], hints: Hints) -> Candidate:
     most = max((each.field.count for each in found), default=0)
     usual = [each for each in found if 3 * each.field.count >= most or each.field.has_tokens]
-    usual = sorted([each for each in usual if hints.values in each.could_be] or usual, key=_standing)
+    rivals = [each for each in usual if each.rank <= Rank.CLASS] or usual  # --values must not favour an input
+    usual = sorted([each for each in rivals if hints.values in each.could_be] or rivals, key=_standing)
     if not usual:
         raise Failure(f"found no outputs of a model in {brief(documents[0])}; name their field with --field")
     best = [each for each in usual if _standing(each) == _standing(usual[0])]
