@@ -24,7 +24,7 @@ from monitors.windowing.bins import (
     learned_slots,
     slots_by_version,
 )
-from monitors.windowing.classes import class_counts
+from monitors.windowing.classes import ClassLister
 from monitors.windowing.pane import SAMPLE, Pane, highest_lot, histogram
 
 
@@ -61,10 +61,11 @@ class Windows(Saved):
             ]
         closed = self._shape(timed=not untimed)
         clock, edges = rows.time if self.timed else rows.position, np.array(self.edges, np.float32)
+        classes, versions = ClassLister(self.baseline), self._versions(rows.slot)
         for start, stop in pairwise(_bounds(clock, self.step)):
             index = int(clock[start]) // self.step
             if not self.panes or self.panes[-1].index < index:
-                closed += self._close_before(index)
+                closed += self._close_before(index, classes)
                 self.panes.append(Pane(index, len(edges), len(self.baseline.table)))
             pane, part = self.panes[-1], slice(start, stop)
             self.warmed -= pane.count
@@ -73,20 +74,28 @@ class Windows(Saved):
             self.warmed += pane.count
             if estimates is not None:
                 pane.add_estimates(estimates[part])
-            if any(self.baseline.table.releases):
-                self._add_versions(pane, rows.slot[part], rows.score[part])
+            for version, own, own_edges in versions:
+                if len(scores := rows.score[part][own[part]]):
+                    pane.add_version(version, histogram(scores, own_edges))
         return closed
 
     def open_window(self) -> Window | None:
         """It alone says what is left of the warm-up: a run may go on past a closed window's end."""
         if not self.panes:
             return None
-        window, (events, ms) = self._window(self.panes[-1].index, closed=False), self.baseline.warm_up_left()
+        window, (events, ms) = (
+            self._window(self.panes[-1].index, ClassLister(self.baseline), closed=False),
+            self.baseline.warm_up_left(),
+        )
         progress = self._progress(self.rules.reference.events - events) if events else 1.0
         return replace(window, warm_up=progress, warm_up_events=events, warm_up_ms=ms)
 
     def finish(self) -> list[Window]:
-        last = [self._window(self.panes[-1].index, closed=True)] if self.panes else []
+        last = (
+            [self._window(self.panes[-1].index, ClassLister(self.baseline), closed=True)]
+            if self.panes
+            else []
+        )
         self.panes = []
         return last
 
@@ -113,12 +122,16 @@ class Windows(Saved):
         given = version and [version] == self.baseline.given_for
         return self.by_version.get(version, self._given if given else NO_BINS)
 
-    def _add_versions(self, pane: Pane, slot: Ints, scores: Scores) -> None:
+    def _versions(self, slot: Ints) -> list[tuple[str, Bools, Scores]]:
+        """Each version that has bins, with which of these rows are its own, and its edges."""
+        if not any(self.baseline.table.releases):
+            return []
         present = np.flatnonzero(np.bincount(slot)[1:]) + 1
-        for version, slots in slots_by_version(self.baseline, present).items():
-            if edges := self._bins_of(version).edges:
-                own = scores[np.isin(slot, slots, kind="table")]
-                pane.add_version(version, histogram(own, np.array(edges, np.float32)))
+        return [
+            (version, np.isin(slot, slots, kind="table"), np.array(edges, np.float32))
+            for version, slots in slots_by_version(self.baseline, present).items()
+            if (edges := self._bins_of(version).edges)
+        ]
 
     def _shape(self, *, timed: bool) -> list[Window]:
         """End the open window where times begin, or where the settings have been edited."""
@@ -130,10 +143,10 @@ class Windows(Saved):
         self.step, self.steps, self.timed = shape
         return closed
 
-    def _close_before(self, index: int) -> list[Window]:
+    def _close_before(self, index: int, classes: ClassLister) -> list[Window]:
         closed, last = [], self.panes[-1].index if self.panes else index
         while self.panes and last < index:
-            closed.append(self._window(last, closed=True))
+            closed.append(self._window(last, classes, closed=True))
             last += 1
             self.panes = [pane for pane in self.panes if pane.index > last - self.steps]
         return closed
@@ -146,7 +159,7 @@ class Windows(Saved):
             whole.merge(pane)
         return whole
 
-    def _window(self, last: int, *, closed: bool) -> Window:
+    def _window(self, last: int, classes: ClassLister, *, closed: bool) -> Window:
         """The window whose last step has the index `last`."""
         pane, baseline = self._whole(), self.baseline
         counts, judged = pane.counts, int(pane.counts.judged.sum())
@@ -184,7 +197,7 @@ class Windows(Saved):
             reference_events=rounded(baseline.certainty),
             versions=[self._version(version, counts) for version, counts in sorted(pane.by_version.items())],
             estimated_accuracy=pane.estimated_accuracy(),
-            classes=class_counts(pane, baseline),
+            classes=classes.counts(pane),
         )
 
     def _progress(self, gathered: int) -> float:

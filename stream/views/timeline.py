@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count, groupby
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -107,23 +108,25 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoi
 def _sums(window: Window, steps: int) -> NDArray[Any]:
     mix = window.classes
     optional = window.independent or 0, mix.events if mix else 0
-    counts = np.array([window.count, window.judged, window.invalid, window.late, *optional])
+    counts = window.count, window.judged, window.invalid, window.late, *optional
     rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
     others = window.threshold, window.reference_events, window.estimated_accuracy
     probabilities = (mix.mean_probability, mix.usual_mean_probability) if mix else (None, None)
-    quantiles = window.quantiles or [np.nan] * len(QUANTILES)
-    means = np.array([*rates, *others, *probabilities, *quantiles], np.float64)
-    weights = np.array([window.judged] * len(PER_JUDGED) + [window.count] * (len(MEANS) - len(PER_JUDGED)))
-    weights *= np.isfinite(means)
-    return np.concatenate([counts / steps, np.where(weights, means, 0) * weights, weights])
+    quantiles = window.quantiles or [None] * len(QUANTILES)
+    known = [*rates, *others, *probabilities, *quantiles]
+    means = [mean or 0 for mean in known]
+    weights = [window.judged] * len(PER_JUDGED) + [window.count] * (len(MEANS) - len(PER_JUDGED))
+    weights = [0 if mean is None else weight for mean, weight in zip(known, weights, strict=True)]
+    return np.array([*(count / steps for count in counts), *map(mul, means, weights), *weights])
 
 
 def _classes(window: Window, steps: int) -> NamedSums:
     if not (mix := window.classes):
         return NamedSums.none()
     usual, known = (mix.usual, mix.events) if mix.usual else ([0.0] * len(mix.name), 0)
-    rows = [(events, share * known, known) for events, share in zip(mix.count, usual, strict=True)]
-    return NamedSums.of(mix.name, np.array(rows) / steps)
+    return NamedSums.of(
+        mix.name, np.array([mix.count, usual, [1] * len(usual)]).T * (1, known, known) / steps
+    )
 
 
 def _histograms(window: Window) -> dict[str, Histogram]:
@@ -201,7 +204,9 @@ def thinned(points: Sequence[ChartPoint], limit: int) -> list[ChartPoint]:
     for index, grouped in groupby(points, lambda point: point.start // step):
         group = list(grouped)
         start, end = max(index * step, points[0].start), min((index + 1) * step, points[-1].end)
-        result.append(replace(_pooled(group) if group[1:] else group[0], start=start, end=end, step=step))
+        point = _pooled(group) if group[1:] else group[0]
+        fits = (point.start, point.end, point.step) == (start, end, step)
+        result.append(point if fits else replace(point, start=start, end=end, step=step))
     return result
 
 
