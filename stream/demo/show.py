@@ -3,14 +3,12 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import numpy as np
-from rich.console import Console
 
-from monitors.alert import Alert
 from stream.alerts.subscribe import subscribe
 from stream.basics.clock import now_ms
 from stream.basics.errors import Failure
@@ -20,18 +18,15 @@ from stream.cluster.producer import CheckedProducer
 from stream.cluster.topics import Topic, output_topics
 from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
+from stream.demo.narrator import Narrator, story
 from stream.demo.traffic import PARTITIONS, TOPICS, demo_config, ticks
 from stream.pipeline.judge import Judge
 from stream.pipeline.references import build_monitor
 from stream.pipeline.scoring.scorer import Scorer
-from stream.views.text import line
 from stream.worker.port import serve
 from stream.worker.worker import Worker
 
 WAIT_S = 60
-
-results = Console(soft_wrap=True)
-story = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, style="cyan")
 
 
 def on_broker(kafka: KafkaConfig, *, endless: bool, http: str | None) -> None:
@@ -39,12 +34,13 @@ def on_broker(kafka: KafkaConfig, *, endless: bool, http: str | None) -> None:
     with _temporary_topics(config), _working(config) as worker, serve(config, worker.health, http) as url:
         story.print(f"Live page: {url}")
         story.print(f"Alerts below are read from topic {config.alerts_topic}, as any subscriber would.\n")
-        seen: list[Alert] = []
+        health = worker.health.sources[config.sources[0].topic]
+        narrator = Narrator(lambda: health.judging.windows.get("classifier") if health.judging else None)
         alerts = subscribe(kafka, config.alerts_topic, start="0")
-        threading.Thread(target=_show, args=(alerts, seen), daemon=True).start()
+        threading.Thread(target=narrator.show, args=[alerts], daemon=True).start()
         _produce(kafka, [source.topic for source in config.sources], endless=endless, stop=worker.stop)
         deadline = time.monotonic() + WAIT_S
-        while sum(alert.state == "resolved" for alert in seen) < len(config.monitors):
+        while not narrator.recovered.is_set():
             if worker.stop.wait(0.1) or time.monotonic() > deadline:
                 raise Failure("the demo's incidents were not all resolved")
     story.print(
@@ -56,7 +52,7 @@ def in_process() -> None:
     """The same events through the same scorer and judge, with no waiting."""
     config = demo_config("demo", KafkaConfig())
     stages = [(Scorer([m]), Judge({m.name: build_monitor(m, config.name)}, [0])) for m in config.monitors]
-    first = 0
+    narrator, first = Narrator(stages[0][1].monitors["classifier"].open_window), 0
     for tick in ticks(story.print, endless=False):
         count = len(tick.values[0])
         offsets, times = np.arange(first, first + count), np.full(count, tick.time_ms)
@@ -66,7 +62,7 @@ def in_process() -> None:
             )
             judge.add(scorer.score(messages, now_ms=tick.time_ms).block)
             for verdict in judge.advance().values():
-                _show(verdict.alerts, [])
+                narrator.show(verdict.alerts)
         first += count
 
 
@@ -84,12 +80,6 @@ def _produce(kafka: KafkaConfig, topics: Sequence[str], *, endless: bool, stop: 
                 for index, value in enumerate(values):
                     producer.send(topic, None, value, partition=index % PARTITIONS)
             producer.settle()
-
-
-def _show(alerts: Iterable[Alert], seen: list[Alert]) -> None:
-    for alert in alerts:
-        results.print(line(alert))
-        seen.append(alert)
 
 
 def _create(kafka: KafkaConfig, topics: Sequence[str]) -> None:
