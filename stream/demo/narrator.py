@@ -26,6 +26,7 @@ class Narrator:
         for alert in alerts:
             results.print(line(alert))
             self._incidents[alert.incident] = alert
+            self.recovered.clear()
             if all(each.state == "resolved" for each in self._incidents.values()):
                 self._tell_cost()
                 self._incidents = {}

@@ -112,7 +112,7 @@ def _sums(window: Window, steps: int) -> NDArray[Any]:
     rates = [window.flag_rate, window.expected_flag_rate, *(window.expected_band or (None, None))]
     others = window.threshold, window.reference_events, window.estimated_accuracy
     probabilities = (mix.mean_probability, mix.usual_mean_probability) if mix else (None, None)
-    quantiles = window.quantiles or [None] * len(QUANTILES)
+    quantiles: Sequence[float | None] = window.quantiles or [None] * len(QUANTILES)
     known = [*rates, *others, *probabilities, *quantiles]
     means = [mean or 0 for mean in known]
     weights = [window.judged] * len(PER_JUDGED) + [window.count] * (len(MEANS) - len(PER_JUDGED))
