@@ -70,9 +70,9 @@ class Pane(Saved):
         self.estimates += len(known), _millionths(known)
 
     def estimated_accuracy(self) -> float | None:
-        """None unless nearly every event has an estimate."""
+        """None unless nearly every event since the warm-up has an estimate."""
         known, total = self.estimates.tolist()
-        return round(total / known / MILLION, 6) if known > 0.9 * self.count else None
+        return round(total / known / MILLION, 6) if known > 0.9 * self.counts.judged.sum() else None
 
     def add_version(self, version: str, counts: Ints) -> None:
         self.by_version[version] = self.by_version.get(version, 0) + counts
