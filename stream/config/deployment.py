@@ -12,6 +12,7 @@ from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
 
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+MOST_SEPARATE_SOURCES = 8  # each with threads and connections of its own; more than that share them
 
 
 class AlertsConfig(Strict):
@@ -49,6 +50,20 @@ class Source:
     def judge_id(self) -> str:
         """The judges' group, and their transactional id."""
         return f"{self.deployment}.judge.{self.topic}"
+
+
+@dataclass(frozen=True)
+class SourceSet:
+    """Sources that share a worker's threads and connections, and so their groups and transactional id."""
+
+    name: str
+    sources: list[Source]
+    scorers_group: str
+    judge_id: str
+
+    @classmethod
+    def alone(cls, source: Source) -> Self:
+        return cls(source.topic, [source], source.scorers_group, source.judge_id)
 
 
 class Config(Strict):
@@ -103,3 +118,18 @@ class Config(Strict):
     def sources(self) -> list[Source]:
         topics = dict.fromkeys(monitor.topic for monitor in self.monitors)
         return [Source(self.name, t, [m for m in self.monitors if m.topic == t]) for t in topics]
+
+    @property
+    def source_sets(self) -> list[SourceSet]:
+        """A source with actuals is always alone. An outage of the registry must not hold up other formats."""
+        sources, sets, shared = self.sources, [], dict[str, list[Source]]()
+        for source in sources:
+            if len(sources) <= MOST_SEPARATE_SOURCES or any(monitor.actuals for monitor in source.monitors):
+                sets.append(SourceSet.alone(source))
+            else:
+                has_schemas = any(monitor.format == "schema_registry" for monitor in source.monitors)
+                shared.setdefault("registry" if has_schemas else "shared", []).append(source)
+        return sets + [
+            SourceSet(f"the {kind} topics", each, f"{self.name}.{kind}-scorers", f"{self.name}.{kind}-judge")
+            for kind, each in shared.items()
+        ]

@@ -33,9 +33,11 @@ class Worker:
             admin.ensure(*output_topics(self._config))
         for source in self._config.sources:
             if any(monitor.format == "schema_registry" for monitor in source.monitors):
-                with suppress(Unavailable, NoSuchTopic, RegistryUnavailable):
-                    recent = TopicReader(self._config.kafka, source.topic, last=20)
-                    check_schemas(self._config.schema_registry, source.topic, list(recent))
+                with (
+                    suppress(Unavailable, NoSuchTopic, RegistryUnavailable),
+                    TopicReader(self._config.kafka, source.topic, last=20) as recent,
+                ):
+                    check_schemas(self._config.schema_registry, source.topic, recent)
 
     def run(self) -> None:
         """Work until `stop` is set, or until something fails that waiting would not mend."""
