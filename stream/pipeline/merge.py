@@ -45,10 +45,13 @@ class PartitionBuffer:
     idle_ms: int | None = None
     clock: PartitionClock = field(default_factory=PartitionClock)
     runs: dict[str, deque[WaitingEvents]] = field(default_factory=dict)  # by monitor
+    # For a partition of actuals (see `actuals`). Whoever reads it sets them, and they are not saved.
+    delay_ms: int = 0  # its times count as so much later
+    lead_ms: int = 0  # and its idle mark
 
     @property
     def watermark(self) -> int:
-        return self.clock.watermark
+        return self.clock.watermark + self.delay_ms
 
     def add(self, block: Block, written_ms: int) -> None:
         before = self.watermark
@@ -74,7 +77,11 @@ class PartitionBuffer:
 
     def _queue(self, block: Block, written_ms: int) -> None:
         for monitor, events in block.events.items():
-            if len(events):
+            if len(events) and self.delay_ms:  # a present time must also be waited for by the wall clock
+                events = replace(events, time=events.time + self.delay_ms * (events.time != NO_TIME))
+                due_ms = min(max(events.time.item(-1), written_ms), written_ms + self.delay_ms)
+                self.runs.setdefault(monitor, deque()).append(WaitingEvents(due_ms, events))
+            elif len(events):
                 self.runs.setdefault(monitor, deque()).append(WaitingEvents(written_ms, events))
 
     def oldest_ms(self, monitor: str | None = None) -> int:
@@ -177,9 +184,10 @@ class Merge:
 
     def _cleared_by_mark(self, partition: int, runs: Callable[[], list[tuple[int, int, int]]]) -> Key:
         """The key just before the first event that this partition's mark is too early for."""
-        idle_ms = self.partitions[partition].idle_ms
-        if idle_ms is None:
+        buffer = self.partitions[partition]
+        if buffer.idle_ms is None and buffer.lead_ms < FOREVER:
             return NO_TIME, -1
+        idle_ms = (buffer.idle_ms or 0) + buffer.lead_ms
         for watermark, number, written_ms in runs() if idle_ms < FOREVER else ():
             if number != partition and written_ms + GRACE_MS >= idle_ms:
                 return watermark, number - 1

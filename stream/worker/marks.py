@@ -32,7 +32,9 @@ class _PartitionActivity:
 
 
 class IdleMarks:
-    def __init__(self) -> None:
+    def __init__(self, *, always: bool = False) -> None:
+        """A topic of actuals is `always` marked, since it cannot tell when its judge wants a mark."""
+        self._always = always
         self.resumed = True  # the next envelope follows a time in which the source could not be seen
         self.interval_ms = SHORT_INTERVAL_MS
         self._partitions: dict[int, _PartitionActivity] = {}
@@ -85,7 +87,7 @@ class IdleMarks:
             if positions[number] >= ends[number] or not state.probe:
                 state.probe = time_ms, ends[number]
             if positions[number] >= state.probe[1]:
-                if not state.moved and self._wanted(state.marked_ms, state.probe[0]):
+                if not state.moved and (self._always or self._wanted(state.marked_ms, state.probe[0])):
                     marks[number] = state.marked_ms = state.probe[0]
                 state.caught_up_ms, state.probe = state.probe[0], None
             state.moved = False

@@ -38,7 +38,7 @@ def scoring(config: Config, source: Source, health: SourceHealth) -> Work:
 class ScorerLoop:
     def __init__(
         self, config: Config, source: Source, health: SourceHealth, topics: PreparedTopics,
-        thread: SupervisedThread,
+        thread: SupervisedThread, *, always_mark: bool = False,
     ) -> None:  # fmt: skip
         self._source, self._health, self._topics, self._thread = source, health, topics, thread
         self._scorer = Scorer(source.monitors, config.schema_registry)
@@ -50,7 +50,7 @@ class ScorerLoop:
         self._consumer = thread.keep(
             Consumer(config.kafka, source.topic, group=source.scorers_group, holders=holders)
         )
-        self._marks = IdleMarks()
+        self._marks = IdleMarks(always=always_mark)
         self._held: dict[int, list[Block]] = {}
         self._next: dict[int, int] = {}  # written and acknowledged, but not yet committed
         self._reached: dict[int, int] = {}  # the offset up to which each partition has been read

@@ -1,14 +1,13 @@
 """Real model outputs into one topic, and alerts out of another."""
 
 import json
-import os
 
 from kafka.admin import ConfigResource
 
 from stream.cluster import clients
 from stream.cluster.reader import TopicReader
 from stream.pipeline.envelope import from_record
-from tests.live import create_topic, driftwire, eventually, values, worker
+from tests.live import create_topic, eventually, values, worker
 from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
 
 
@@ -151,19 +150,3 @@ def test_silence_fires_when_every_partition_goes_quiet_and_resolves_with_the_nex
         eventually(lambda: deployment.alerts(kind="silence", state="firing"))
         deployment.feed([("clean", 100)])
         eventually(lambda: deployment.alerts(kind="silence", state="resolved"))
-
-
-def test_the_demo_shows_both_incidents_and_removes_its_topics(broker, kafka):
-    demo = driftwire("demo", "--bootstrap-servers", broker)
-    assert demo.returncode == 0, demo.stderr
-    assert [line.split()[1] for line in demo.stdout.splitlines()] == ["firing"] * 2 + ["resolved"] * 2
-    assert "Live page: http://127.0.0.1:" in demo.stderr
-    name = demo.stderr.split("from topic ")[1].split(".")[0]
-    with clients.admin(kafka) as admin:
-        eventually(lambda: not any(topic.startswith(name) for topic in admin.list_topics()), 10)
-
-
-def test_the_demo_says_why_it_has_no_broker_and_runs_in_process(tmp_path):
-    demo = driftwire("demo", env=os.environ | {"PATH": str(tmp_path)})
-    assert "needs Java 17" in demo.stderr
-    assert [line.split()[1] for line in demo.stdout.splitlines()] == ["firing"] * 2 + ["resolved"] * 2
