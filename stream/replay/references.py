@@ -66,11 +66,14 @@ def given_references(option: str | None, monitor: MonitorConfig, inputs: Inputs)
         raise BadUsage(
             "--reference FROM..TO reads the source twice, which a pipe does not allow; save it first"
         )
-    span = Span.parse(start or None, end or None)
+    return span_references(Span.parse(start or None, end or None), monitor, inputs, option)
+
+
+def span_references(
+    span: Span, monitor: MonitorConfig, inputs: Inputs, name: str = "a span"
+) -> GivenReferences:
     (source,) = inputs.sources(span)
-    return _learned(
-        source, monitor, f"a span of {source.name}" if span.timed else f"{option} of {source.name}"
-    )
+    return _learned(source, monitor, f"{'a span' if span.timed else name} of {source.name}")
 
 
 def period(start_ms: int | None, end_ms: int | None) -> str:
