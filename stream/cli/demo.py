@@ -10,6 +10,7 @@ from stream.basics.errors import BadUsage
 from stream.cluster.local import VERSION, LocalBroker, NoBroker
 from stream.config.kafka import KafkaConfig
 from stream.demo import show
+from stream.demo.narrator import story
 
 
 @click.command("demo")
@@ -31,11 +32,11 @@ def command(bootstrap_servers: str | None, stay: bool, http: str | None, traffic
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if not bootstrap_servers:
-            show.story.print(f"Starting Apache Kafka {VERSION} on loopback.")
+            story.print(f"Starting Apache Kafka {VERSION} on loopback.")
             try:
                 bootstrap_servers = stack.enter_context(LocalBroker()).address
             except NoBroker as why:
-                show.story.print(f"Running in process instead, with no live page: {why}.\n")
+                story.print(f"Running in process instead, with no live page: {why}.\n")
                 show.in_process()
                 return
         try:
