@@ -7,6 +7,7 @@ import numpy as np
 from monitors.events import Categorical
 from monitors.monitor import Monitor
 from monitors.settings import Rules
+from monitors.signals.accuracy.signal import Accuracy
 from tests.monitors.traffic import MONDAY, SECOND, events
 
 
@@ -91,7 +92,7 @@ def judged(judge, stream, late=None):
     if late is not None:
         judge.offer(late)
     alerts = [alert for alert in judge.judge(stream).alerts if alert.kind in ("accuracy", "actuals")]
-    return alerts, judge.accuracy.window_figures(latest=True)["accuracy"]
+    return alerts, judge.signal(Accuracy).figures()
 
 
 def story(alerts):

@@ -8,6 +8,7 @@ from sklearn import metrics
 
 from monitors.events import Categorical
 from monitors.reference import Reference
+from monitors.signals.accuracy.signal import Accuracy
 from monitors.signals.accuracy.stored import reference_of_events, with_accuracy
 from tests.actuals.model import Traffic, judged, monitor, story
 from tests.monitors.traffic import MONDAY, SECOND, ms
@@ -137,7 +138,7 @@ def test_traffic_that_moves_to_low_scores_is_a_fall():
 def test_flagged_and_unflagged_events_are_measured_apart():
     traffic, judge = Traffic.drawn(20_000), monitor()
     verdict = judge.judge(traffic.events(True))
-    figures = judge.accuracy.window_figures(latest=True)["accuracy"]
+    figures = judge.signal(Accuracy).figures()
     assert figures.flagged.value == pytest.approx(traffic.right[verdict.flagged].mean(), abs=1e-6)
     unflagged = verdict.judged & ~verdict.flagged
     assert figures.unflagged.value == pytest.approx(traffic.right[unflagged].mean(), abs=1e-6)

@@ -10,6 +10,7 @@ import pytest
 
 from monitors.packing import pack, unpack
 from monitors.signals.accuracy import join, waiting
+from monitors.signals.accuracy.signal import Accuracy
 from tests.actuals.model import Traffic, actuals, judged, monitor, story, texts
 from tests.actuals.test_accuracy import fraud
 from tests.monitors.test_properties import is_plain, respelled
@@ -64,7 +65,7 @@ def in_pieces(judge, stream, late, cuts, between=lambda judge: judge):
 
 
 def figures_of(judge):
-    return judge.accuracy.window_figures(latest=True)["accuracy"]
+    return judge.signal(Accuracy).figures()
 
 
 @pytest.mark.parametrize("default", [None, 0])
@@ -87,7 +88,7 @@ class Store:
         self.settings, self.pages, self.largest = settings, {}, 0
 
     def __call__(self, judge):
-        while page := judge.accuracy.join.waiting.take_page():
+        while page := judge.signal(Accuracy).join.waiting.take_page():
             assert page[0] not in self.pages
             self.pages[page[0]] = pack(page[1])
         state, restored = judge.state(), monitor(**self.settings)
@@ -96,7 +97,7 @@ class Store:
             self.largest, len(state["signals"]["accuracy"]["join"]["waiting"]["unsaved"]["key"])
         )
         restored.restore(unpack(pack(state)))
-        kept = restored.accuracy.join.waiting
+        kept = restored.signal(Accuracy).join.waiting
         kept.restore_pages(unpack(self.pages[number]) for number, _ in kept.pages)
         return restored
 
@@ -127,10 +128,10 @@ def test_alerts_and_figures_ignore_cuts_and_restores_while_the_sample_narrows_an
     assert alerts == whole
     assert figures_of(restored) == figures_of(judge)
     assert {"accuracy", "actuals", "drift"} <= {msgspec.json.decode(alert)["kind"] for alert in alerts}
-    assert judge.accuracy.join.waiting.changed_time > times[25_000]
+    assert judge.signal(Accuracy).join.waiting.changed_time > times[25_000]
     assert figures_of(judge).actuals.share_kept == 1
     assert store.largest < 200
-    assert len(restored.accuracy.join.waiting.pages) < 10
+    assert len(restored.signal(Accuracy).join.waiting.pages) < 10
 
 
 def test_a_fair_sample_waits_and_its_share_is_reported(small):

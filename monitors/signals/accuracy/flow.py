@@ -38,7 +38,7 @@ class Flow(Saved):
         span = counted(at.seen - seen, "event") + (
             "" if time == NO_TIME else f" ({duration(at.time - time)})"
         )
-        cause = "actuals.topic, actuals.where and their producer" if self._join else "fields.actual"
+        cause = "their producer, and the `actuals` settings" if self._join else "fields.actual"
         return f"no actual has come for {span}; check {cause}"
 
     def _overdue(self, at: Moment) -> bool:

@@ -79,7 +79,7 @@ class Join(Saved):
             keys = keys_of(events.id)[valid]
             sampled = in_sample(keys, self.waiting.level)
             kept = predictions(events, rows, valid[sampled])
-            kept["key"], kept["actual"] = keys[sampled], 0
+            kept["key"] = keys[sampled]
             self.waiting.add(kept)
 
     def match(self, actuals: Events, turns: Turns, times: Ints) -> Arrivals:
@@ -93,9 +93,7 @@ class Join(Saved):
         self.early = arrivals[(row == NONE) & (last_turn == len(turns))]
         # While the sample widens, an actual may be in it although its prediction was not.
         sought = in_sample(arrivals["key"], self.waiting.older_level) | (row != NONE) & (turn == arrived)
-        named = settled = matched
-        if expired := self._expire(turns, times):
-            named, settled = self._with_default(matched, expired)
+        named, settled = self.expire(matched, turns, times)
         return Arrivals(
             received=turns.of_actual,
             sought=arrived[sought & (arrived != NONE)],
@@ -106,6 +104,18 @@ class Join(Saved):
             unmatched=last_turn[sought & (row == NONE) & (last_turn < len(turns))],
             unreadable=unreadable,
         )
+
+    def expire(self, matched: Answered, turns: Turns, times: Ints) -> tuple[Answered, Answered]:
+        """End the wait of those whose time is up. Returns a run's `named` and `settled`."""
+        within, self.clock = self.settings.within, int(times[-1]) if len(times) else self.clock
+        rows = self.waiting.expire(self.clock - within if len(times) else NO_TIME)
+        if self.settings.default is None:
+            return matched, matched
+        rows, turn = rows.copy(), turns.of_prediction[times.searchsorted(rows["time"] + within, "right")]
+        blank = rows["actual"] == 0
+        rows["actual"][blank] = code_of(self.settings.default)
+        named = Answered(np.append(matched.turns, turn[blank]), np.append(matched.rows, rows[blank]))
+        return named, Answered(turn, rows)
 
     def _sample(self, actuals: Events, turns: Turns) -> tuple[Table, Ints, Ints]:
         """Those in the sample, their turns, and the turns of those that lack an id or a class."""
@@ -151,24 +161,6 @@ class Join(Saved):
         self.waiting.answer(row[first], arrivals["actual"][first])
         order = np.flatnonzero(first)[turn[first].argsort()]
         return Answered(turn[order], self.waiting.rows[row[order]]), turn[~first]
-
-    def _expire(self, turns: Turns, times: Ints) -> Answered | None:
-        """With a default, returns those whose time is up."""
-        within, self.clock = self.settings.within, int(times[-1]) if len(times) else self.clock
-        rows = self.waiting.expire(self.clock - within if len(times) else NO_TIME)
-        if self.settings.default is None:
-            return None
-        return Answered(turns.of_prediction[times.searchsorted(rows["time"] + within, "right")], rows.copy())
-
-    def _with_default(self, matched: Answered, expired: Answered) -> tuple[Answered, Answered]:
-        """All that have been given a class, and the expired."""
-        blank = expired.rows["actual"] == 0
-        expired.rows["actual"][blank] = code_of(self.settings.default or "")
-        turns, rows = (
-            np.append(matched.turns, expired.turns[blank]),
-            np.append(matched.rows, expired.rows[blank]),
-        )
-        return Answered(turns, rows), expired
 
 
 def _neighbours(rows: Table, keys: Ints, seen: Ints) -> tuple[Ints, Ints]:

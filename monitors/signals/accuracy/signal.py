@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from monitors.actuals.figures import AccuracyFigures
 from monitors.alert import Alert, digest
 from monitors.baseline.baseline import Baseline, Run
 from monitors.events import NO_TIME, Categorical, Events, segment_values
@@ -29,7 +30,7 @@ CHECK_TURNS = 100
 ESTIMATED_KINDS = ("drift", "class_mix")  # their alerts get an estimate...
 ESTIMATED_EVENTS = 1000  # ...from at most so many of their last events
 COSTED_KINDS = (*ESTIMATED_KINDS, "accuracy", "stuck", "flag_rate", "release")  # none depends on the clock
-_NO_EVENTS = Events(*(np.zeros(0, kind) for kind in ("i8", "i4", "i8", "f4")))  # type: ignore[arg-type]
+NO_EVENTS = Events(*(np.zeros(0, kind) for kind in ("i8", "i4", "i8", "f4")))  # type: ignore[arg-type]
 
 
 class Accuracy(Signal):
@@ -48,7 +49,7 @@ class Accuracy(Signal):
             self.classes.quote(Categorical.of([rules.actuals.default]))
         self.supply = Supply(rules, self.classes)
         self.join = Join(rules.actuals) if rules.actuals else None
-        self._offered = _NO_EVENTS
+        self._offered = NO_EVENTS
         self.begin(self.baseline.given)
 
     def state(self) -> Tree:
@@ -118,11 +119,11 @@ class Accuracy(Signal):
         if self.rules.has_actuals:
             self.classes.learn(events, valid, self.baseline.seen)
             self.assessment.add_events(rows, valid)
-            if self.join:
+            if self.join and events.actual is None:
                 self.join.add(events, rows, valid)
                 found = self._join(self.join, rows.time, int(self._offered.time.searchsorted(rows.time[-1])))
             else:
-                found = self._judge(self._turns(rows.time, rows.time[:0]), self._inline(events, rows, valid))
+                found = self._inline(events, rows, valid)
         run.estimate = self._estimate.each(rows)
         return found
 
@@ -152,13 +153,16 @@ class Accuracy(Signal):
             history.note(alert.incident, onset, end)
 
     def window_figures(self, *, latest: bool) -> Mapping[str, Any]:
-        if not (latest and self.rules.has_actuals):
-            return {}
+        return {"accuracy": self.figures()} if latest else {}
+
+    def figures(self) -> AccuracyFigures | None:
+        if not self.rules.has_actuals:
+            return None
         actuals = self.supply.figures(len(self.join.waiting) if self.join else 0, 1 / self._each_for)
         names = self.classes.names
         ordered = names == (list(self.rules.declared_classes) or ["0", "1"])
         positive = names[1] if ordered and len(names) == 2 else None
-        return {"accuracy": self.assessment.figures(names, positive, self.baseline.now(), actuals)}
+        return self.assessment.figures(names, positive, self.baseline.now(), actuals)
 
     def added_to(self, references: dict[str, Reference]) -> dict[str, Reference]:
         assessment = self.assessment
@@ -180,13 +184,18 @@ class Accuracy(Signal):
         turns = self._turns(times, actuals.time)
         return self._judge(turns, join.match(actuals, turns, times))
 
-    def _inline(self, events: Events, rows: Rows, valid: Ints) -> Arrivals:
+    def _inline(self, events: Events, rows: Rows, valid: Ints) -> list[Finding]:
         known = valid[:0]
         if events.actual is not None:
             known = valid[np.array([bool(name) for name in events.actual.names])[events.actual.codes[valid]]]
             self.classes.quote(events.actual[known])
         answered = Answered(known, predictions(events, rows, known))
-        return Arrivals(received=known, sought=known, matched=known, named=answered, settled=answered)
+        arrivals = Arrivals(received=known, sought=known, matched=known, named=answered, settled=answered)
+        turns = self._turns(rows.time, rows.time[:0])
+        if self.join and self.join.settings.default is not None:  # the others still wait for the default
+            self.join.add(events, rows, valid)
+            arrivals.named, arrivals.settled = self.join.expire(answered, turns, rows.time)
+        return self._judge(turns, arrivals)
 
     def _numbered(self, answered: Answered, turns: Turns) -> tuple[Answered, Bools]:
         """A copy with the classes' numbers in place of their codes, and which rows have known classes."""

@@ -64,10 +64,11 @@ def reference_of(counts: Counts, edges: Scores, names: list[str]) -> AccuracyRef
 def with_accuracy(
     references: dict[str, Reference], accuracy: AccuracyReference | None
 ) -> dict[str, Reference]:
-    """It is the whole monitor's, so only the first segment's reference carries it."""
+    """It is the whole monitor's, so only one segment's reference carries it, and not one with blank values."""
+    carrier = max(references, key=len, default=None)
     return {
-        segment: reference.model_copy(update={"accuracy": None if place else accuracy})
-        for place, (segment, reference) in enumerate(references.items())
+        segment: reference.model_copy(update={"accuracy": accuracy if segment == carrier else None})
+        for segment, reference in references.items()
     }
 
 

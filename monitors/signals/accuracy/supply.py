@@ -119,7 +119,7 @@ class Supply(Saved):
             return
         found = self._since("unmatched", MATCHED) + self._since("unmatched", REPEATED)
         # Before the first prediction, and after the last, actuals are bound to match nothing.
-        excused = at.seen == self.tested_at and (self.usual[1] or not at.seen)
+        excused = at.seen == (self.tested_at if self.usual[1] else self.flow.began[0])
         self.marks["unmatched"], self.tested_at = self.totals, at.seen
         if found > sought * usual / 3:
             self.usual, self.doubted_at = [self.usual[0] + found, self.usual[1] + sought], None
