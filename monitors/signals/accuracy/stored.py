@@ -64,7 +64,7 @@ def reference_of(counts: Counts, edges: Scores, names: list[str]) -> AccuracyRef
 def with_accuracy(
     references: dict[str, Reference], accuracy: AccuracyReference | None
 ) -> dict[str, Reference]:
-    """It is the whole monitor's, so only one segment's reference carries it, and not one with blank values."""
+    """It is the whole monitor's, so one segment's reference carries it: not one with blank values."""
     carrier = max(references, key=len, default=None)
     return {
         segment: reference.model_copy(update={"accuracy": accuracy if segment == carrier else None})
