@@ -12,8 +12,9 @@ from stream.config.deployment import Config, Source
 from stream.config.load import load_config
 from stream.config.monitor import MonitorConfig
 from stream.pipeline.envelope import Rebaseline, to_records
-from stream.replay.references import given_references
+from stream.replay.references import span_references
 from stream.sources.inputs import Inputs
+from stream.sources.span import Span
 
 
 @click.command("rebaseline")
@@ -47,15 +48,15 @@ def command(
             raise Failure(f"deployment {config.name} has never run on topic {source.topic}")
     origin = "its next events; `driftwire status` shows the warm-up"
     if start:
-        request, origin = _from_span(request, f"{start}..{end or ''}", settings, inputs)
+        request, origin = _from_span(request, Span.parse(start, end), settings, inputs)
     _send(request, config, source)
     click.echo(f"Asked the judge to take a new reference for {' '.join([monitor, *pairs])} from {origin}.")
 
 
 def _from_span(
-    request: Rebaseline, span: str, monitor: MonitorConfig, inputs: Inputs
+    request: Rebaseline, span: Span, monitor: MonitorConfig, inputs: Inputs
 ) -> tuple[Rebaseline, str]:
-    given, wanted = given_references(span, monitor, inputs), (request.segment or {}).items()
+    given, wanted = span_references(span, monitor, inputs), (request.segment or {}).items()
     references = {
         name: each for name, each in given.references.items() if wanted <= segment_values(name).items()
     }

@@ -1,7 +1,7 @@
 """The whole config, and the names that a deployment uses on its cluster."""
 
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -66,6 +66,18 @@ class SourceSet:
         return cls(source.topic, [source], source.scorers_group, source.judge_id)
 
 
+def _actuals_agree(source: Source) -> None:
+    """The monitors of one source read an actuals topic together, and so by one clock."""
+    clocks: dict[str, object] = {}
+    for actuals in (monitor.actuals for monitor in source.monitors if monitor.actuals):
+        clock = actuals.fields.time and (actuals.fields.time, actuals.format)
+        if clocks.setdefault(actuals.topic, clock) != clock:
+            raise ValueError(
+                f"the monitors of topic {source.topic!r} that take actuals from {actuals.topic!r} must share "
+                "one actuals.fields.time, and with it one actuals.format"
+            )
+
+
 class Config(Strict):
     # No dots, so that `NAME.` is a prefix that no other deployment shares.
     name: str = Field(
@@ -76,6 +88,9 @@ class Config(Strict):
     alerts: AlertsConfig = Field(AlertsConfig(), description="Where alerts go.")
     flagged: FlaggedConfig | None = Field(None, description="Publishes flagged events, for a review queue.")
     forward: ForwardConfig | None = Field(None, description="Where `driftwire forward` delivers.")
+    defaults: dict[str, Any] = Field(
+        {}, description="Keys of a monitor, other than `name`, that every monitor inherits."
+    )
     monitors: list[MonitorConfig] = Field(min_length=1, description="What to watch.")
 
     @model_validator(mode="after")
@@ -97,6 +112,7 @@ class Config(Strict):
                 raise ValueError(
                     f"with fields.time, the monitors of topic {source.topic!r} must share one format"
                 )
+            _actuals_agree(source)
             outputs += [source.topic]
         if repeated := {topic for topic in outputs if outputs.count(topic) > 1}:
             raise ValueError(f"topic {min(repeated)!r} has two uses; give each its own topic")
