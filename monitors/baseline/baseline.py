@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from monitors.alert import digest
 from monitors.baseline.copies import Copies
-from monitors.baseline.mix import Mix, symbols_of
+from monitors.baseline.mix import Mix
 from monitors.baseline.names import Names
 from monitors.baseline.newcomers import Newcomers
 from monitors.baseline.recent import RecentRows
@@ -23,6 +23,7 @@ from monitors.ledger import Moment
 from monitors.reference import Reference
 from monitors.saved import Saved, Tree, keys
 from monitors.settings import Rules
+from monitors.statistics.class_columns import symbols_of
 from monitors.statistics.ranks import CUTS, NO_BIN, noise, rank
 from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Groups, Ints, Rows
 from monitors.statistics.swing import DAY_LONG_MS
@@ -110,7 +111,7 @@ class Baseline(Saved):
         if events.width is not None and not (count := self.votes.until_change(slot, events.width)):
             self.unlearn([int(slot[0])])  # what it gathered had the wrong K
             count = self.votes.until_change(slot, events.width)
-        return self.warm_up.until_gathered(slot[:count], self.newcomers.next_look())
+        return self.warm_up.until_gathered(slot[:count], self.newcomers.next_look()) if self.scored else count
 
     def rank(self, events: Events, slot: Ints) -> Run:
         """This decides validity: from here on, an event is invalid if and only if its slot is WHOLE."""
@@ -145,10 +146,11 @@ class Baseline(Saved):
     def observe(self, run: Run) -> None:
         """Take note of a run that the signals have judged."""
         self.seen, self.time = self.seen + len(run.rows), int(run.rows.time[-1])
-        has_mix = self.mix.started[run.groups.slots] & (run.groups.slots != WHOLE)
-        self.ranked += run.count if self.scored else int(run.groups.sizes[has_mix].sum())
+        self.ranked += (
+            run.count if self.scored else int(run.groups.sizes[self.mix.started[run.groups.slots]].sum())
+        )
         self.troubled |= bool(run.troubled.any())
-        if not run.cyclic:
+        if self.scored and not run.cyclic:
             self.traffic.add(run.rows.bin, run.troubled, run.streaks, run.count)
         if self.scored:
             self.warm_up.gather(run.rows, run.troubled)

@@ -1,29 +1,25 @@
 """The latest symbols of a signal, and the dispersions that were measured on them."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from monitors.saved import Saved, Tree, keys
-from monitors.statistics.dependence import cell_counts
+from monitors.statistics.dependence import cell_counts, in_cells
 from monitors.statistics.rows import Bins, Bools, Floats, Ints
 
 MEMORY = 5  # measurements
 FEWEST, MOST = 100, 16_000  # symbols, to measure on
 TRUSTED = 3000  # events, by which measurements are believed
 
-Measure = Callable[[Ints, Bools], Floats]  # from counts by cell, and the troubled cells, to dispersions
-
 
 class Dependence(Saved):
     saved = keys("history", "fresh", "measured")
 
-    def __init__(self, kinds: int, figures: int, measure: Measure, *, cautious: float) -> None:
-        """Symbols are below `kinds`, a power of two up to 128, and `measure` gives so many `figures`.
+    def __init__(self, kinds: int, figures: int, *, cautious: float) -> None:
+        """Symbols are below `kinds`, a power of two up to 128, and a measurement has so many `figures`.
 
         `cautious` is the dispersion that is assumed at first.
         """
-        self._kinds, self._measure, self._cautious = kinds, measure, cautious
+        self._kinds, self._cautious = kinds, cautious
         self.history = np.ones((0, figures))
         self.fresh = 0  # symbols since the last measurement
         self.measured = 0  # events, in all measurements
@@ -47,12 +43,18 @@ class Dependence(Saved):
     def latest(self, count: int = MOST) -> Bins:
         return np.array(self._symbols[-count:], np.uint8) % self._kinds
 
-    def measure(self, events: int) -> None:
+    def cells(self, kinds: int | None = None) -> tuple[Ints, Bools]:
+        """The counts of the latest symbols in each cell, and the cells that an incident touched.
+
+        `kinds` saves work where only the first so many are in use.
+        """
+        symbols = np.array(self._symbols, np.uint8)
+        troubled = (in_cells(symbols) >= self._kinds).sum(axis=1) > 0
+        return cell_counts(symbols % self._kinds, kinds or self._kinds), troubled
+
+    def record(self, dispersions: Floats, events: int) -> None:
         """`events` have passed since the last measurement, copies included."""
-        calm, troubled = np.hsplit(cell_counts(np.array(self._symbols, np.uint8), 2 * self._kinds), 2)
-        self.history = np.vstack((self.history, self._measure(calm + troubled, troubled.sum(axis=1) > 0)))[
-            -MEMORY:
-        ]
+        self.history = np.vstack((self.history, dispersions))[-MEMORY:]
         self.fresh, self.measured = 0, self.measured + events
 
     def settled(self) -> Floats:

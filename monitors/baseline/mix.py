@@ -1,63 +1,32 @@
 """Each slot's usual mix of predicted classes.
 
-A slot's mix has one *column* for each class. Past 63 classes several share a column, so that state is
-bounded: a class that takes over the traffic still shows in its column. Column 0 is a binary model's mean
-probability. To make that a share like the others, each event *draws* it with its own probability.
-
 The mix is learned beside the score reference. Where that cannot be done, because the reference came without
 one or its events were mostly copies, it is learned from the calm traffic that follows.
 """
 
 from collections.abc import Iterable
-from statistics import median_low
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitors.baseline.dependence import FEWEST, MOST, TRUSTED, Dependence
+from monitors.baseline.dependence import FEWEST, TRUSTED
+from monitors.baseline.mix_dependence import MixDependence
 from monitors.baseline.names import Names
 from monitors.baseline.references import References
 from monitors.baseline.segments import SegmentTable
 from monitors.events import Categorical
 from monitors.reference import UsualClasses, most_common
 from monitors.saved import Saved, keys, padded, widened
-from monitors.statistics.dependence import CELL, cell_counts, dispersions
-from monitors.statistics.ranks import NOISE_BITS, noise
-from monitors.statistics.rows import WHOLE, Bins, Bools, Floats, Ints, Rows, exact_probabilities
-from monitors.statistics.swing import PARTS, UNPOOLED, equal_parts, share_swing
+from monitors.statistics.class_columns import COLUMNS, PROBABILITY, columns_of
+from monitors.statistics.rows import WHOLE, Bools, Floats, Ints, Rows, exact_probabilities
+from monitors.statistics.swing import UNPOOLED
 
-COLUMNS = 64
-PROBABILITY = 0
+__all__ = ["PROBABILITY", "Mix"]
+
 NEWCOMER_EVENTS = 1000  # after which a new segment is held to its own mix
-_COLUMN: Bins = np.r_[0, np.arange(2**15 - 1) % (COLUMNS - 1) + 1].astype(np.uint8)  # by a class's code
-
-
-def columns_of(codes: Ints) -> Bins:
-    return _COLUMN.take(codes)
-
-
-def symbols_of(rows: Rows, counted: Bools) -> Bins:
-    """For a run: twice each event's column, plus one if it draws the probability; 0 if it does not count."""
-    symbols: Bins = 2 * _COLUMN.take(rows.label)
-    if rows.probability.any():
-        symbols += noise(int(rows.position[0]), len(rows)) < rows.probability * np.float32(2**NOISE_BITS)
-    symbols *= counted & (symbols > 1)
-    return symbols
-
-
-def column_counts(counts: Ints) -> tuple[Ints, Ints]:
-    """From rows of counts of symbols, to counts by column and the events in each row."""
-    columns = counts[:, ::2] + counts[:, 1::2]
-    columns[:, PROBABILITY] = counts[:, 3::2].sum(axis=1)
-    return columns, columns[:, 1:].sum(axis=1)
-
-
-def _followed(slots: NDArray[np.int32], more: Ints) -> NDArray[np.int32]:
-    return np.concatenate((slots, more[-MOST:].astype(np.int32)))[-MOST:]
 
 
 class Mix(Saved):
-    saved = keys("by_class", "pending_by_class", "dependence", "sample_slots", "learned_with", "swing")
+    saved = keys("by_class", "pending_by_class", "dependence", "learned_with", "swing")
     by_slot = keys("counts", "pending", "started", "complete", "model", "newcomer")
 
     def __init__(self, events: int, names: Names, table: SegmentTable) -> None:
@@ -66,9 +35,7 @@ class Mix(Saved):
         self.pending = np.zeros((0, 1))  # those that wait for the next time of learning
         self.started = np.zeros(0, bool)  # the slot's warm-up is over
         self.complete = np.zeros(0, bool)
-        self.model = np.zeros(
-            0, bool
-        )  # it was complete at the last time of learning, so others may follow it
+        self.model = np.zeros(0, bool)  # complete at the last time of learning, so others may follow it
         self.newcomer = np.zeros(0, bool)  # a segment that came later, and is held to the others for now
         self.start_again()
 
@@ -76,8 +43,7 @@ class Mix(Saved):
         """Forget what all slots share."""
         self.by_class = np.zeros(1, np.int64)  # all slots together, to tell apart the classes of one column
         self.pending_by_class = np.zeros(1, np.int64)
-        self.dependence = Dependence(2 * COLUMNS, COLUMNS, self._dispersions, cautious=64)
-        self.sample_slots = np.zeros(0, np.int32)  # of the symbols that `dependence` holds
+        self.dependence = MixDependence()
         self.learned_with = np.ones(COLUMNS)  # the highest dispersions of the events that were learned from
         self.swing = np.zeros((COLUMNS, 2))  # as `share_swing` gives it
 
@@ -116,7 +82,7 @@ class Mix(Saved):
         if (shares := self.blend(events)) is None:
             return None
         by_class = padded(self.by_class, len(self._names.names))
-        columns = _COLUMN[: len(by_class)]
+        columns = columns_of(np.arange(len(by_class)))
         usual: Floats = shares[columns] * by_class / np.maximum(np.bincount(columns, by_class), 1)[columns]
         return usual
 
@@ -124,8 +90,7 @@ class Mix(Saved):
         if self.width == 1:
             return
         if not cyclic:
-            self.dependence.add(rows.decision, troubled, blank=0)
-            self.sample_slots = _followed(self.sample_slots, rows.slot[rows.decision > 0])
+            self.dependence.observe(rows, troubled)
         if self.complete[1:].all():
             return
         at = np.flatnonzero((rows.decision > 0) & ~troubled & ~self.complete.take(rows.slot))
@@ -219,36 +184,10 @@ class Mix(Saved):
         self.started[slots] = slots != WHOLE
 
     def _measure(self, *, first: bool, day_long: bool) -> None:
-        whole = first and bool(self.complete.any())
+        whole = first and bool(self.complete.any())  # any sessions are in the warm-up, in order
         self.dependence.measure(max(self.dependence.fresh, TRUSTED * whole))
         if whole and day_long:
-            cells = self._levelled()
-            parts = np.arange(PARTS)[:, None] == equal_parts(len(cells))
-            counts = np.array([cells[part].sum(axis=0) for part in parts]), CELL * parts.sum(axis=1)
-            self.swing = np.maximum(self.swing, UNPOOLED * share_swing(*counts, self.dependence.settled()))
-
-    def _dispersions(self, _: Ints, troubled: Bools) -> Floats:
-        """A rare class shows little of its own dependence, so none is given less than the typical class."""
-        cells = self._levelled()
-        found, present = np.ones(COLUMNS), np.flatnonzero(cells.any(axis=0))
-        found[present] = dispersions(cells[:, present], troubled, slow=True)
-        return found.clip(median_low(found[present[present != PROBABILITY]].tolist()))
-
-    def _levelled(self) -> Floats:
-        """The latest counts by cell and column, as if every cell held the same blend of slots.
-
-        So segments that take turns do not pass for dependence.
-        """
-        symbols, kinds = self.dependence.latest(), 2 * COLUMNS
-        cells = column_counts(cell_counts(symbols, kinds))[0]
-        slots = np.unique(self.sample_slots, return_inverse=True)[1]
-        if not slots.any():
-            return cells.astype(float)
-        counts = np.bincount(slots * kinds + symbols, minlength=kinds * (slots.max() + 1))
-        columns, events = column_counts(counts.reshape(-1, kinds))
-        expected = (columns / events[:, None])[slots[len(slots) % CELL :].reshape(-1, CELL)].sum(axis=1)
-        levelled: Floats = (cells - expected + expected.mean(axis=0)).round(6)
-        return levelled
+            self.swing = np.maximum(self.swing, UNPOOLED * self.dependence.swing())
 
     def _codes(self, names: Iterable[str]) -> Ints:
         return self._names.codes(Categorical.of(list(names)))

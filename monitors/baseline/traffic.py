@@ -17,6 +17,7 @@ from monitors.statistics.swing import DAY_LONG_MS, UNPOOLED, equal_parts, score_
 
 LONGEST_STREAK = 1000  # a longer one is a stuck model or a probe, not a burst
 WANDER_PACE = 0.007 / 1000  # standard deviations an event; any faster and a sudden change would pass for it
+CLEAR_OF_MANY = 2.3  # standard errors, where most cuts must agree
 UNTIMED_PATIENCE = 1e7
 LEAST_PATIENCE = 2**20  # with less, a handful of odd events on a slow topic would be an incident
 
@@ -25,7 +26,7 @@ def score_dispersions(counts: Ints, troubled: Bools) -> Floats:
     """Those of the lowest twentieth, of the highest, of the scores as a whole, and of sessions alone."""
     below = counts.cumsum(axis=1)[:, TWENTIETH - 1 : -TWENTIETH]
     low, high = dispersions(below[:, [0, -1]], troubled, slow=False)
-    whole = max(low, high, float(np.median(dispersions(below, troubled, slow=True, clear=2.3))))
+    whole = max(low, high, float(np.median(dispersions(below, troubled, slow=True, clear=CLEAR_OF_MANY))))
     return np.maximum([low, high, whole, 1], session_dispersion(counts))
 
 
@@ -56,7 +57,7 @@ class Traffic(Saved):
     )
 
     def __init__(self) -> None:
-        self.dependence = Dependence(BINS, 4, score_dispersions, cautious=8)  # of the evidence
+        self.dependence = Dependence(BINS, 4, cautious=8)  # of the evidence
         self.bursts: list[float] = []
         self.evidence: list[float] = []  # the share of events that were
         self.rates: list[float] = []  # events a millisecond
@@ -72,7 +73,7 @@ class Traffic(Saved):
         super().restore(tree)
         if "dependence" not in tree:  # format 1 had one dispersion, and a shift in place of the swing
             self.dependence.add(tree["bins"] % BINS, tree["bins"] >= BINS, blank=NO_BIN)
-            self.dependence.measure(tree["measured"])
+            self.dependence.record(score_dispersions(*self.dependence.cells()), tree["measured"])
             self.calm = self.events
             self.swing = ndtr(ndtri(CUTS) + np.array(tree["blend"])[:, None])
         self._settle()
@@ -83,14 +84,19 @@ class Traffic(Saved):
         return median_high(self.bursts or [1])
 
     @property
+    def copied(self) -> float:
+        """The same, where that is more than chance gives."""
+        return self.burst if self.burst > 1.5 else 1
+
+    @property
     def inflation(self) -> float:
         """How many events, copies and all, tell as much as one independent event."""
-        return self.dispersion * self._copied
+        return self.dispersion * self.copied
 
     @property
     def session(self) -> float:
         """The same, were sessions the only dependence."""
-        return self.session_dispersion * self._copied
+        return self.session_dispersion * self.copied
 
     @property
     def stride(self) -> int:
@@ -158,15 +164,11 @@ class Traffic(Saved):
                 self.wander = np.clip(moved, self.wander, most).tolist()
             self._measure()
 
-    @property
-    def _copied(self) -> float:
-        return self.burst if self.burst > 1.5 else 1
-
     def _measure(self, least: int = 0) -> None:
         if self.calm >= FEWEST:
             self.bursts = [*self.bursts, 1 + 2 * self.copies / self.calm][-MEMORY:]
             self.evidence = [*self.evidence, max(self.calm - self.dropped, 1) / self.calm][-MEMORY:]
-        self.dependence.measure(max(self.events, least))
+        self.dependence.record(score_dispersions(*self.dependence.cells()), max(self.events, least))
         self.events = self.calm = self.copies = self.dropped = 0
         self._settle()
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from monitors.alert import Excess
 from monitors.baseline.baseline import Baseline
-from monitors.baseline.mix import PROBABILITY, columns_of
 from monitors.incidents.incident import Incident
 from monitors.saved import padded
+from monitors.statistics.class_columns import PROBABILITY, columns_of
 from monitors.statistics.rows import Floats
 from monitors.statistics.swing import angle
 from monitors.words import percent

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.saved import Saved, Tree, keys
+from monitors.statistics.class_columns import PROBABILITY, columns_of
 from monitors.statistics.counts import Counts
 from monitors.statistics.ranks import BINS, CUTS, NO_BIN, TWENTIETH
 from monitors.statistics.rows import WHOLE, Bools, Floats, Ints, Rows, exact_probabilities
@@ -24,6 +25,11 @@ class Decisions(Saved):
     @property
     def events(self) -> int:
         return int(self.by_class.sum())
+
+    def by_column(self, width: int) -> Floats:
+        counts = np.bincount(columns_of(np.arange(len(self.by_class))), self.by_class, width).astype(float)
+        counts[PROBABILITY] = self.probability
+        return counts
 
     def add(self, rows: Rows, known: Bools) -> None:
         """`known` is by slot."""

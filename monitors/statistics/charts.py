@@ -25,7 +25,7 @@ MOST_DISCOUNT = 12
 YES, BLANK = range(1, 2), np.uint8(2)  # symbols of a rate's charts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StepTable:
     forward: Ints  # toward an incident
     back: Ints  # toward its end, which comes once all of these charts are at their limits
@@ -53,10 +53,11 @@ class Charts:
         symbols = tables[0].forward.shape[1]
         return cls(forward, aging(forward), back, home, places * symbols, symbols - 1)
 
-    @classmethod
-    def shared(cls, table: StepTable) -> Self:
-        """One table for all slots."""
-        return cls.of(np.zeros(1), lambda _: table)
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def shared(table: StepTable) -> "Charts":
+        """One table for all slots, and for all monitors that have it."""
+        return Charts.of(np.zeros(1), lambda _: table)
 
     def columns(self, slot: Ints, symbols: Symbols) -> Ints | Symbols:
         return symbols if self.forward.shape[1] == self.blank + 1 else self.first_column.take(slot) + symbols

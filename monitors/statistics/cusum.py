@@ -71,8 +71,10 @@ class Scan:
 
     def __init__(self, cusums: Cusums, rows: Rows, groups: Groups, steps: Ints) -> None:
         self.cusums, self.rows, self.groups = cusums, rows, groups
-        self.charts = slice(len(steps))  # any further ones are not in use
-        self.carried = cusums.sums[groups.slots, self.charts]
+        slots = groups.slots
+        # Any further charts are not in use. A slice is quicker than a list of one.
+        self.place = slots if len(slots) > 1 else slice(slots[0], slots[0] + 1), slice(len(steps))
+        self.carried = cusums.sums[self.place]
         self.sums = running_sums(steps, groups, self.carried.T << AGE_BITS)
 
     def first_hit(self) -> Hit | None:
@@ -89,22 +91,21 @@ class Scan:
         return Hit(int(self.groups.order[at]), slot, int(positions[chart]), int(times[chart]))
 
     def keep(self) -> None:
-        cusums, slots = self.cusums, self.groups.slots
-        place = slots, self.charts
+        cusums, place = self.cusums, self.place
         cusums.sums[place], cusums.onset_position[place], cusums.onset_time[place] = self._at(
             self.groups.lasts
         )
-        cusums.sums[:, self.charts.stop :] = 0
+        cusums.sums[:, len(self.sums) :] = 0
 
     def _at(self, ends: Ints) -> tuple[Ints, Ints, Ints]:
         """By group and chart: the sum at `ends`, and the position and time of its onset."""
-        slots, ends = self.groups.slots, ends[:, None]
+        ends = ends[:, None]
         sums, ages = np.divmod(-self.sums.take(ends[:, 0], axis=1).T, 1 << AGE_BITS)
         rose = ends + 1 - ages
         earlier = (rose == self.groups.starts[:, None]) & (self.carried > 0)
         row = self.groups.order.take(rose, mode="clip")
         return (
             -sums,
-            np.where(earlier, self.cusums.onset_position[slots, self.charts], self.rows.position.take(row)),
-            np.where(earlier, self.cusums.onset_time[slots, self.charts], self.rows.time.take(row)),
+            np.where(earlier, self.cusums.onset_position[self.place], self.rows.position.take(row)),
+            np.where(earlier, self.cusums.onset_time[self.place], self.rows.time.take(row)),
         )

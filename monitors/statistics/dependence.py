@@ -27,9 +27,14 @@ SESSION_LENGTHS = 3.5  # a short block shows about one in so many of a session's
 CHI_SQUARE_MEDIAN = 0.455
 
 
+def in_cells(values: NDArray[Any]) -> NDArray[Any]:
+    """The oldest values, short of a cell, are left out."""
+    return values[len(values) % CELL :].reshape(-1, CELL)
+
+
 def cell_counts(symbols: Bins, kinds: int) -> Ints:
-    """How often each symbol comes in each cell. The oldest symbols, short of a cell, are left out."""
-    cells = symbols[len(symbols) % CELL :].reshape(-1, CELL)
+    """How often each symbol comes in each cell."""
+    cells = in_cells(symbols)
     places = cells + kinds * np.arange(len(cells))[:, None]
     return np.bincount(places.reshape(-1), minlength=kinds * len(cells)).reshape(-1, kinds)
 
@@ -47,7 +52,7 @@ def dispersions(counts: Counted, troubled: Bools, *, slow: bool, clear: float = 
         pairs = len(calm) / min(size, 2)  # longer blocks overlap by half
         if pairs * calm.mean() >= 4:
             # One step in the traffic is no dependence, so long blocks lose their most different pairs.
-            squares = np.sort(gaps[calm] ** 2, axis=0)[: None if size <= SHORT_BLOCK else -2]
+            squares = gaps[calm] ** 2 if size <= SHORT_BLOCK else np.sort(gaps[calm] ** 2, axis=0)[:-2]
             expected = np.maximum(chance[calm].sum(axis=0), 1)
             error = np.sqrt(2.5 / (pairs * calm.mean()) + 1 / expected)
             found = np.maximum(found, _if_clear(squares.sum(axis=0) / expected, clear * error))

@@ -33,6 +33,10 @@ class Leaders(Saved):
         """Events are in the order of `groups`."""
         slots, size = groups.slots, self._size
         self.counts = widened(self.counts, kinds)
+        if len(slots) == 1 and int(self.filled[slot := slots[0]]) + len(symbols) < size:  # as on a slow topic
+            self.filled[slot] += len(symbols)
+            self.counts[slot] += np.bincount(symbols, minlength=kinds)
+            return self.leader[slots].repeat(len(symbols)), self.lead[slots].repeat(len(symbols))
         filled = self.filled[slots]
         whole, self.filled[slots] = np.divmod(filled + groups.sizes, size)
         lasts = (whole + 1).cumsum() - 1  # each slot's last block is open, and may be empty
@@ -40,7 +44,8 @@ class Leaders(Saved):
         lengths = np.full(lasts[-1] + 1, size)
         lengths[lasts] = self.filled[slots]
         lengths[firsts] -= filled
-        places = np.arange(0, kinds * len(lengths), kinds).repeat(lengths) + symbols
+        places = np.arange(0, kinds * len(lengths), kinds).repeat(lengths)
+        places += symbols
         counts = np.bincount(places, minlength=kinds * len(lengths)).reshape(-1, kinds)
         counts[firsts] += self.counts[slots]
         self.counts[slots] = counts[lasts]

@@ -183,6 +183,10 @@ def test_a_nightly_change_of_classes_warns_once_and_is_still_a_change_by_day():
     assert [(ms(a.time) - MONDAY) // DAY for a in raised if a.state == "firing"] == [0, 10]
 
 
+def test_a_slow_ramp_of_classes_under_a_cycle_is_never_learned():
+    assert alerts(nightly(13, lambda day: day / 100))[-1].state != "resolved"
+
+
 def test_a_reference_file_gives_the_mix_from_the_first_events():
     learner, swapped = monitor(), decided(positives((1000, 0.985)))
     learner.judge(normal := decided(positives((6000, 0.015))))
