@@ -44,9 +44,6 @@ class HeaderTable(Sequence[Headers]):
             starts[records[found]], sizes[records[found]] = values.starts[found], values.sizes[found]
         return Spans(values.data, starts, sizes)
 
-    def first(self, count: int) -> "HeaderTable":
-        return self.between(0, count)
-
     def between(self, start: int, end: int) -> "HeaderTable":
         """Those of a run of records."""
 

@@ -5,15 +5,17 @@ msgspec reads them as structs of only what is needed, at a fraction of the cost 
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from stream.basics.faults import Unreadable
 from stream.basics.spans import by_key
-from stream.decoding.alike import in_rows
 from stream.decoding.decoded import Stack, stack_of, stacks_of
 from stream.decoding.shapes import Tensor, doubles, entry_keys, token_tensor
+
+_LABEL = attrgetter("label")
 
 
 class Entries(NamedTuple):
@@ -31,6 +33,21 @@ class _Token(msgspec.Struct, gc=False):
     shape: None = None
     tokens: None = None
     token_logprobs: None = None
+
+
+class _Labels(msgspec.Struct, gc=False):
+    """Those of a row, as a sequence. Usually only the winner's is asked for."""
+
+    entries: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, at: int) -> Any:
+        return self.entries[at].label
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_LABEL, self.entries)
 
 
 def entries_like(value: Any) -> Entries | None:
@@ -58,9 +75,9 @@ def _row_like(entry: dict[str, Any]) -> Any:
 def _labelled(values: list[list[list[Any]]]) -> Iterator[Stack]:
     for widths, alike in by_key([(*map(len, rows),) for rows in values]).items():
         if len(set(widths)) == 1 and widths[0]:
-            entries = [entry for at in alike.tolist() for row in values[at] for entry in row]
-            labels = in_rows([entry.label for entry in entries], widths[0])
-            scores = doubles([entry.score for entry in entries])
+            rows = [row for at in alike.tolist() for row in values[at]]
+            scores = doubles([entry.score for row in rows for entry in row])
+            labels: list[Any] = list(map(_Labels, rows))
             yield stack_of(alike, Tensor(scores, "<f8", (len(widths), widths[0]), labels))
 
 

@@ -193,6 +193,13 @@ def _too_deep(lines: Spans) -> list[int]:
     """Those that pass the limit of nesting, or would with an array in place of the placeholder."""
     if lines.sizes.max() <= SHALLOW_BYTES:
         return []
-    openers = np.flatnonzero(lines.octets | 32 == ord("{")).searchsorted(lines.ends)  # and [
-    suspects = np.flatnonzero(np.diff(openers, prepend=0) >= MAX_NESTING).tolist()
+    octets = lines.octets
+    openers = np.flatnonzero(octets | 32 == ord("{"))  # and [
+    # One that follows `},` or `],`, perhaps and a space, goes no deeper than its sibling went.
+    commas = openers - 1 - (octets.take(openers - 1, mode="clip") == ord(" "))
+    follows = (octets.take(commas, mode="clip") == ord(",")) & (
+        octets.take(commas - 1, mode="clip") | 32 == ord("}")
+    )
+    counts = np.diff(openers[~follows].searchsorted(lines.ends), prepend=0)
+    suspects = np.flatnonzero(counts >= MAX_NESTING).tolist()
     return [at for at in suspects if too_deep(lines[at], margin=1)]

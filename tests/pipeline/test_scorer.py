@@ -248,6 +248,15 @@ def test_each_limit_is_exact(make):
     assert outcomes([make(0), make(1), GOOD], segment_by=["locale"]) == [2, "too_large", 2]
 
 
+@pytest.mark.parametrize("opening", [b"[{},", b"[[], ", b'{"},":'])
+def test_siblings_hide_no_nesting(opening):
+    def value(depth):
+        closing = b"}" if opening[:1] == b"{" else b"]"
+        return b'{"logits":[3,1],"x":%b0%b}' % (opening * depth, closing * depth)
+
+    assert outcomes([value(MAX_NESTING - 2), value(MAX_NESTING)]) == [2, "too_large"]
+
+
 def test_endless_nesting_is_refused():
     assert outcomes([nested(10**6), b"[" * 10**6]) == ["too_large"] * 2
     assert outcomes([b"\x91" * 10**6], format="msgpack") == ["too_large"]
