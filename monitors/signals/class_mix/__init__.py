@@ -24,6 +24,7 @@ from monitors.statistics.swing import angle
 
 LEAST_TOLERANCE = 0.01  # as an angle; the sensitivity adds to it
 LASTING_DISPERSION = 4  # from which dependence may reach from one block into the next
+MANY, MANY_PATIENCE = 5, 8  # classes, and times the patience for so many
 CYCLE_MARGIN = 1.3  # an incident's worst hour is further out than its mean
 
 
@@ -77,9 +78,13 @@ class ClassMix(ChangeWatch):
         self._bands = self._plain_bands = Bands(self.baseline, tolerance=tolerance)
         if np.any(allowed):
             self._bands = Bands(self.baseline, tolerance=tolerance, cycles=np.array(allowed)[places])
-        self.whole = Charts.shared(share_table(self.patience))
+        # Among more classes, more have a usual share that is a little off.
+        patience = self.patience * (
+            MANY_PATIENCE if np.count_nonzero(self.baseline.mix.by_class) >= MANY else 1
+        )
+        self.whole = Charts.shared(share_table(patience))
         if self.baseline.segmented:
-            self.own = Charts.shared(share_table(SEGMENT_PATIENCE * self.patience))
+            self.own = Charts.shared(share_table(SEGMENT_PATIENCE * patience))
 
     def lenient(self, slot: int) -> bool:
         return self.cycles.allows(slot)
