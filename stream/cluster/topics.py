@@ -1,8 +1,9 @@
 """What a deployment needs on its cluster: its topics with their settings, and its ACLs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from monitors.strict import duration_ms
+from stream.config.actuals import actuals_sources, waiting_topic
 from stream.config.deployment import Config, Source
 
 WEEK_MS = duration_ms("7d")
@@ -41,21 +42,28 @@ def checkpoint_topic(source: Source) -> Topic:
     return Topic(source.checkpoint_topic, {"cleanup.policy": "compact"}, tuning={"segment.bytes": 64 << 20})
 
 
+def waiting_predictions_topic(source: Source) -> Topic:
+    return replace(checkpoint_topic(source), name=waiting_topic(source))
+
+
 def requirements_text(config: Config) -> str:
     """Every topic, setting and ACL that workers and forwarders with this config need."""
     sources = config.sources
+    actuals = [each for source in sources for each in actuals_sources(source)]
     lines = ["Topics (with the cluster's usual replication, and max.message.bytes of 1 MiB or more)"]
     topics = [*output_topics(config), *map(checkpoint_topic, sources)]
+    topics += [waiting_predictions_topic(source) for source in sources if actuals_sources(source)]
     lines += [f"  {topic.name}  partitions=1  {_settings(topic)}" for topic in topics]
-    for source in sources:
+    for source in *sources, *actuals:
         topics.append(scores_topic(source))
         lines += [f"  {source.scores_topic}  {_settings(topics[-1])}"]
         lines += [f"      partitions and retention.ms at least those of {source.topic}"]
-    acls = [("Read", "Topic", source.topic) for source in sources]
+    acls = [("Read", "Topic", topic) for topic in dict.fromkeys(each.topic for each in (*sources, *actuals))]
     acls += [(need.title(), "Topic", topic.name) for topic in topics for need in sorted(topic.needs)]
     acls += [
         ("Read", "Group", group) for source in sources for group in (source.scorers_group, source.judge_id)
     ]
+    acls += [("Read", "Group", each.scorers_group) for each in actuals]
     if config.forward:
         acls += [("Read", "Group", group) for group in config.forward.groups(config.name).values()]
     acls += [("Write", "TransactionalId", source.judge_id) for source in sources]
