@@ -5,6 +5,7 @@ below allow, however well it was compressed: the rest is left, and fetched again
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, pairwise, starmap
@@ -39,15 +40,18 @@ MAX_UNPACKED, MAX_RECORDS = 30 << 20, 100_000
 ALL_BYTES, ALL_RECORDS = 64 << 20, 800_000  # in all the groups of one fetch, after which no other is begun
 _TOO_OLD = "the topic holds records in a format older than Kafka 0.11, which Driftwire does not read"
 
+Key = tuple[str, int]  # a topic and a partition
+
 
 class FetchedPartition:
     """One partition's part of a fetch, as far as its batches are whole."""
 
     def __init__(
-        self, data: memoryview, partition: int, first: int, aborted: Iterable[tuple[int, int]]
+        self, data: memoryview, topic: str, partition: int, first: int, aborted: Iterable[tuple[int, int]]
     ) -> None:
         """`aborted` holds the producer id and first offset of each aborted transaction that it touches."""
-        self.partition, self.first, self.aborted = partition, first, aborted
+        self.topic, self.partition, self.first, self.aborted = topic, partition, first, aborted
+        self.key = topic, partition
         length_at, at, bounds, size = _LENGTH.unpack_from, 0, [0], len(data)
         while at + 12 <= size and (at := at + 12 + length_at(data, at)[0]) <= size:
             bounds.append(at)
@@ -59,6 +63,7 @@ class FetchedPartition:
 
 
 class Unpacked(NamedTuple):
+    topic: str
     group: MessageGroup
     fetched_bytes: int  # of the batches that were taken
     unpacked_bytes: int  # of the same, decompressed
@@ -67,33 +72,42 @@ class Unpacked(NamedTuple):
 class Unpacker:
     """Unpacks one consumer's fetches. What it remembers between them only makes it fair and quick."""
 
-    def __init__(self) -> None:
-        self._served: dict[int, int] = {}  # by partition, the number of the last fetch that it was read from
+    def __init__(self, broken: dict[str, Exception]) -> None:
+        """A topic that cannot be unpacked is put in `broken`, and the others go on."""
+        self._broken = broken
+        self._served: dict[Key, int] = {}  # the number of the last fetch that each partition was read from
         self._fetches = 0
-        self._large: dict[int, tuple[bytes, LargeBatch]] = {}  # at most one: by partition, with its header
+        self._large: dict[Key, tuple[bytes, LargeBatch]] = {}  # at most one, with its header
 
     def unpack(self, parts: Iterable[FetchedPartition]) -> Iterator[Unpacked]:
-        """The committed messages of each part from its `first` on: the short ones together, the long alone.
+        """The committed messages of each part from its `first` on.
 
         A partition that the limits cut short ends before its part's `next`, or is left out.
         """
         self._fetches += 1
-        left = sorted(parts, key=lambda p: (p.partition not in self._large, self._served.get(p.partition, 0)))
+        waiting = sorted(parts, key=lambda part: (part.key not in self._large, self._served.get(part.key, 0)))
         size = records = 0
-        while left and size < ALL_BYTES and records < ALL_RECORDS:
-            short = [part for part in left if len(part.data) <= BUNDLED_BYTES]
-            yield (unpacked := self._unpack(short if short[:1] == left[:1] else left[:1]))
-            served = {messages.partition: self._fetches for messages in unpacked.group.partitions}
+        for unpacked in chain.from_iterable(map(self._unpack_all, _bundles(waiting))):
+            yield unpacked
+            served = {(unpacked.topic, m.partition): self._fetches for m in unpacked.group.partitions}
             self._served |= served
-            if self._large.keys() & served:  # another large batch would make it begin this one again
-                return
-            left = [part for part in left if part.partition not in served]
             size, records = size + unpacked.unpacked_bytes, records + len(unpacked.group.whole.values)
+            # Another large batch would make it begin this one again.
+            if size >= ALL_BYTES or records >= ALL_RECORDS or self._large.keys() & served:
+                return
+
+    def _unpack_all(self, parts: Sequence[FetchedPartition]) -> Iterator[Unpacked]:
+        try:
+            while parts:
+                yield (unpacked := self._unpack(parts))
+                parts = parts[len(unpacked.group.partitions) :]
+        except (Failure, CorruptRecordError) as error:
+            self._broken[parts[0].topic] = error
 
     def _unpack(self, parts: Sequence[FetchedPartition]) -> Unpacked:
         data, starts, ends, owners = _end_to_end(parts)
         headers = _check(data, starts, ends)
-        known, large = self._large.pop(parts[0].partition, (b"", None))
+        known, large = self._large.pop(parts[0].key, (b"", None))
         if known != data[: HEADER.itemsize]:
             large = None
         count = 0 if large else int(headers["count"].cumsum().searchsorted(MAX_RECORDS, "right"))
@@ -104,7 +118,7 @@ class Unpacker:
             records, headers = self._slice(parts[0], headers[:1], large)
             count, starts = 1, np.zeros(1, np.int64)
         group = _group(parts[: owners[count - 1] + 1], records, headers, starts, owners[:count])
-        return Unpacked(group, int(ends[count - 1]), len(records))
+        return Unpacked(parts[0].topic, group, int(ends[count - 1]), len(records))
 
     def _slice(
         self, part: FetchedPartition, header: NDArray[Any], large: LargeBatch | None
@@ -118,8 +132,16 @@ class Unpacker:
             part.first - base, max_bytes=MAX_UNPACKED, max_records=MAX_RECORDS
         )
         known = bytes(part.data[: HEADER.itemsize])
-        self._large = {} if large.finished else {part.partition: (known, large)}
+        self._large = {} if large.finished else {part.key: (known, large)}
         return records, header
+
+
+def _bundles(parts: Iterable[FetchedPartition]) -> Iterable[list[FetchedPartition]]:
+    """Each topic's short parts together, and each long one alone, in the order of their first."""
+    bundles = defaultdict(list)
+    for part in parts:
+        bundles[part.topic if len(part.data) <= BUNDLED_BYTES else part.key].append(part)
+    return bundles.values()
 
 
 def _group(

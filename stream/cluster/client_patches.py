@@ -1,13 +1,15 @@
 """Patches to kafka-python 3.0 that need its private parts. Each has a test that fails without it."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol.consumer import OffsetResetStrategy
+from kafka.util import WeakMethod
 
 from stream.cluster.frames import reading_frames
 
@@ -111,10 +113,40 @@ def finish_every_join(consumer: Any, *, longer_sessions_ms: Iterable[int]) -> No
     group.need_rejoin = lambda: needed() or group.rejoining
 
 
-def seek(consumer: Any, partition: TopicPartition, offset: int, leader_epoch: int) -> None:
+def ignore_missing_topics(consumer: Any) -> None:
+    """Let no topic that is deleted or refused harm the others.
+
+    For the first, the client asks for all its metadata ten times a second. For the second, it raises while it
+    takes in the answer, and so never rebalances.
+    """
+    cluster, listener = consumer._cluster, consumer._coordinator._handle_metadata_update
+
+    def on_update(_: object) -> None:
+        cluster._need_update &= not cluster._partitions
+        cluster.unauthorized_topics = set()
+        listener(cluster)
+
+    cluster.remove_listener(WeakMethod(listener))
+    cluster.add_listener(on_update)
+
+
+def seek(consumer: Any, partition: TopicPartition, offset: int | None, leader_epoch: int) -> None:
     """The public one forgets the epoch, by which the client notices that a log was truncated and regrew."""
     with suppress(KeyError):  # the group has taken the partition away meanwhile
-        consumer._subscription.seek(partition, OffsetAndMetadata(offset, "", leader_epoch))
+        if offset is None:
+            consumer._subscription.request_offset_reset(partition, OffsetResetStrategy.EARLIEST)
+        else:
+            consumer._subscription.seek(partition, OffsetAndMetadata(offset, "", leader_epoch))
+    consumer._fetcher.after_seek()
+
+
+def committed(consumer: Any, timeout_ms: int) -> Any:
+    """Of the whole assignment, in one request. The public one takes a request for each partition."""
+    return consumer._coordinator.fetch_committed_offsets(list(consumer.assignment()), timeout_ms)
+
+
+def known_topics(consumer: Any) -> Container[str]:
+    return consumer._cluster._partitions  # type: ignore[no-any-return]
 
 
 def leader_epoch(consumer: Any, partition: TopicPartition) -> int:
@@ -159,8 +191,8 @@ def incarnation(consumer: Any, topic: str) -> tuple[str, int]:
 
 
 def leaders(consumer: Any) -> int:
-    """How many brokers it fetches from."""
-    return len(set(map(consumer._client.cluster.leader_for_partition, consumer.assignment())))
+    """How many brokers lead partitions of its topics."""
+    return len(consumer._cluster._broker_partitions)
 
 
 def connection_failures(client: Any) -> dict[str, BaseException]:

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from stream.basics.errors import Unavailable
 from stream.cluster import client_patches
@@ -53,6 +55,8 @@ def consumer(kafka: KafkaConfig, kind: Any = KafkaConsumer, **overrides: Any) ->
         "session_timeout_ms": sessions_ms[0],
         "heartbeat_interval_ms": 1000,
         "metadata_max_age_ms": 5000,
+        # The first spreads topics of one partition over the members; the second is the client's usual choice.
+        "partition_assignment_strategy": (RoundRobinPartitionAssignor, RangePartitionAssignor),
         "metrics_enabled": False,
     }
     client = _connect(kind, kafka, defaults | overrides)

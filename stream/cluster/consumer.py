@@ -1,125 +1,76 @@
-"""A consumer of one topic, whose partitions are numbers and whose errors name their cause."""
+"""Consumers of many topics and of one, whose errors name their cause. They commit nothing by themselves."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
 
-from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
+from kafka import ConsumerRebalanceListener
 from kafka.structs import MemberState
 
-from stream.basics.errors import Unavailable
+from stream.basics.errors import Failure
 from stream.basics.messages import MessageGroup, Messages
 from stream.cluster import client_patches, clients
-from stream.cluster.columns import ColumnConsumer
-from stream.cluster.failures import explained
+from stream.cluster.columns import QUIET_MS, ColumnConsumer
+from stream.cluster.failures import explained, failure_of
+from stream.cluster.topic_view import Commit, TopicView
 from stream.config.kafka import KafkaConfig
 
 
-class Commit(NamedTuple):
-    offset: int
-    note: str
-    epoch: int  # of the leader that wrote the records before it, or -1
-
-
-class Consumer(clients.Closing):
-    """It commits nothing by itself. With a `group` it is given its partitions, and needs its own thread.
+class SharedConsumer(clients.Closing):
+    """With a `group` it is given partitions of the `topics`, and needs its own thread. Else, assign some.
 
     `holders` sizes fetches by records: see `ColumnConsumer`. Unless `committed`, it sees open transactions.
     """
 
     def __init__(
-        self, kafka: KafkaConfig, topic: str, *, group: str | None = None, holders: int | None = None,
-        committed: bool = True,
+        self, kafka: KafkaConfig, topics: Collection[str] = (), *, group: str | None = None,
+        holders: int | None = None, committed: bool = True,
     ) -> None:  # fmt: skip
-        self.topic = topic
-        self._ask_ms, self._commit_ms = kafka.request_timeout * 2 // 3, kafka.request_timeout // 3
-        self._client: ColumnConsumer = clients.consumer(
-            kafka,
-            ColumnConsumer,
-            group_id=group,
-            holders=holders,
-            isolation_level=clients.isolation(committed),
-        )
+        settings = {"group_id": group, "holders": holders, "isolation_level": clients.isolation(committed)}
+        self._client: ColumnConsumer = clients.consumer(kafka, ColumnConsumer, **settings)
         self._listener = _RebalanceListener()
         if group:
-            self._client.subscribe([topic], listener=self._listener)
+            self._client.subscribe(list(topics), listener=self._listener)
 
     def close(self) -> None:
         self._client.close(timeout_ms=1000)
 
-    def fetch(self, *, timeout_ms: int, idle_ms: int = 1000) -> list[Messages]:
-        """The broker holds a fetch for `idle_ms` if it has no records, and other requests wait behind it."""
-        with explained(self._client):
-            groups = self._client.groups(timeout_ms=timeout_ms, idle_ms=idle_ms)
-        return [messages for group in groups for messages in group.partitions]
-
-    def groups(self, *, timeout_ms: int, gather_ms: int = 0) -> list[MessageGroup]:
-        """Like `fetch`, with short partitions together. On a busy topic, records gather for `gather_ms`."""
-        with explained(self._client):
-            return self._client.groups(timeout_ms=timeout_ms, gather_ms=gather_ms)
-
-    def ask_for(self, records: int) -> None:
-        """From now on, fetch only about so many records of each partition."""
-        self._client.ask_for(records)
+    def topic(self, name: str) -> TopicView:
+        return TopicView(self._client, name)
 
     @property
-    def assignment(self) -> set[int]:
-        return {partition.partition for partition in self._client.assignment()}
+    def broken(self) -> dict[str, Failure]:
+        """Why each topic that is no longer fetched could not be read. Assigning it anew tries again."""
+        return {topic: failure_of(error) for topic, error in self._client.broken.items()}
 
-    def assign(self, offsets: Mapping[int, int]) -> None:
-        self._client.assign(self._named(offsets))
-        for partition, offset in offsets.items():
-            self.seek(partition, offset)
+    def groups(
+        self, *, timeout_ms: int, gather_ms: int = 0, idle_ms: int = QUIET_MS
+    ) -> dict[str, list[MessageGroup]]:
+        """What has arrived, by topic, with short partitions together.
 
-    def seek(self, partition: int, offset: int | None, epoch: int = -1) -> None:
-        """None is the beginning. With a commit's `epoch`, it goes back to where a truncated log diverges."""
-        if offset is None:
-            self._client.seek_to_beginning(TopicPartition(self.topic, partition))
-        else:
-            client_patches.seek(self._client, TopicPartition(self.topic, partition), offset, epoch)
-
-    def read_only(self, partitions: Collection[int]) -> None:
-        """Pause every assigned partition but these."""
-        paused, wanted = self._client.paused(), set(partitions)
-        self._client.pause(*(tp for tp in self._client.assignment() - paused if tp.partition not in wanted))
-        self._client.resume(*(tp for tp in paused if tp.partition in wanted))
-
-    def position(self, partition: int) -> int:
+        While records keep coming, they gather for `gather_ms`. While none do, the broker holds a fetch for
+        `idle_ms`, and this consumer's other requests wait behind it.
+        """
         with explained(self._client):
-            position = self._client.position(TopicPartition(self.topic, partition), timeout_ms=self._ask_ms)
-        if position is None:
-            raise Unavailable(f"partition {partition} of {self.topic} has no leader")
-        return int(position)
+            return self._client.groups(timeout_ms=timeout_ms, gather_ms=gather_ms, idle_ms=idle_ms)
 
-    def high_watermark(self, partition: int) -> int:
-        """As of the last fetch; 0 before the first."""
-        return self._client.highwater(TopicPartition(self.topic, partition)) or 0
-
-    def partition_count(self) -> int:
+    def ends(self, partitions: Mapping[str, Iterable[int]]) -> dict[str, dict[int, int]]:
+        """In one request to each broker. A topic is left out if one of its partitions gives no answer."""
         with explained(self._client):
-            return len(self._client.partitions_for_topic(self.topic))
+            return self._client.ends({topic: list(numbers) for topic, numbers in partitions.items()})
 
-    def incarnation(self) -> tuple[str, int]:
-        """The topic's id and partition count, as last heard. A topic that is made again has a new id."""
-        return client_patches.incarnation(self._client, self.topic)
-
-    def beginnings(self, partitions: Iterable[int]) -> dict[int, int]:
+    def committed(self) -> dict[str, dict[int, Commit]]:
+        """The group's offsets for each topic in the assignment, where it has some."""
+        commits: dict[str, dict[int, Commit]] = {topic: {} for topic in self._client.assigned()}
         with explained(self._client):
-            found = self._client.beginning_offsets(self._named(partitions), self._ask_ms)
-        return {partition.partition: offset for partition, offset in found.items()}
+            for tp, found in client_patches.committed(self._client, self._client.ask_ms).items():
+                commits.setdefault(tp.topic, {})[tp.partition] = Commit(*found)
+        return commits
 
-    def ends(self, partitions: Iterable[int]) -> dict[int, int]:
+    def commit(self, commits: Mapping[str, tuple[Mapping[int, int], str]], *, wait: bool = True) -> None:
+        """Each topic's offsets with its note. Those of a topic that is gone or broken are left out."""
+        broken, known = self._client.broken, client_patches.known_topics(self._client)
+        alive = {topic: each for topic, each in commits.items() if topic in known and topic not in broken}
         with explained(self._client):
-            try:
-                found = self._client.end_offsets(self._named(partitions), self._ask_ms)
-            except KeyError:  # how the client says that a partition has gone
-                raise Unavailable(f"topic {self.topic} was deleted") from None
-        return {partition.partition: offset for partition, offset in found.items()}
-
-    def offsets_at(self, partitions: Iterable[int], time_ms: int) -> dict[int, int]:
-        """The first offset of each partition with a timestamp that late, where there is one."""
-        with explained(self._client):
-            found = self._client.offsets_for_times(dict.fromkeys(self._named(partitions), max(time_ms, 0)))
-        return {partition.partition: record.offset for partition, record in found.items() if record}
+            self._client.commit_topics(alive, wait=wait)
 
     def rebalanced(self) -> bool:
         """True once after each new assignment."""
@@ -132,24 +83,33 @@ class Consumer(clients.Closing):
         member = self._client.group_metadata()
         return member.generation_id if member.state == MemberState.STABLE else None
 
-    def committed(self, partition: int) -> Commit | None:
-        with explained(self._client):
-            found = self._client.committed(TopicPartition(self.topic, partition), True, self._ask_ms)
-        return Commit(found.offset, found.metadata, found.leader_epoch) if found else None
 
-    def commit(self, offsets: Mapping[int, int], note: str = "", *, wait: bool = True) -> None:
-        commits = {
-            tp: OffsetAndMetadata(offsets[tp.partition], note, client_patches.leader_epoch(self._client, tp))
-            for tp in self._named(offsets)
-        }
-        with explained(self._client):
-            if wait:
-                self._client.commit(commits, timeout_ms=self._commit_ms)
-            else:
-                self._client.commit_async(commits)
+class Consumer(TopicView, clients.Closing):
+    """A `SharedConsumer` of a single topic, which raises if that cannot be read."""
 
-    def _named(self, partitions: Iterable[int]) -> list[TopicPartition]:
-        return [TopicPartition(self.topic, partition) for partition in partitions]
+    def __init__(
+        self, kafka: KafkaConfig, topic: str, *, group: str | None = None, holders: int | None = None,
+        committed: bool = True,
+    ) -> None:  # fmt: skip
+        self._shared = SharedConsumer(kafka, [topic], group=group, holders=holders, committed=committed)
+        super().__init__(self._shared._client, topic)
+        self.rebalanced, self.generation = self._shared.rebalanced, self._shared.generation
+
+    def close(self) -> None:
+        self._shared.close()
+
+    def groups(self, *, timeout_ms: int, gather_ms: int = 0, idle_ms: int = QUIET_MS) -> list[MessageGroup]:
+        found = self._shared.groups(timeout_ms=timeout_ms, gather_ms=gather_ms, idle_ms=idle_ms)
+        if failure := self._shared.broken.get(self.topic):
+            raise failure
+        return found.get(self.topic, [])
+
+    def fetch(self, *, timeout_ms: int, idle_ms: int = QUIET_MS) -> list[Messages]:
+        return [m for group in self.groups(timeout_ms=timeout_ms, idle_ms=idle_ms) for m in group.partitions]
+
+    def ask_for(self, records: int) -> None:
+        """From now on, fetch only about so many records of each partition."""
+        self._client.ask_for(records)
 
 
 class _RebalanceListener(ConsumerRebalanceListener):  # type: ignore[misc]

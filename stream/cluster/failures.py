@@ -31,6 +31,8 @@ def explained(client: Any = None) -> Iterator[None]:
 
 
 def failure_of(error: BaseException, client: Any = None) -> Failure:
+    if isinstance(error, Failure):
+        return error
     if isinstance(error, errors.AuthorizationError):
         return Failure(f"Kafka refused access to {_resource(error)}; {SEE_REQUIREMENTS}")
     if isinstance(error, errors.InvalidSessionTimeoutError):

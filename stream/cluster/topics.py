@@ -33,8 +33,11 @@ def output_topics(config: Config) -> list[Topic]:
     )
 
 
-def scores_topic(source: Source) -> Topic:
-    return Topic(source.scores_topic, {"cleanup.policy": "delete"})
+def scores_topic(source: Source, partitions: int = 1, source_retention_ms: int | None = None) -> Topic:
+    kept_ms = WEEK_MS if source_retention_ms is None else source_retention_ms
+    kept_ms = kept_ms if kept_ms < 0 else max(kept_ms, duration_ms("1d"))
+    settings: dict[str, str | int] = {"cleanup.policy": "delete", "retention.ms": kept_ms}
+    return Topic(source.scores_topic, settings, partitions=partitions)
 
 
 def checkpoint_topic(source: Source) -> Topic:
@@ -56,7 +59,7 @@ def requirements_text(config: Config) -> str:
     lines += [f"  {topic.name}  partitions=1  {_settings(topic)}" for topic in topics]
     for source in *sources, *actuals:
         topics.append(scores_topic(source))
-        lines += [f"  {source.scores_topic}  {_settings(topics[-1])}"]
+        lines += [f"  {source.scores_topic}  cleanup.policy=delete"]
         lines += [f"      partitions and retention.ms at least those of {source.topic}"]
     acls = [("Read", "Topic", topic) for topic in dict.fromkeys(each.topic for each in (*sources, *actuals))]
     acls += [(need.title(), "Topic", topic.name) for topic in topics for need in sorted(topic.needs)]

@@ -39,7 +39,11 @@ def in_columns(kafka, topic, start=0, **span):
 
 
 def unpacked(data):
-    return next(batches.Unpacker().unpack([batches.FetchedPartition(memoryview(data), 0, 0, [])])).group.whole
+    broken = {}
+    groups = list(
+        batches.Unpacker(broken).unpack([batches.FetchedPartition(memoryview(data), "t", 0, 0, [])])
+    )
+    return broken.get("t") or groups[0].group.whole
 
 
 def varied(count):
@@ -242,5 +246,4 @@ def test_a_flipped_bit_in_any_batch_fails_the_crc_check():
         for byte in (17, 21, 62, len(batch) - 1):
             data = bytearray(batch * 3)
             data[index * len(batch) + byte] ^= 1
-            with pytest.raises(CorruptRecordError):
-                unpacked(data)
+            assert isinstance(unpacked(data), CorruptRecordError)

@@ -36,9 +36,9 @@ def batch_of(records, codec):
 
 def fetches(partitions, first=0):
     """What a consumer unpacks, fetch by fetch, of partitions that each hold one batch."""
-    unpacker, offsets = Unpacker(), dict.fromkeys(range(len(partitions)), first)
+    unpacker, offsets = Unpacker({}), dict.fromkeys(range(len(partitions)), first)
     while True:
-        parts = [FetchedPartition(memoryview(partitions[n]), n, at, []) for n, at in offsets.items()]
+        parts = [FetchedPartition(memoryview(partitions[n]), "t", n, at, []) for n, at in offsets.items()]
         if not (parts := [part for part in parts if part.first < part.next]):
             return
         fetched = [messages for each in unpacker.unpack(parts) for messages in each.group.partitions]
