@@ -27,6 +27,9 @@ from monitors.windowing.bins import (
 from monitors.windowing.classes import ClassLister
 from monitors.windowing.pane import SAMPLE, Pane, highest_lot, histogram
 
+# Where windows are only drawn: once so many have averaged so few events, they become so many times as long.
+MANY_WINDOWS, FEW_EVENTS, STRETCH = 2000, 25, 4
+
 
 class Windows(Saved):
     saved = keys("step", "steps", "timed", "edges", "shares", "warmed")
@@ -39,6 +42,8 @@ class Windows(Saved):
         self.edges, self.shares = self._given
         self.by_version: dict[str, Binning] = {}
         self.warmed = 0  # scored events since the monitor last had no reference
+        self.only_drawn = False  # a report sets it, since nearly empty windows cost much and show only chance
+        self._stretch, self._closed = 1, 0
 
     def state(self) -> Tree:
         by_version = {version: [list(part) for part in bins] for version, bins in self.by_version.items()}
@@ -83,19 +88,12 @@ class Windows(Saved):
         """It alone says what is left of the warm-up: a run may go on past a closed window's end."""
         if not self.panes:
             return None
-        window, (events, ms) = (
-            self._window(self.panes[-1].index, ClassLister(self.baseline), closed=False),
-            self.baseline.warm_up_left(),
-        )
+        window, (events, ms) = self._latest(closed=False), self.baseline.warm_up_left()
         progress = self._progress(self.rules.reference.events - events) if events else 1.0
         return replace(window, warm_up=progress, warm_up_events=events, warm_up_ms=ms)
 
     def finish(self) -> list[Window]:
-        last = (
-            [self._window(self.panes[-1].index, ClassLister(self.baseline), closed=True)]
-            if self.panes
-            else []
-        )
+        last = [self._latest(closed=True)] if self.panes else []
         self.panes = []
         return last
 
@@ -136,9 +134,11 @@ class Windows(Saved):
     def _shape(self, *, timed: bool) -> list[Window]:
         """End the open window where times begin, or where the settings have been edited."""
         settings = self.rules.window
-        shape = (
-            (settings.size // settings.steps, settings.steps, True) if timed else (settings.events, 1, False)
-        )
+        sparse = self._closed >= max(MANY_WINDOWS, self.baseline.seen / FEW_EVENTS)
+        if self.only_drawn and sparse and settings.steps == 1:
+            self._stretch = STRETCH
+        step = self._stretch * settings.size // settings.steps
+        shape = (step, settings.steps, True) if timed else (settings.events, 1, False)
         closed = self.finish() if shape != (self.step, self.steps, self.timed) else []
         self.step, self.steps, self.timed = shape
         return closed
@@ -147,9 +147,12 @@ class Windows(Saved):
         closed, last = [], self.panes[-1].index if self.panes else index
         while self.panes and last < index:
             closed.append(self._window(last, classes, closed=True))
-            last += 1
+            last, self._closed = last + 1, self._closed + 1
             self.panes = [pane for pane in self.panes if pane.index > last - self.steps]
         return closed
+
+    def _latest(self, *, closed: bool) -> Window:
+        return self._window(self.panes[-1].index, ClassLister(self.baseline), closed=closed)
 
     def _whole(self) -> Pane:
         if len(self.panes) == 1:

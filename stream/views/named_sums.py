@@ -24,7 +24,7 @@ class NamedSums:
 
     @staticmethod
     def of(names: Sequence[str], rows: Any) -> "NamedSums":
-        return NamedSums(_shared(tuple(names)), np.array(rows, np.float64)) if names else NamedSums.none()
+        return NamedSums(shared(*names), np.array(rows, np.float64)) if names else NamedSums.none()
 
     @staticmethod
     @cache
@@ -50,7 +50,7 @@ class NamedSums:
         return float(self.rows[self.names.index(name), column]) if name in self.names else 0.0
 
 
-@lru_cache(maxsize=256)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One copy for all the windows that name the same."""
-    return names
+@lru_cache(maxsize=2048)
+def shared(*items: Any) -> tuple[Any, ...]:
+    """One tuple for all the windows that hold the same items."""
+    return items

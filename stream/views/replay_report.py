@@ -61,7 +61,7 @@ class ReplayHistory:
     def add_window(self, window: Window) -> None:
         self.last, self.warmed_up = window, self.warmed_up or window.warm_up == 1
         self.incidents.follow(window)
-        point = point_of(window, self._index, steps=self.config.window.steps)
+        point = point_of(window, self._index, steps=self.config.window.steps, size=self.config.window.size)
         self._points.append(point)
         self._finest.append(point.light())
         if len(self._points) > POINTS + 2 * RECENT:

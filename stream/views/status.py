@@ -21,6 +21,7 @@ from stream.views.timeline import ChartPoint, merged
 from stream.views.words import catchable
 
 State = Literal["firing", "unknown", "no_data", "stale", "behind", "warming_up", "normal"]  # the worst first
+Trouble = Literal["critical", "firing", "not-normal"]
 STALE_MS = 120_000  # a judge with events publishes every few seconds
 BEHIND_MS = 300_000
 WINDOWS = 2  # that give the flag rate: alone, a window that has just opened says little
@@ -71,6 +72,9 @@ class MonitorStatus(BaseModel):
         if self.open_incidents:
             return self.open_incidents[0].severity
         return {"normal": "normal", "warming_up": "data"}.get(self.state, "unsure")
+
+    def shows(self, trouble: Trouble) -> bool:
+        return self.state != "normal" if trouble == "not-normal" else trouble in (self.state, self.tone)
 
 
 def read_statuses(config: Config) -> list[MonitorStatus]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitors.window import QUANTILES, VersionScores, Window
-from stream.views.named_sums import NamedSums
+from stream.views.named_sums import NamedSums, shared
 from stream.views.segments import EMPTY, SegmentIndex, add_tables, thresholds_by_version
 
 COUNTS = ("events", "judged", "invalid", "late", "independent", "classified")
@@ -29,8 +29,8 @@ NO_HISTOGRAMS: Mapping[str, "Histogram"] = {}
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
-    edges: list[float]
-    reference: list[float]
+    edges: tuple[float, ...]
+    reference: tuple[float, ...]
     counts: NDArray[Any]
 
 
@@ -84,10 +84,14 @@ def ratio(sums: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
     return ratios
 
 
-def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoint:
-    """An event is in `steps` sliding windows, so each stands for its last step and its share of events."""
+def point_of(window: Window, index: SegmentIndex, *, steps: int = 1, size: int = 0) -> ChartPoint:
+    """An event is in `steps` sliding windows, so each stands for its last step and its share of events.
+
+    `size` is the configured one, in ms, where a window may have been made longer.
+    """
     if window.start_ms is None or window.end_ms is None:
-        start, end, steps = window.events_seen - window.count - window.invalid, window.events_seen, 1
+        start, end = window.events_seen - window.count - window.invalid, window.events_seen
+        steps, size = 1, 0
     else:
         start, end = window.end_ms - (window.end_ms - window.start_ms) // steps, window.end_ms
     return ChartPoint(
@@ -95,7 +99,7 @@ def point_of(window: Window, index: SegmentIndex, *, steps: int = 1) -> ChartPoi
         start=start,
         end=end,
         last_event=window.last_event_ms or end - 1,
-        size=max(end - start, 1),
+        size=size // steps or max(end - start, 1),
         step=max(end - start, 1),
         sums=_sums(window, steps),
         thresholds=thresholds_by_version(window.segments),
@@ -132,7 +136,9 @@ def _classes(window: Window, steps: int) -> NamedSums:
 def _histograms(window: Window) -> dict[str, Histogram]:
     by_version: dict[str, VersionScores | Window] = {each.version: each for each in window.versions}
     return {
-        version: Histogram(each.histogram_edges, each.reference_histogram, np.array(each.histogram))
+        version: Histogram(
+            shared(*each.histogram_edges), shared(*each.reference_histogram), np.array(each.histogram)
+        )
         for version, each in (by_version or {"": window}).items()
         if each.histogram_edges
     }
@@ -180,7 +186,7 @@ def in_sequence(points: Iterable[ChartPoint]) -> list[ChartPoint]:
             sequence = []
         if sequence and point.start < sequence[-1].end:
             before = sequence.pop()
-            border = before.end if point.size > before.size else point.start
+            border = before.end if point.step > before.step else point.start
             if before.start < border < point.end:
                 sequence.append(replace(before, end=border))
                 point = replace(point, start=border)

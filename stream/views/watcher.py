@@ -14,7 +14,7 @@ from stream.views.board_reader import BoardReader
 
 log = logging.getLogger(__name__)
 
-KEEP_WINDOWS = 720
+KEEP_WINDOWS, ALL_WINDOWS = 720, 36_000  # for one monitor, and for all together
 REFRESH_S = 1
 CURRENT_S = 5  # a board that was last read longer ago is out of date
 FIRST_READ_S = 2  # how long a first request waits, which spares it an empty page
@@ -37,6 +37,7 @@ class BoardState:
 class Watcher:
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._keep = min(KEEP_WINDOWS, max(ALL_WINDOWS // len(config.monitors), 2))
         self._lock = threading.Lock()
         self._state: BoardState | None = None
         self._looked_s = 0.0
@@ -48,7 +49,7 @@ class Watcher:
         with self._lock:
             self._looked_s = time.monotonic()
             if self._state is None:
-                self._state = BoardState(Board(self._config, keep=KEEP_WINDOWS))
+                self._state = BoardState(Board(self._config, keep=self._keep))
                 threading.Thread(target=self._run, args=[self._state], name="page", daemon=True).start()
             state = self._state
         state.settled.wait(FIRST_READ_S)
@@ -72,7 +73,7 @@ class Watcher:
 
     def _follow(self, state: BoardState) -> None:
         # Until this board has caught up, the page keeps the one from before the error.
-        board = Board(self._config, keep=KEEP_WINDOWS)
+        board = Board(self._config, keep=self._keep)
         with BoardReader(self._config, board, self._lock) as reader:
             while self._wanted(state):
                 reader.read_new()

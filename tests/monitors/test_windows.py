@@ -112,3 +112,13 @@ def test_a_monitor_of_classes_alone_finishes_its_warm_up():
     found = windows(events(np.zeros(8000), predicted=predicted, gap_ms=30), score={"kind": "none"})
     assert [window.warm_up for window in found] == [0.4, 0.8, 1, 1]
     assert found[-1].classes.usual == pytest.approx([1 / 3] * 3, abs=0.03)
+
+
+@pytest.mark.parametrize(("only_drawn", "minutes"), [(False, 1), (True, 4)])
+def test_nearly_empty_windows_grow_only_where_they_are_only_drawn(monkeypatch, only_drawn, minutes):
+    monkeypatch.setattr("monitors.windowing.windows.MANY_WINDOWS", 100)
+    judge = monitor()
+    judge.windows.only_drawn = only_drawn
+    found = [*judge.judge(events(Draw()(3000), gap_ms=6 * SECOND)).windows, *judge.finish()]
+    assert [window.end_ms - window.start_ms for window in (found[0], found[-1])] == [MINUTE, minutes * MINUTE]
+    assert sum(window.count for window in found) == 3000

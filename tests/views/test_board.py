@@ -1,10 +1,11 @@
 import random
+from typing import get_args
 
 import msgspec
 import pytest
 
 from stream.views.board import KEEP_RESOLVED, Board
-from stream.views.status import status_of
+from stream.views.status import Trouble, status_of
 from tests.views.samples import MINUTE, START, alert, config, segments, window
 
 LATER = START + 13 * MINUTE
@@ -47,6 +48,19 @@ def recent(windows=(), alerts=(), *, published_ms=START, keep=10):
 )
 def test_state(monitor, minutes_later, label):
     assert status_of(monitor, now_ms=START + minutes_later * MINUTE).label == label
+
+
+@pytest.mark.parametrize(
+    ("monitor", "troubles"),
+    [
+        (recent([window(0)]), []),
+        (recent(), ["not-normal"]),
+        (recent([window(0)], [alert(0)]), ["firing", "not-normal"]),
+        (recent([], [alert(0, severity="critical"), alert(0, incident="two")]), [*get_args(Trouble)]),
+    ],
+)
+def test_the_trouble_that_a_gate_can_fail_on(monitor, troubles):
+    assert list(filter(status_of(monitor, now_ms=START).shows, get_args(Trouble))) == troubles
 
 
 def test_a_board_that_is_out_of_date_is_never_normal():

@@ -257,6 +257,14 @@ def test_status_shows_this_deployments_committed_open_incidents(deployment, tmp_
     assert "[red]\\x1b[2J" in text
 
 
+def test_status_lists_trouble_first_and_fails_on_it_when_asked(deployment, tmp_path):
+    deployment.windows([0], MONITORS)
+    deployment.alert(0, monitor="captions")
+    passed, failed = (deployment.status(tmp_path, "--fail-on", level) for level in ("critical", "firing"))
+    assert [line.split()[0] for line in passed.stdout.splitlines()[1:3]] == ["captions", "classifier"]
+    assert (passed.returncode, failed.returncode, failed.stderr) == (0, 3, "driftwire: captions firing\n")
+
+
 def test_status_before_any_worker_has_run_names_the_missing_topic(broker, name, tmp_path):
     result = driftwire("status", "--config", write_config(tmp_path, **config_tree(name, broker, MONITORS)))
     assert (result.returncode, result.stdout) == (1, "")

@@ -92,3 +92,9 @@ def test_the_quantiles_of_a_step_are_those_of_all_its_scores():
     assert [step.mean(f"p{level}") for level in (5, 50, 95)] == pytest.approx([5, 50, 95])
     [step] = thinned(points([window(0), window(1)]), 1)
     assert [step.mean(f"p{level}") for level in (5, 50, 95)] == pytest.approx([2, 6, 10])
+
+
+def test_windows_that_were_made_longer_still_thin_to_round_steps():
+    longer = [window(m, count=4000, end_ms=START + (m + 4) * MINUTE) for m in range(60, 180, 4)]
+    mixed = [point_of(each, SegmentIndex(), size=MINUTE) for each in [*map(window, range(60)), *longer]]
+    assert [(p.step, p.count("events")) for p in thinned(mixed, 3)] == [(60 * MINUTE, 60_000)] * 3
