@@ -53,4 +53,5 @@ class Replay:
             kind, remarks = partial(Drill, injection=injection), outliers.remarks()
         deployment = self._inputs.deployment
         monitor = kind(settings, deployment=deployment, references=normal.references, windows=self._windows)
+        monitor.windows.only_drawn = True
         return Summary(source, monitor, normal, remarks)
