@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from monitors.monitor import Monitor, Verdict
+from monitors.signals.accuracy.signal import NO_EVENTS
 from stream.pipeline.block import Block
 from stream.pipeline.merge import FOREVER, Merge
 
@@ -26,7 +27,10 @@ class Judge:
 
     def advance(self) -> dict[str, Verdict]:
         """Judge every event whose place in the order is certain."""
-        released = self.merge.release()
-        return {
-            name: monitor.judge(released[name]) for name, monitor in self.monitors.items() if name in released
-        }
+        released, verdicts = self.merge.release(), {}
+        for name, monitor in self.monitors.items():
+            if actuals := released.get(f"{name}/actuals"):  # the name of its `actuals_reader`
+                monitor.offer(actuals)
+            if actuals or name in released:
+                verdicts[name] = monitor.judge(released.get(name, NO_EVENTS))
+        return verdicts

@@ -13,6 +13,7 @@ from monitors.monitor import Monitor, Verdict
 from stream.basics.messages import Messages
 from stream.basics.packing import by_attribute, by_key
 from stream.config.deployment import Source
+from stream.pipeline.actuals import oldest_prediction_ms
 from stream.pipeline.edits import RETIRED_KEYS, RetiredMonitor, closed, reopened, spoils_warm_up, still_kept
 from stream.pipeline.envelope import Rebaseline
 from stream.pipeline.incidents import DataGaps
@@ -125,7 +126,7 @@ class LiveJudge:
 
     def judged_until_ms(self) -> int:
         """All that was scored before this time has been judged."""
-        return min(self.intake.heard_until_ms(), self.judge.merge.oldest_ms())
+        return min(self.intake.heard_until_ms(), oldest_prediction_ms(self.judge))
 
     def _check_progress(self, now_ms: int) -> None:
         judged_ms = self.judged_until_ms()

@@ -21,6 +21,7 @@ from stream.pipeline.live import LiveJudge
 from stream.pipeline.references import build_monitor
 from stream.pipeline.stored import await_commits, take_over
 from stream.service.health import Judging
+from stream.worker.actuals import JudgedActuals
 from stream.worker.transactions import Transactions
 
 # Seconds between commits: with alerts waiting, with events judged, and with only idle marks read.
@@ -39,6 +40,7 @@ class JudgeSession:
         self._started_ms = self._reconcile_ms = now_ms()
         monitors = {monitor.name: build_monitor(monitor, config.name) for monitor in source.monitors}
         self._live = LiveJudge(source, monitors, state, now_ms=self._started_ms)
+        self._actuals = JudgedActuals(config, source, self._live, state, stack)
         self._consumer = stack.enter_context(Consumer(config.kafka, source.scores_topic))
         self._assign(self._consumer.partition_count())
         self.health = Judging(checkpoint_s=time.time())
@@ -52,7 +54,7 @@ class JudgeSession:
         if (count := self._consumer.incarnation()[1]) > len(live.intake.partitions):
             self._assign(count)
         self._consumer.read_only(live.judge.merge.wanted())
-        timeout_ms = 100 if self._transactions.urgent else 1000
+        timeout_ms = 0 if self._actuals.holds_back else 100 if self._transactions.urgent else 1000
         idle_ms = (
             20 if any(self.health.lag.values()) else 1000
         )  # a fetch past a seek must not hold up the next
@@ -60,6 +62,7 @@ class JudgeSession:
             live.read(records)
             if (position := live.intake.partitions[records.partition].position) < records.next:
                 self._consumer.seek(records.partition, position)
+        self._actuals.read()
         self._advance()
         if live.judged_until_ms() > self._reconcile_ms and not self._transactions.alerts:
             self._reconcile()
@@ -73,7 +76,8 @@ class JudgeSession:
             if window := self._live.judge.monitors[name].open_window():
                 self.health.windows[name] = window
                 self._transactions.add_window(window)
-        self._transactions.commit(self._live.state())
+        pages = self._actuals.page_records()
+        self._transactions.commit(self._live.state() | self._actuals.state(), pages)
         self._active = set()
         self._committed_at, self._commit_cost_s = time.monotonic(), time.thread_time() - started
         self.health.checkpoint_s = time.time()
@@ -87,7 +91,8 @@ class JudgeSession:
         for monitor, verdict in verdicts.items():
             self._transactions.add_verdict(monitor, verdict)
             _count(self.health, monitor, verdict)
-        self.health.waits_for = live.judge.merge.waits_for
+        waits_for = live.judge.merge.waits_for
+        self.health.waits_for = waits_for if waits_for in live.intake.partitions else None
         self.health.open_incidents = live.open_incidents()
         self.health.lag = {
             number: max(0, self._consumer.high_watermark(number) - partition.position)

@@ -1,6 +1,7 @@
 """What a judge has yet to publish.
 
-One transaction holds alerts, windows and flagged events, then the checkpoint's chunks, and last its manifest.
+One transaction holds alerts, windows, flagged events and pages of waiting predictions, then the checkpoint's
+chunks, and last its manifest.
 """
 
 import logging
@@ -12,6 +13,7 @@ from monitors.events import Events
 from monitors.monitor import Verdict
 from monitors.window import Window
 from stream.cluster.producer import CheckedProducer
+from stream.config.actuals import waiting_topic
 from stream.config.deployment import Config, Source
 from stream.pipeline.checkpoint import Manifest, chunk_records, manifest_for, manifest_record
 from stream.pipeline.records import Record, alert_record, flagged_records, window_record
@@ -52,7 +54,7 @@ class Transactions:
         self._windows.append(record := window_record(window))
         self._window_bytes += len(record.value or b"")
 
-    def commit(self, state: dict[str, Any]) -> None:
+    def commit(self, state: dict[str, Any], pages: list[Record]) -> None:
         config, producer, checkpoints = self._config, self._producer, self._source.checkpoint_topic
         chunks = chunk_records(state, after=self._manifest)
         producer.begin()
@@ -60,6 +62,7 @@ class Transactions:
         self._send(config.windows_topic, self._windows, partition=0)
         if config.flagged:
             self._send_flagged(config.flagged.topic)
+        self._send(waiting_topic(self._source), pages, partition=0)
         self._send(checkpoints, chunks, partition=0)
         manifest = manifest_for(chunks, after=self._manifest, first_offset=producer.settle()[-len(chunks)])
         self._send(checkpoints, [manifest_record(manifest)], partition=0)

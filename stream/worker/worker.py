@@ -7,11 +7,13 @@ from stream.basics.errors import Unavailable
 from stream.cluster.admin import Admin
 from stream.cluster.reader import NoSuchTopic, TopicReader
 from stream.cluster.topics import output_topics
+from stream.config.actuals import actuals_sources
 from stream.config.deployment import Config
 from stream.decoding import RegistryUnavailable
 from stream.decoding.encodings import check_schemas
 from stream.service.health import SourceHealth, WorkerHealth
 from stream.service.supervised import Supervisor
+from stream.worker.actuals import actuals_scoring
 from stream.worker.judging import JudgeElection
 from stream.worker.scoring import scoring
 
@@ -25,6 +27,9 @@ class Worker:
         for source in config.sources:
             health = self.health.sources[source.topic]
             self._supervisor.add(f"scorer of {source.topic}", scoring(config, source, health))
+            for actuals in actuals_sources(source):
+                name = f"scorer of {actuals.topic} for {source.topic}"
+                self._supervisor.add(name, actuals_scoring(config, actuals))
             self._supervisor.add(f"judge of {source.topic}", JudgeElection(config, source, self.health).work)
 
     def connect(self) -> None:
