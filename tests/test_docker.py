@@ -91,12 +91,16 @@ def live(broker, tmp_path_factory):
         settings = topic.settings({"name": "hook", "kind": "webhook", "url": inbox.url})
         settings["monitors"] = settings["monitors"][:1]
         source = settings["monitors"][0]["topic"]
+        settings["monitors"].append(
+            {"name": "binary", "topic": source, "fields": {"logits": "z", "actual": "y"}}
+        )
         create_topic(broker, source)
         config = write_config(tmp_path_factory.mktemp("live"), **settings)
         with worker(config, "--http", address), forwarding(settings) as forwarder:
-            produce(broker, source, [b"junk", *(json.dumps({"logits": row}).encode() for row in rows)])
+            messages = [{"logits": row, "z": row[0] - row[2], "y": int(row[0] > row[3])} for row in rows]
+            produce(broker, source, [b"junk", *(json.dumps(message).encode() for message in messages)])
             eventually(lambda: "drift" in [alert["kind"] for alert in inbox.taken()])
-            eventually(lambda: "driftwire_threshold{" in get(f"http://{address}/metrics").text)
+            eventually(lambda: "driftwire_estimated_accuracy{" in get(f"http://{address}/metrics").text)
             yield f"http://{address}", forwarder.url
 
 
