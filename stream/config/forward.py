@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
 
 from monitors.alert import Alert, Kind, Severity
-from monitors.strict import Strict
+from monitors.strict import Duration, Strict
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def _http_url(url: SecretStr) -> SecretStr:
@@ -52,6 +52,9 @@ class Route(Strict):
     kind: Annotated[list[Kind], BeforeValidator(_listed)] = Field(
         [], description="Only these kinds; otherwise all."
     )
+    labels: dict[str, Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]] = Field(
+        {}, description="Only monitors that have each of these `labels`, with its value or one in its list."
+    )
     # A floor, since an exact `warning` would get an incident's start and, once it escalates, never its end.
     severity: Severity = Field("warning", description="The lowest severity to deliver.")
 
@@ -59,8 +62,12 @@ class Route(Strict):
         return (
             (not self.monitor or alert.monitor in self.monitor)
             and (not self.kind or alert.kind in self.kind)
+            and self.takes_labels(alert.labels)
             and self.severity in ("warning", alert.severity)
         )
+
+    def takes_labels(self, labels: dict[str, str]) -> bool:
+        return all(labels.get(name) in values for name, values in self.labels.items())
 
 
 class ReceiverConfig(Strict):
@@ -75,9 +82,14 @@ class ReceiverConfig(Strict):
         {}, description="Sent with every request, such as `Authorization`."
     )
     route: Route = Field(Route(), description="Which alerts it gets; otherwise all.")
+    remind_every: Duration | None = Field(
+        None, ge=60_000, description="For Slack and webhooks: send an open incident again this often."
+    )
 
     @model_validator(mode="after")
-    def _one_url(self) -> Self:
+    def _fits_kind(self) -> Self:
+        if self.remind_every and self.kind == "alertmanager":
+            raise ValueError("Alertmanager reminds by its own repeat_interval; leave out remind_every")
         if len(self.url) > 1 and self.kind != "alertmanager":
             raise ValueError(f"a {self.kind} receiver has one url; add a receiver for each of the others")
         return self

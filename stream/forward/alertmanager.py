@@ -41,7 +41,7 @@ class Alertmanager:
         self._pool = ThreadPoolExecutor(len(self.endpoints))
         self._turn = threading.Lock()  # or a re-sending could overtake an incident's end, and undo it
 
-    def send(self, published: Published) -> Outcome:
+    def send(self, published: Published, reminder: object = None) -> Outcome:
         alert = published.alert
         alerts = [alert]
         if alert.state == "escalated" and self._gets_warnings:

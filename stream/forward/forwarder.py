@@ -52,6 +52,11 @@ def _loops(config: Config) -> list[ReceiverLoop]:
                 f"receiver {receiver.name} routes on monitor {min(unknown)!r}, "
                 f"but the config's monitors are {', '.join(monitors)}"
             )
+        if not any(receiver.route.takes_labels(monitor.labels) for monitor in config.monitors):
+            wanted = ", ".join(
+                f"{name}={' or '.join(values)}" for name, values in receiver.route.labels.items()
+            )
+            raise BadUsage(f"receiver {receiver.name} routes on the labels {wanted}, which no monitor has")
     groups = config.forward.groups(config.name)
     return [ReceiverLoop(config, receiver, groups[receiver.name]) for receiver in config.forward.receivers]
 

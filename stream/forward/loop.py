@@ -25,6 +25,7 @@ from stream.cluster.reader import NoSuchTopic, TopicReader
 from stream.config.deployment import Config
 from stream.config.forward import ReceiverConfig
 from stream.forward.alertmanager import Alertmanager
+from stream.forward.reminders import Reminder, Reminders
 from stream.forward.webhooks import Slack, Webhook
 from stream.service.supervised import SupervisedThread
 from stream.views.incidents import Incidents
@@ -54,13 +55,14 @@ class ReceiverLoop:
         self.lag: int | None = None  # None unless this is the forwarder that delivers
         self.outcomes = Counter({"delivered": 0, "refused": 0})
         self._config = config
-        self._route = settings.route
+        self._route, self._remind_every = settings.route, settings.remind_every
         self._group = group
         self._started_ms = now_ms()
         self._parser = AlertParser(config.alerts_topic, config.name)
         self._sent: deque[str] = deque(maxlen=10 * REMEMBERED)  # ids; a repeat follows its original closely
         self._committed: dict[int, int] = {}
         self._incidents = Incidents(keep_resolved=REMEMBERED)
+        self._latest: dict[str, Published] = {}  # the last alert of each open incident
         self._lock = threading.Lock()  # Alertmanager's re-sending reads the incidents
 
     def open_incidents(self) -> list[Alert]:
@@ -118,29 +120,53 @@ class ReceiverLoop:
         log.info("%s: ready; open incidents: %d", self.name, len(self.open_incidents()))
         for published in owed:
             self._deliver(published)
-        self._election.member.commit(self._committed)  # without the note
+        self._save(self._committed)  # no longer as new
         while True:
             for published in self._parser.alerts(self._reader.follow()):
-                if self._route.takes(published.alert):
+                if self._takes(published.alert, self._incidents):
                     with self._lock:
-                        self._incidents.add(published.alert)
+                        self._note(published, self._incidents)
                     self._deliver(published)
                     self._commit({published.record.partition: published.record.offset + 1})
             self._commit(self._reader.offsets)
             self._keep_membership()
+            if not self.lag:  # or an incident's end may be among what is unread
+                self._remind()
+
+    def _takes(self, alert: Alert, incidents: Incidents) -> bool:
+        """An incident stays with its receiver to the end, though its monitor's labels may be edited."""
+        return self._route.takes(alert) or alert.incident in incidents.by_id
+
+    def _note(self, published: Published, incidents: Incidents) -> None:
+        alert = published.alert
+        incidents.add(alert)
+        if incidents.by_id[alert.incident].resolution:
+            self._latest.pop(alert.incident, None)
+        else:
+            self._latest[alert.incident] = published
+
+    def _remind(self) -> None:
+        if due := self._reminders.due(self._latest.values(), now_ms=(until_ms := now_ms())):
+            for published, reminder in due:
+                self._send(published, reminder)
+            self._reminders.sent_until_ms = until_ms
+            self._save(self._committed)
 
     def _take_over(self) -> list[Published]:
         """Restore from the group and the topic. Returns what a new receiver is owed from before its start."""
-        self._committed, is_new = self._group_offsets()
+        self._committed, note = self._group_offsets()
+        self._reminders, self._latest = Reminders(self._remind_every, note, now_ms=now_ms()), {}
         self._reader.seek(self._committed)
         incidents = Incidents(keep_resolved=REMEMBERED)
         owed: dict[str, Published] = {}  # by incident
         for published in filter(self._recalls, self._parser.alerts(self._reader.records())):
             alert, _, record = published
-            incidents.add(alert)  # the undelivered too, or one that has ended would be re-sent as open
+            if not self._takes(alert, incidents):
+                continue
+            self._note(published, incidents)  # the undelivered too, or one that has ended would be re-sent
             if record.offset >= self._committed.get(record.partition, 0):
                 continue
-            if not is_new:
+            if note != NEW:
                 self._sent.append(alert.id)
             elif alert.state == "resolved":
                 owed.pop(alert.incident, None)
@@ -149,35 +175,40 @@ class ReceiverLoop:
         self._incidents = incidents
         return list(owed.values())
 
-    def _group_offsets(self) -> tuple[dict[int, int], bool]:
-        """Where delivery goes on, and whether the receiver has yet to get the incidents open before that."""
+    def _group_offsets(self) -> tuple[dict[int, int], str]:
+        """Where delivery goes on, and the note that was committed with that."""
         member, ends = self._election.member, self._reader.ends
         commits = {partition: commit for partition in ends if (commit := member.committed(partition))}
         if not commits:
             member.commit(ends, NEW)
-            return dict(ends), True
+            return dict(ends), NEW
         offsets = {partition: commit.offset for partition, commit in commits.items()}
-        return offsets, 0 in commits and commits[0].note == NEW
+        return offsets, commits[0].note if 0 in commits else ""
 
     def _recalls(self, published: Published) -> bool:
         """Not for a monitor that had left the config by this start: nothing would end its incidents."""
         alert, _, record = published
         watched = any(monitor.name == alert.monitor for monitor in self._config.monitors)
-        return self._route.takes(alert) and (watched or record.time_ms > self._started_ms)
+        return watched or record.time_ms > self._started_ms
 
     def _deliver(self, published: Published) -> None:
-        alert = published.alert
-        if alert.id in self._sent:
-            return
+        if published.alert.id not in self._sent:
+            self._send(published)
+            self._sent.append(published.alert.id)
+
+    def _send(self, published: Published, reminder: Reminder | None = None) -> None:
         self._keep_membership()
-        while (outcome := self.receiver.send(published)) == "later":
+        while (outcome := self.receiver.send(published, reminder)) == "later":
             self._keep_membership(0.1)
-        self._sent.append(alert.id)
         self.outcomes[outcome] += 1
-        level = logging.INFO if outcome == "delivered" else logging.ERROR
-        log.log(level, "%s: %s alert %s (%s, %s)", self.name, outcome, alert.id, title(alert), alert.state)
+        alert, level = published.alert, logging.INFO if outcome == "delivered" else logging.ERROR
+        state = "a reminder" if reminder else alert.state
+        log.log(level, "%s: %s alert %s (%s, %s)", self.name, outcome, alert.id, title(alert), state)
 
     def _commit(self, offsets: Mapping[int, int]) -> None:
         if not offsets.items() <= self._committed.items():
-            self._election.member.commit(offsets)
-            self._committed.update(offsets)
+            self._save(offsets)
+
+    def _save(self, offsets: Mapping[int, int]) -> None:
+        self._election.member.commit(offsets, self._reminders.note)
+        self._committed.update(offsets)

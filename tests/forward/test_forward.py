@@ -9,7 +9,8 @@ from functools import partial
 
 import pytest
 
-from stream.basics.errors import Failure
+from stream.basics.clock import now_ms
+from stream.basics.errors import BadUsage, Failure
 from stream.cluster import clients
 from stream.config.deployment import Config
 from stream.forward import alertmanager
@@ -64,6 +65,47 @@ def test_a_dead_receiver_holds_up_no_other_and_loses_nothing(topic, inbox):
             assert dead.ids(until=news[-1]) == ids(old, *news)
             eventually(lambda: running.metric("lag", receiver="dead") == 0)
             assert answers(f"{running.url}/healthz")
+
+
+def test_each_team_gets_its_own_alerts_and_the_end_of_an_incident_that_changed_hands(topic, inbox):
+    settings = topic.settings(webhook(inbox, route={"labels": {"team": ["vision", "ml"], "tier": 1}}))
+    with pytest.raises(BadUsage, match="labels team=vision or ml, tier=1, which no monitor has"):
+        forward(Config.model_validate(settings), "127.0.0.1:0", threading.Event())
+    ours, theirs = ({"team": team, "tier": "1"} for team in ("ml", "ads"))
+    settings["monitors"][0]["labels"] = ours
+    (before,) = topic.publish(alert("before", labels=ours))
+    with forwarding(settings):
+        *_, own, moved = topic.publish(
+            alert("theirs", labels=theirs),
+            alert("no tier", labels={"team": "ml"}),
+            alert("own", labels=ours),
+            alert("before", "resolved", labels=theirs),
+        )
+        assert inbox.ids(until=moved) == ids(before, own, moved)
+
+
+def test_an_open_incident_is_recalled_once_an_interval_across_restarts(topic, inbox, monkeypatch):
+    settings, hours_on = topic.settings(webhook(inbox, remind_every="1h")), 0
+    monkeypatch.setattr("stream.forward.loop.now_ms", lambda: now_ms() + hours_on * 3_600_000)
+
+    def keys(*, until):
+        eventually(lambda: inbox.requests and inbox.requests[-1].headers["Idempotency-Key"] == until)
+        return [request.headers["Idempotency-Key"] for request in inbox.requests]
+
+    with forwarding(settings):
+        stays, *over = topic.publish(alert("stays"), *lifetime("over"), partition=0)
+        keys(until=over[-1].id)
+        hours_on = 1
+        keys(until=f"{stays.id}-1")
+    hours_on = 4  # three fell due while no forwarder ran
+    with forwarding(settings):
+        keys(until=f"{stays.id}-4")
+    with forwarding(settings):
+        time.sleep(0.5)
+        (end,) = topic.publish(alert("stays", "resolved"), partition=0)
+        assert keys(until=end.id) == [*ids(stays, *over), f"{stays.id}-1", f"{stays.id}-4", end.id]
+    reminder = inbox.requests[-2]
+    assert (reminder.body, reminder.headers["Driftwire-Reminder"]) == (inbox.requests[0].body, "4")
 
 
 def test_a_refused_alert_is_reported_and_passed_over(topic, inbox, caplog):

@@ -16,6 +16,7 @@ from stream.basics.errors import BadUsage
 from stream.config.forward import ForwardConfig
 from stream.forward import endpoint
 from stream.forward.loop import receiver_of
+from stream.forward.reminders import Reminder
 from stream.service.supervised import SupervisedThread, ThreadHealth
 from tests.forward.samples import alert, lifetime
 from tests.forward.servers import RealAlertmanager
@@ -69,6 +70,13 @@ def test_slack_gets_plain_text_that_mentions_nobody_and_is_paced(inbox):
         "team: vision",
     ]
     assert message == {"mrkdwn": False, "unfurl_links": False}
+
+
+def test_slack_is_told_that_a_reminder_is_one_and_alertmanager_takes_none(inbox):
+    receiver("slack", inbox.url).send(Published(alert(), b"", None), Reminder(3, 3 * 86_400_000))
+    assert inbox.taken()[0]["text"].startswith("🟡 Still open 3d after this alert (warning): classifier")
+    with pytest.raises(ValueError, match="repeat_interval"):
+        receiver("alertmanager", inbox.url, remind_every="1d")
 
 
 def test_classes_accuracy_and_rows_reach_slack_and_alertmanager(inbox, pager):
