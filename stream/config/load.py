@@ -11,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from stream.basics.errors import BadUsage
+from stream.config.defaults import with_defaults
 from stream.config.deployment import Config
 from stream.config.mistakes import SECRET, explain
 
@@ -28,7 +29,7 @@ def load_config(path: Path, *, unused: Collection[str] = ("forward",)) -> Config
     try:
         filled = _fill({key: part for key, part in written.items() if key not in unused or _can_fill(part)})
         _anchor_files(filled, path.parent)
-        return Config.model_validate(filled)
+        return Config.model_validate(with_defaults(filled))
     except ValidationError as error:
         # Mistakes are quoted as written, so that the value of a ${VAR} never shows.
         raise BadUsage(f"{path}: " + "\n  ".join(explain(error, written, Config))) from None
@@ -68,7 +69,7 @@ def _parse(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
         written = yaml.load(text, _Loader) if len(text) <= MAX_BYTES else None
-        if len(text) > MAX_BYTES or next(islice(_values(written), MAX_VALUES, None), False):
+        if len(text) > MAX_BYTES or _count(written) + _inherited_count(written) > MAX_VALUES:
             raise BadUsage(f"{path} is too large for a config (over 1 MiB, or {MAX_VALUES:,} values)")
     except FileNotFoundError:
         raise BadUsage(
@@ -84,7 +85,19 @@ def _parse(path: Path) -> dict[str, Any]:
         raise BadUsage(f"{path} is not UTF-8 text (at byte {error.position}); save it as UTF-8") from None
     if not isinstance(written, dict):
         raise BadUsage(f"{path} must be a YAML mapping with a `monitors` list")
+    if isinstance(defaults := written.get("defaults"), dict) and "name" in defaults:
+        raise BadUsage(f"{path}: defaults.name: each monitor needs a name of its own")
     return written
+
+
+def _count(value: Any) -> int:
+    """Of its values, up to just past the limit."""
+    return sum(islice(_values(value), MAX_VALUES + 1))
+
+
+def _inherited_count(written: Any) -> int:
+    monitors = written.get("monitors") if isinstance(written, dict) and "defaults" in written else None
+    return _count(written["defaults"]) * len(monitors) if isinstance(monitors, list) else 0
 
 
 def _values(value: Any) -> Iterator[bool]:

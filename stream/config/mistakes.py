@@ -8,6 +8,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from stream.config.defaults import origin, with_defaults
+
 SECRET = re.compile(r"passw|secret|token|url|webhook|header|auth|sasl|bootstrap", re.IGNORECASE)
 
 
@@ -17,7 +19,8 @@ def explain(error: ValidationError, written: Any, model: type[BaseModel]) -> lis
 
 
 def _explain(details: ErrorDetails, written: Any, model: type[BaseModel]) -> str:
-    path, found = _locate(details["loc"], written)
+    path, found = _locate(details["loc"], with_defaults(written))
+    path = origin(path, written)
     where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
     if details["type"] == "extra_forbidden":
         allowed = _keys(model, details["loc"][:-1])
