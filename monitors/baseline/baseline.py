@@ -83,7 +83,7 @@ class Baseline(Saved):
         super().restore(tree)
         self.grow(len(self.table))
         if "mix" not in tree:  # format 1 has none, so it is learned from the traffic that follows
-            self.mix.started = self.references.count > 0
+            self.mix.started, self.volumes = self.references.count > 0, self.table.volume.copy()
 
     def follow_file(self) -> list[int] | None:
         """After a restore, an edited file replaces what the newest version had. If so, gives the slots."""

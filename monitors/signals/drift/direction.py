@@ -78,14 +78,15 @@ class Direction(ChangeWatch):
 
     def describe(self, facts: Facts, incident: Incident) -> Sentence:
         figures = (not self.rising and wording.more_flags(facts)) or _affected(facts["affected_share"])
-        probability = decisions.probability_change(incident, self.baseline)
-        changes = decisions.class_change(facts["classes"], incident, self.baseline), probability
-        figures += "".join(f", and {change}" for change in changes if change)
+        if classes := decisions.class_change(facts["classes"], incident, self.baseline):
+            figures += f", and {classes}"
         if self.value:
             return Sentence(self._value_change(incident), figures, "check the examples", "over")
         trouble = f"scores have been {'higher' if self.rising else 'lower'} than normal"
         if incident.tally.decisions.probability:  # "higher" would read as a higher probability
             trouble = f"the model has been {'more' if self.rising else 'less'} certain than normal"
+            if probability := decisions.probability_change(incident, self.baseline):
+                trouble = f"{probability}, and {trouble}"
         if self.rising:
             return Sentence(trouble, figures, "check input scaling and the model version")
         return Sentence(trouble, figures, "check the examples for unfamiliar inputs")
