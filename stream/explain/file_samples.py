@@ -1,6 +1,7 @@
 """Samples of a file's incidents. A replay notes where each event was, and a few are read again."""
 
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,32 +10,43 @@ import numpy as np
 from monitors.alert import Alert
 from monitors.statistics.rows import Ints
 from stream.basics.spans import Spans
-from stream.explain.sample import BYTES, LEAST_BEFORE, Piece, messages_to_read, stretch_of, stretches
+from stream.explain.sample import BYTES, LEAST_BEFORE, Piece, messages_to_read, runs, stretch_of
 from stream.sources.files.chunks import Chunk
 from stream.sources.files.table import Column, Table
 
-CELL_BYTES = 10
+CELL_BYTES = 20
+MOST_EVENTS_EACH = 20  # of larger messages, fewer are read
 
 
-class EventOffsets:
-    """The line or row of each of a monitor's events. They mostly rise by one, and pack to very little."""
+class PackedColumn:
+    """A number for each of a monitor's events. Offsets and times rise steadily, and so pack well."""
 
     def __init__(self) -> None:
-        self._starts, self._packed = [0], list[bytes]()
+        self._starts, self._lasts, self._packed = [0], list[int](), list[bytes]()
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def add(self, offsets: Ints) -> None:
-        self._starts.append(len(self) + len(offsets))
-        self._packed.append(zlib.compress(np.diff(offsets, prepend=0).tobytes(), 1))
+    def add(self, numbers: Ints) -> None:
+        if len(numbers):
+            self._starts.append(len(self) + len(numbers))
+            self._lasts.append(int(numbers[-1]))
+            self._packed.append(zlib.compress(np.diff(numbers, prepend=0).tobytes(), 1))
 
     def at(self, positions: Ints) -> Ints:
         runs, found = np.searchsorted(self._starts, positions, "right") - 1, np.empty_like(positions)
         for run in np.unique(runs).tolist():
-            offsets = np.frombuffer(zlib.decompress(self._packed[run]), np.int64).cumsum()
-            found[runs == run] = offsets[positions[runs == run] - self._starts[run]]
+            found[runs == run] = self._unpacked(run)[positions[runs == run] - self._starts[run]]
         return found
+
+    def first_above(self, number: int) -> int:
+        """For a column that never falls."""
+        if (run := bisect_right(self._lasts, number)) == len(self._lasts):
+            return len(self)
+        return self._starts[run] + int(self._unpacked(run).searchsorted(number, "right"))
+
+    def _unpacked(self, run: int) -> Ints:
+        return np.frombuffer(zlib.decompress(self._packed[run]), np.int64).cumsum()
 
 
 @dataclass
@@ -42,6 +54,15 @@ class _Period:
     during: bool
     offsets: Ints  # rising
     stretch: Ints
+
+    @classmethod
+    def of(cls, span: range, during: bool, offsets: PackedColumn, messages: int) -> "_Period":
+        first = offsets.at(np.array(span[:10_000]))
+        events_each = min(len(first) / len(np.unique(first)), MOST_EVENTS_EACH)
+        share = min(messages * events_each / len(span), 1)
+        positions = np.concatenate([np.arange(run.start, run.stop) for run in runs(span, share)])
+        rows, at = np.unique(offsets.at(positions), return_index=True)
+        return cls(during, rows, stretch_of(positions[at], span, share))
 
     def piece(self, chunk: Chunk) -> Piece | None:
         first, last = self.offsets.searchsorted([chunk.offsets[0], chunk.offsets[-1] + 1])
@@ -63,15 +84,11 @@ class FileRequest:
     pieces: list[Piece] = field(default_factory=list)
 
     @classmethod
-    def of(cls, alert: Alert, during: range, offsets: EventOffsets, events: int) -> "FileRequest":
+    def of(cls, alert: Alert, during: range, offsets: PackedColumn, events: int) -> "FileRequest":
         """`during` counts the monitor's events."""
-        before, periods = range(max(during.start - max(len(during), LEAST_BEFORE), 0), during.start), []
-        for span in filter(None, (before, during)):
-            runs = stretches(span, min(messages_to_read(alert, events, 0) / len(span), 1))
-            positions = np.concatenate([np.arange(run.start, run.stop) for run in runs])
-            rows, first = np.unique(offsets.at(positions), return_index=True)
-            periods.append(_Period(span is during, rows, stretch_of(positions[first], span)))
-        return cls(alert, periods)
+        before = range(max(during.start - max(len(during), LEAST_BEFORE), 0), during.start)
+        count = messages_to_read(alert, events, 0)
+        return cls(alert, [_Period.of(span, span is during, offsets, count) for span in (before, during) if span])
 
     @property
     def last(self) -> int:

@@ -1,6 +1,5 @@
 """Incidents that a replay raises."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing
 
@@ -8,13 +7,14 @@ from monitors.alert import Alert
 from stream.explain.analysis import Depth, explain, without_events
 from stream.explain.choosing import chosen
 from stream.explain.explanation import Explanation
-from stream.explain.file_samples import EventOffsets, FileRequest, filled
+from stream.explain.file_samples import FileRequest, PackedColumn, filled
 from stream.explain.sample import EVENTS, EventSample
 from stream.explain.wording import basis, sentences
 from stream.replay.engine import Verdicts
 from stream.replay.replay import Replay
 from stream.sources.files.source import FileSource
 from stream.sources.inputs import Inputs
+from stream.views.incidents import to_ms
 
 REPORT_EVENTS, FEWEST_EVENTS = 60_000, 2500  # shared by a report's incidents, and the least for each
 PIPE = "a pipe cannot be read a second time, to find an incident's messages; save it to a file first"
@@ -26,22 +26,22 @@ class ReplayExplainer:
     def __init__(self, replay: Replay, inputs: Inputs) -> None:
         self._replay, self._inputs = replay, inputs
         self._file = source if isinstance(source := replay.sources[0], FileSource) else None
-        self._offsets = defaultdict[str, EventOffsets](EventOffsets)  # by monitor
+        self._offsets, self._times = PackedColumn(), PackedColumn()  # a file has one monitor
         self._alerts: dict[str, Alert] = {}  # the last of each incident
-        self._spans: dict[str, tuple[int, int | None]] = {}  # positions of its onset and its end
+        self._spans: dict[str, tuple[int, int]] = {}  # positions of its onset and of its last alert
 
     @property
     def reads_a_pipe(self) -> bool:
         return bool(self._file and (self._inputs.file == "-" or self._file.progress is None))
 
     def add(self, verdicts: Verdicts) -> None:
-        for name, verdict in verdicts.items():
+        for verdict in verdicts.values():
             if self._file:
-                self._offsets[name].add(verdict.events.offset)
+                self._offsets.add(verdict.events.offset)
+                self._times.add(verdict.events.time)
             for alert, (at, onset, *_) in zip(verdict.alerts, verdict.positions, strict=True):
-                onset, _ = self._spans.get(alert.incident, (onset, None))
                 self._alerts[alert.incident] = alert
-                self._spans[alert.incident] = onset, at + 1 if alert.state == "resolved" else None
+                self._spans[alert.incident] = self._spans.get(alert.incident, [onset])[0], at
 
     def find(self, wanted: str) -> Alert:
         """Replay until the incident whose id starts so is over."""
@@ -77,10 +77,13 @@ class ReplayExplainer:
         yield from (explain_on_topic(alert, self._inputs.needed_config("a topic"), depth) for alert in alerts)
 
     def _in_file(self, alerts: Collection[Alert], file: FileSource, depth: Depth) -> Iterator[Explanation]:
-        offsets, requests = self._offsets[file.monitor.name], []
-        for alert in alerts:
-            onset, end = self._spans[alert.incident]
-            during = range(onset, min(end or len(offsets), len(offsets)))
-            requests.append(FileRequest.of(alert, during, offsets, depth.events))
+        requests = [FileRequest.of(a, self._positions(a), self._offsets, depth.events) for a in alerts]
         for alert, pieces in filled(requests, iter(file.head.chunks)):
             yield explain(alert, EventSample.of(pieces, file.monitor, file.head.registry), depth)
+
+    def _positions(self, alert: Alert) -> range:
+        (onset, last), count = self._spans[alert.incident], len(self._offsets)
+        if alert.state != "resolved":
+            return range(onset, count)
+        end = self._times.first_above(to_ms(alert.end)) if alert.end else count
+        return range(onset, min(end, last + 1))

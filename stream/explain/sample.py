@@ -1,5 +1,6 @@
 """Messages from before an incident and from during it, scored as its monitor scores them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -28,6 +29,7 @@ from stream.sources.files.table import Table
 EVENTS = 10_000  # compared, of each period
 BYTES = 16 * 2**20  # of messages, read of each period
 LEAST_BEFORE = 20_000  # events; the earlier period is this long, or as long as the incident
+RUNS = STRETCHES // 2
 MAX_FIELDS = 300
 
 
@@ -37,19 +39,22 @@ def messages_to_read(alert: Alert, events: int, bytes_each: float) -> int:
     return int(min(events * (10 if some_count else 1), BYTES / max(bytes_each, 1)))
 
 
-def stretches(span: range, share: float) -> list[range]:
-    """The first part of each stretch of a span, so that this share of it is taken.
+def runs(span: range, share: float) -> list[range]:
+    """Evenly spaced runs that make up this share of a span. Few long ones are quicker to read than many.
 
-    >>> stretches(range(4800), 0.1)[:2]
+    >>> runs(range(2400), 0.1)[:2]
     [range(0, 10), range(100, 110)]
     """
-    starts = [span.start - (-index * len(span) // STRETCHES) for index in range(STRETCHES + 1)]
-    length = int(np.ceil(share * len(span) / STRETCHES))
+    starts = [span.start + math.ceil(index * len(span) / RUNS) for index in range(RUNS + 1)]
+    length = math.ceil(share * len(span) / RUNS)
     return [range(start, min(start + length, stop)) for start, stop in pairwise(starts)]
 
 
-def stretch_of(places: Ints, span: range) -> Ints:
-    return (places - span.start) * STRETCHES // len(span)
+def stretch_of(places: Ints, span: range, share: float) -> Ints:
+    """For places in those runs, each of which makes two stretches."""
+    run, within = np.divmod((places - span.start) * RUNS, len(span))
+    stretch: Ints = 2 * run + (2 * within >= share * len(span))
+    return stretch
 
 
 class Piece(NamedTuple):

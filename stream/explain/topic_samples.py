@@ -13,7 +13,7 @@ from stream.cluster.bounds import Bound
 from stream.cluster.reader import TopicReader
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
-from stream.explain.sample import LEAST_BEFORE, Piece, messages_to_read, stretch_of, stretches
+from stream.explain.sample import LEAST_BEFORE, Piece, messages_to_read, runs, stretch_of
 from stream.pipeline.scoring.scorer import Scorer
 from stream.views.incidents import to_ms
 
@@ -33,10 +33,10 @@ class TopicSampler:
         if not (alert.onset and alert.time):
             return [], ["Its events have no times, so they cannot be found on the topic."]
         onset, end = to_ms(alert.onset), to_ms(alert.end or alert.time)
-        starts = self._offsets(onset, untimed_are_later=True)
+        starts = self._offsets(onset, self._held, untimed_are_later=True)
         stops = {partition: held.stop for partition, held in self._held.items()}
         if alert.state == "resolved":
-            stops = self._offsets(end + 1, untimed_are_later=False)
+            stops = self._offsets(end + 1, _between(starts, stops))
         during = _between(starts, stops)
         notes = self._losses(starts, during)
         if not _size(during):
@@ -56,31 +56,32 @@ class TopicSampler:
 
     def _before(self, onset: int, stops: Offsets, length_ms: int, wanted: int) -> Ranges:
         """Back from the onset, until the span holds about so many messages or all that there are."""
-        wanted = min(wanted, sum(stops[p] - held.start for p, held in self._held.items()))
+        left = _between({partition: held.start for partition, held in self._held.items()}, stops)
+        if _size(left) <= wanted:
+            return left
         while True:
-            spans = _between(self._offsets(onset - length_ms, untimed_are_later=False), stops)
+            starts = self._offsets(onset - length_ms, left, slack=wanted // (50 * len(left)))
+            spans = _between(starts, stops)
             if _size(spans) >= 0.7 * wanted or length_ms > onset:
                 return spans
-            length_ms = int(length_ms * min(wanted / max(_size(spans), 1), 64))
+            length_ms = int(length_ms * min(wanted / max(_size(spans), 1), 256))
 
     def _sampled(self, spans: Ranges, count: int, during: bool) -> Iterator[Piece]:
-        share, rounds = count / max(_size(spans), 1), [spans]
-        if share < 0.5:
-            runs = zip(*(stretches(span, share) for span in spans.values()), strict=True)
-            rounds = [dict(zip(spans, each, strict=True)) for each in runs]
+        share = min(count / max(_size(spans), 1), 1)
+        parts = zip(*(runs(span, share) for span in spans.values()), strict=True)
+        rounds = [spans] if share == 1 else [dict(zip(spans, each, strict=True)) for each in parts]
         for messages in (messages for ranges in rounds for messages in self._take(ranges)):
-            yield Piece(messages, during, stretch_of(messages.offsets, spans[messages.partition]))
+            yield Piece(messages, during, stretch_of(messages.offsets, spans[messages.partition], share))
 
-    def _offsets(self, time_ms: int, *, untimed_are_later: bool) -> Offsets:
+    def _offsets(self, time_ms: int, among: Ranges, *, slack: int = 0, untimed_are_later: bool = False) -> Offsets:
         """Where each partition reaches an event time. Kafka can only look up a record's own timestamp."""
         if not self._monitor.fields.time:
             return self._reader.offsets_at(Bound(time_ms=time_ms))
-        left = dict(self._held)
-        while probes := {partition: _middle(span) for partition, span in left.items() if span}:
-            times = self._times(probes)
-            for partition, probe in probes.items():
-                span, seen = left[partition], times[partition]
-                reached = np.median(seen) >= time_ms if seen else untimed_are_later
+        left = dict(among)
+        while probes := {partition: _middle(span) for partition, span in left.items() if len(span) > slack}:
+            for partition, times in self._times(probes).items():
+                span, probe = left[partition], probes[partition]
+                reached = np.median(times) >= time_ms if times else untimed_are_later
                 left[partition] = range(span.start, probe.start) if reached else range(probe.stop, span.stop)
         return {partition: span.start for partition, span in left.items()}
 
