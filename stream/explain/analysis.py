@@ -1,6 +1,7 @@
 """From an incident's sample to its explanation."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -15,7 +16,7 @@ from stream.explain.comparison import Comparison
 from stream.explain.explanation import Explanation, SampledEvent
 from stream.explain.fields import PARTITION, Field
 from stream.explain.ignoring import why_ignored
-from stream.explain.sample import EVENTS, MAX_FIELDS, EventSample
+from stream.explain.sample import EVENTS, EventSample
 from stream.explain.sessions import with_sessions
 from stream.explain.steps import Step
 from stream.explain.trouble import KINDS, Trouble, counts_for, troubles
@@ -88,7 +89,7 @@ def _explained(
     comparison = with_sessions(comparison, tried, sample.message)
     found = causes(tried, comparison)
     return msgspec.structs.replace(
-        unexplained(alert, [*_verdict(found, tried, comparison, trouble), *notes, *_limits(fields)]),
+        unexplained(alert, [*_verdict(found, tried, comparison, trouble), *notes, *_remarks(sample, fields)]),
         causes=[cause_of(each, trouble) for each in found],
         segment_by=_segment_by(found, sample),
         troubled=trouble.state,
@@ -140,13 +141,17 @@ def _verdict(
         return ["No field explains it: the messages hold nothing but outputs, ids and times."]
     if comparison.rise < CLEAR_RISE:
         return ["No field explains it: its events are not clearly worse than those just before it."]
-    if comparison.totals[2] < FEW_EVENTS:
-        return ["No field explains it yet, but it has so few events that only a plain cause would show."]
+    if comparison.evened().totals[2] < FEW_EVENTS:
+        return ["No field explains it yet, but it has so few independent events that a cause may not show."]
     return [f"No field explains it: none changed at its onset, or sets the extra {trouble.noun} apart."]
 
 
-def _limits(fields: Sequence[Field]) -> list[str]:
-    return [f"Only the first {MAX_FIELDS} fields were tried."] * (len(fields) == MAX_FIELDS)
+def _remarks(sample: EventSample, fields: Sequence[Field]) -> Iterator[str]:
+    faults = Counter(sample.places[index].fault for index in sample.message[sample.during].tolist())
+    if fault := next((fault for fault, _ in faults.most_common(2) if fault), None):
+        yield f"The commonest fault is: {fault}."
+    if len(fields) == sample.most_fields:
+        yield f"Only the first {len(fields):,} fields were tried."
 
 
 def _segment_by(found: Sequence[Slice | Step], sample: EventSample) -> list[str] | None:

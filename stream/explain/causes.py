@@ -15,7 +15,6 @@ from stream.explain.steps import Step, steps
 MOST_SLICES, MOST_STEPS = 5, 5
 LEAST_HELD = 0.1  # of the extra troubled events, by each slice
 LEAST_HELD_TOGETHER = 0.3
-NEARLY_ALL = 0.85
 CLEAR_RISE = 3  # standard errors
 
 
@@ -77,14 +76,16 @@ def _narrower(first: Condition, fields: Sequence[Field], comparison: Comparison)
     """A second condition, if the trouble within the first lies in a part of it."""
     inside = replace(comparison.evened().within(first.holds), usual_rate=comparison.rate_before)
     others = [field for field in fields if field is not first.field]
-    second = next(standing_out(others, inside, least=0.6), None) if inside.rise > CLEAR_RISE else None
-    return [second] if second and Split.of(second.holds, inside).held[0] > NEARLY_ALL * inside.extra else []
+    second = next(standing_out(others, inside, least=0.8), None) if inside.rise > CLEAR_RISE else None
+    return [second] if second and inside.within(~second.holds).rise < CLEAR_RISE else []
 
 
 def _steps(fields: Sequence[Field], comparison: Comparison) -> list[Step]:
-    return sorted(steps(fields, comparison), key=lambda step: (round(step.misfit / 2), -step.share))[
-        :MOST_STEPS
-    ]
+    """The best timed first. One item of a list stands for all that did the same."""
+    found: dict[object, Step] = {}
+    for step in sorted(steps(fields, comparison), key=lambda step: (round(step.misfit / 2), -step.share)):
+        found.setdefault((step.test, *(part for part in step.field.path if not str(part).isdecimal())), step)
+    return list(found.values())[:MOST_STEPS]
 
 
 def _steps_within(fields: Sequence[Field], holds: Bools, comparison: Comparison) -> list[Step]:

@@ -20,7 +20,7 @@ LONG_STRETCH = 4  # stretches, for dependence that outlasts one
 
 @dataclass(frozen=True)
 class Comparison:
-    before: Bools  # which of the sample's events are compared
+    before: Bools  # which of the sample's events are compared; they are in the order of time
     during: Bools
     troubled: Bools
     stretch: Ints  # of its own period, from 0

@@ -6,13 +6,14 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
-from monitors.statistics.rows import Bools, Floats
+from monitors.statistics.rows import Bools, Floats, Ints
 from stream.explain.comparison import Comparison
 from stream.explain.fields import Field
 from stream.explain.ignoring import is_named_as_id
 
-Test = Literal["equals", "range", "new", "missing", "present"]
+Test = Literal["equals", "among", "range", "new", "missing", "present"]
 LEVELS = np.concatenate(([0.005, 0.01], np.arange(1, 50) / 50, [0.99, 0.995]))  # where a range may end
 VAGUE = 100  # "missing" or "new" says less than a value does, so it is charged as one of so many tries
 
@@ -29,15 +30,15 @@ class Family(NamedTuple):
     """Conditions of one form on one field."""
 
     counts: Floats  # for each of a comparison's groups, the events that each condition picks
-    tries: int
+    log_tries: Floats | float  # of how many each was picked from
     condition: Callable[[int], Condition]
 
 
 def families(field: Field, comparison: Comparison) -> Iterator[Family]:
-    yield _values(field, comparison)
+    yield from _values(field, comparison)
     if vague := vague_conditions(field, comparison):
         yield Family(
-            np.transpose([comparison.counts(each.holds) for each in vague]), VAGUE, vague.__getitem__
+            np.transpose([comparison.counts(each.holds) for each in vague]), np.log(VAGUE), vague.__getitem__
         )
     if field.numbers is not None and not is_named_as_id(field):
         yield from _ranges(field, field.numbers, comparison)
@@ -67,10 +68,22 @@ def _keeps_its_values(field: Field, comparison: Comparison) -> bool:
     return bool(20 * second[first == 0].sum() < second.sum())
 
 
-def _values(field: Field, comparison: Comparison) -> Family:
+def _values(field: Field, comparison: Comparison) -> Iterator[Family]:
+    """Each value alone; and for text, the three, four or more that are worst."""
     counts = np.array([field.counts(rows & ~field.missing) for rows in comparison.groups], float)
     codes = np.flatnonzero(counts[2] > 1)
-    return Family(counts[:, codes], max(len(codes), 1), lambda index: equal_to(field, codes[index]))
+    codes = codes[np.argsort((counts[2] * comparison.rate - counts[3])[codes] / (counts[2, codes] + 5))]
+    yield Family(counts[:, codes], np.log(max(len(codes), 1)), lambda index: equal_to(field, codes[index]))
+    if field.numbers is None or is_named_as_id(field):
+        sizes = np.arange(3, len(codes) // 2 + 1)
+        ways = gammaln(len(codes) + 1) - gammaln(sizes + 1) - gammaln(len(codes) - sizes + 1)
+        together = counts[:, codes].cumsum(axis=1)[:, sizes - 1]
+        yield Family(together, ways + np.log(VAGUE), lambda index: _among(field, codes[: sizes[index]]))
+
+
+def _among(field: Field, codes: Ints) -> Condition:
+    value = ", ".join(field.texts.names[code] for code in codes.tolist())
+    return Condition(field, "among", value, np.isin(field.texts.codes, codes))
 
 
 def _ranges(field: Field, numbers: Floats, comparison: Comparison) -> Iterator[Family]:
@@ -84,7 +97,7 @@ def _ranges(field: Field, numbers: Floats, comparison: Comparison) -> Iterator[F
         low, high = np.array(pairs, np.int64).reshape(-1, 2).T
         return Family(
             below[:, high] - below[:, low],
-            VAGUE + len(pairs),
+            np.log(VAGUE + len(pairs)),
             lambda index: _between(field, numbers, edges[low[index]], edges[high[index]]),
         )
 

@@ -8,7 +8,7 @@ import msgspec
 class Cause(msgspec.Struct, frozen=True, kw_only=True):
     field: str  # a path, as a config writes it, or $partition
     value: str
-    test: str  # how the value applies: equals, range, new, missing, present, median or size
+    test: str  # how the value applies: equals, among, range, new, missing, present, median or size
     change: (
         str  # of a slice: worse, grew, new or unknown. "everywhere" for a field that changed in all events
     )

@@ -19,7 +19,7 @@ from stream.decoding.following import embedded_json
 
 PARTITION = "$partition"
 MAX_DEPTH = 8
-MAX_ITEMS = 64  # of a list; a longer one is an embedding or an image, whose single numbers say little
+MAX_ITEMS = 100  # of a list; a longer one is an embedding or an image, whose single numbers say little
 RAREST = 200  # a key must be in one of so many objects; rarer ones are data, not names
 Lists = (list, tuple, np.ndarray)
 

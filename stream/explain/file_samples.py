@@ -88,7 +88,9 @@ class FileRequest:
         """`during` counts the monitor's events."""
         before = range(max(during.start - max(len(during), LEAST_BEFORE), 0), during.start)
         count = messages_to_read(alert, events, 0)
-        return cls(alert, [_Period.of(span, span is during, offsets, count) for span in (before, during) if span])
+        return cls(
+            alert, [_Period.of(span, span is during, offsets, count) for span in (before, during) if span]
+        )
 
     @property
     def last(self) -> int:

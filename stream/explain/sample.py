@@ -30,7 +30,7 @@ EVENTS = 10_000  # compared, of each period
 BYTES = 16 * 2**20  # of messages, read of each period
 LEAST_BEFORE = 20_000  # events; the earlier period is this long, or as long as the incident
 RUNS = STRETCHES // 2
-MAX_FIELDS = 300
+MAX_VALUES = 6_000_000  # of all fields together
 
 
 def messages_to_read(alert: Alert, events: int, bytes_each: float) -> int:
@@ -101,10 +101,11 @@ class EventSample:
         return replace(self, **columns)
 
     def thinned(self, most: int) -> Self:
-        """To so many events of each period, the same ones each time."""
+        """To so many events of each period, the same ones each time, in the order of time."""
         order = np.random.default_rng(0).permutation(len(self.events))
         periods = [order[self.during[order] == during][:most] for during in (False, True)]
-        return self.only(np.sort(np.concatenate(periods)))
+        rows = np.sort(np.concatenate(periods))
+        return self.only(rows[np.lexsort((self.events.time[rows], self.stretch[rows], self.during[rows]))])
 
     @property
     def rows(self) -> Ints:
@@ -112,6 +113,10 @@ class EventSample:
         return (
             np.zeros(len(self.events), np.int64) if self.events.row is None else self.events.row.astype(int)
         )
+
+    @property
+    def most_fields(self) -> int:
+        return min(MAX_VALUES // len(self.events), 1000)
 
     def fields(self) -> list[Field]:
         """All but those that the monitor reads as its outputs, time, id and actual."""
@@ -124,7 +129,7 @@ class EventSample:
             for root, values, known in self._roots()
             for path, leaves in flattener.leaves(values, root)
         )
-        return list(islice(found, MAX_FIELDS))
+        return list(islice(found, self.most_fields))
 
     def contents(self, rows: Ints) -> list[Any]:
         """The messages of some events, decoded; or as they are, where they cannot be."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri_exp
 
 from monitors.statistics.rows import Bools, Floats
 from stream.explain.comparison import Comparison, gain
@@ -59,18 +59,19 @@ class Split:
         return held
 
     @cached_property
-    def by_growth(self) -> Floats:
-        """The part of those that comes from its growth."""
+    def grew(self) -> Bools:
+        """Whether most of those come from its growth."""
         grown = (self.traffic[1] - self.traffic[0]) * self.whole.totals[2]
-        return np.where(self.inside[0] < FEW, self.held, grown * (self.rates[0] - self.rest_rates[0]))
+        mostly = (self.inside[0] < FEW) | (2 * grown * (self.rates[0] - self.rest_rates[0]) > self.held)
+        grew: Bools = mostly & (self.traffic[1] > 1.25 * self.traffic[0])
+        return grew
 
     @cached_property
     def fit(self) -> Floats:
-        """The log likelihood gained by telling it from the rest, less what that gained before."""
-        gains = [gain(self.inside[at : at + 2], self.outside[at : at + 2]) for at in (0, 2)]
-        sizes = self.inside[2] / self.inside[0].clip(1)
-        usual = gains[0] * np.minimum(sizes, self.whole.totals[2] / max(self.whole.totals[0], 1))
-        return np.where(self.rates[1] > self.rest_rates[1], gains[1] - usual, -np.inf)
+        """The log likelihood gained by telling it from the rest. What it always gained does not count."""
+        before, during = (gain(self.inside[at : at + 2], self.outside[at : at + 2]) for at in (0, 2))
+        usual = np.where(self.grew, 0, before * self.whole.totals[2] / max(self.whole.totals[0], 1))
+        return np.where(self.rates[1] > self.rest_rates[1], during - usual, -np.inf)
 
     @cached_property
     def changed(self) -> Bools:
@@ -84,8 +85,8 @@ class Split:
         in_points = _excess(rates, spread / (sizes + 1)) > CLEAR
         in_odds = _excess(odds, 1 / (spread * (sizes + 1))) > CLEAR
         was_hard = rates[0, 0] - rates[1, 0] > 2 * np.sqrt((spread / (sizes + 1))[:, 0].sum(axis=0))
-        grew = (2 * self.by_growth > self.held) & (self.traffic[1] > 1.25 * self.traffic[0])
-        changed: Bools = grew | (in_points & (in_odds | ~was_hard)) | (not self.whole.totals[0])
+        multiplied = self.traffic[1] > 3 * self.traffic[0]  # so that its earlier rate says little
+        changed: Bools = self.grew | multiplied | (in_points & (in_odds | ~was_hard))
         return changed
 
     @property
@@ -95,29 +96,34 @@ class Split:
             return "unknown"
         if self.inside[0, 0] < FEW or self.traffic[0, 0] < self.traffic[1, 0] / 50:
             return "new"
-        grown = self.traffic[1, 0] - self.traffic[0, 0]
-        by_rate = self.traffic[0, 0] * (self.rates[1, 0] - self.rates[0, 0])
-        return "grew" if grown * (self.rates[0, 0] - self.rest_rates[0, 0]) > by_rate else "worse"
+        return "grew" if self.grew[0] else "worse"
 
 
 def standing_out(fields: Sequence[Field], comparison: Comparison, *, least: float) -> Iterator[Condition]:
     """Conditions that hold this share of the extra troubled events, and not by chance. The best is first."""
     found = [best for field in fields for best in _best(field, comparison.within(field.known), least)]
-    for _, tries, condition in sorted(found, key=lambda best: -best[0]):
-        needed = -ndtri(FALSE_CAUSES / (len(fields) * tries))
+    for _, log_tries, condition in sorted(found, key=lambda best: -best[0]):
+        needed = -ndtri_exp(np.log(FALSE_CAUSES / len(fields)) - log_tries)
         if comparison.within(condition.field.known).lead(condition.holds) > needed:
             yield condition
 
 
-def _best(field: Field, comparison: Comparison, least: float) -> Iterator[tuple[float, int, Condition]]:
+def _best(field: Field, comparison: Comparison, least: float) -> Iterator[tuple[float, float, Condition]]:
     """Of each family. The more conditions it was chosen from, the better it must fit."""
     for family in families(field, comparison):
         split = Split(family.counts, comparison)
-        # A slice must hold clearly more of the extra than of the traffic.
-        beyond_size = split.held >= comparison.extra * (least + (1 - least) * split.traffic[1])
-        fits = np.where(beyond_size & split.changed, split.fit, -np.inf) - np.log(family.tries)
+        log_tries = np.broadcast_to(family.log_tries, split.fit.shape)
+        fits = np.where(_is_focused(split, least) & split.changed, split.fit, -np.inf) - log_tries
         if fits.max(initial=0) > 0:
-            yield float(fits.max()), family.tries, family.condition(int(fits.argmax()))
+            best = int(fits.argmax())
+            yield fits[best], log_tries[best], family.condition(best)
+
+
+def _is_focused(split: Split, least: float) -> Bools:
+    """It holds clearly more of the extra troubled events than of the traffic."""
+    held, traffic = split.held / max(split.whole.extra, 1), split.traffic[1]
+    focused: Bools = held >= np.maximum(traffic + least * (1 - traffic), np.minimum(1.5 * traffic, 0.8))
+    return focused
 
 
 def _rates(counts: Floats, otherwise: Floats | float) -> Floats:

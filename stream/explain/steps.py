@@ -12,20 +12,21 @@ import numpy as np
 
 from monitors.statistics.rows import Bools, Floats, Ints
 from stream.explain.comparison import STRETCHES, Comparison
-from stream.explain.conditions import equal_to, vague_conditions
+from stream.explain.conditions import Test, equal_to, vague_conditions
 from stream.explain.fields import Field
 from stream.explain.ignoring import is_named_as_id
 
 PARTS = 8  # of each side of a change, over which a field must be steady
 LEAST_EVENTS = 5 * PARTS
 NEARLY_ALL, LEAST_MOVED = 0.9, 0.3  # shares of the events
-MISTIMED = 8  # the log likelihood by which the trouble must fit the onset better than the field's change
+MISTIMED = 6  # the misfit from which a change did not come with the trouble
+RARE = 4  # times that, for a new unit or a lost field, which is less often a coincidence than a new release
 
 
 @dataclass(frozen=True)
 class Step:
     field: Field
-    test: Literal["equals", "new", "missing", "present", "median", "size"]
+    test: Test | Literal["median", "size"]
     value: str
     before: float  # the share of events that met the test, or the median, or the median size
     during: float
@@ -53,10 +54,13 @@ def steps(fields: Iterable[Field], comparison: Comparison) -> Iterator[Step]:
 def _of_value(field: Field, comparison: Comparison) -> Step | None:
     """It went missing or constant, or took new values."""
     sure = _far_from_onset(comparison)
+    if not sure.totals[::2].all():
+        return None
     commonest = equal_to(field, int(field.counts(sure.during).argmax()))
     usual = field.texts.codes == field.counts(sure.before).argmax()
     for condition in [commonest] * bool(commonest.value) + vague_conditions(field, sure):
-        if condition.test == "range" or not (sides := _change(condition.holds, comparison)):
+        is_rare = condition.test == "missing" or usual[sure.before].mean() < 0.3
+        if not (sides := _change(condition.holds, comparison, is_rare=is_rare)):
             continue
         before, during = (float(condition.holds[rows].mean()) for rows in sides[:2])
         if (
@@ -108,30 +112,26 @@ def _far_from_onset(comparison: Comparison) -> Comparison:
     return comparison.within(np.where(comparison.during, comparison.stretch >= STRETCHES // 3, ~late))
 
 
-def _change(changed: Bools, comparison: Comparison) -> Sides | None:
+def _change(changed: Bools, comparison: Comparison, *, is_rare: bool = True) -> Sides | None:
     """Where far more events began to be `changed`, if the trouble began there too."""
-    time = comparison.stretch + STRETCHES * comparison.during
-    rows = np.flatnonzero(comparison.before | comparison.during)
-    rows = rows[np.argsort(time[rows], kind="stable")]
-    at = time[rows[np.argmin(np.cumsum(changed[rows] - changed[rows].mean()))]]
-    sides = Sides(rows[time[rows] < at], rows[time[rows] > at])
-    if min(map(len, sides[:2])) < LEAST_EVENTS or abs(at - STRETCHES) > STRETCHES // 3:
+    rows, onset = np.flatnonzero(comparison.before | comparison.during), int(comparison.totals[0])
+    at = int(np.argmin(np.cumsum(changed[rows] - changed[rows].mean()))) + 1
+    earlier, later = rows[:at], rows[at:]
+    if not max(onset // 2, LEAST_EVENTS) <= at <= min((onset + len(rows)) // 2, len(rows) - LEAST_EVENTS):
         return None
-    if changed[sides.later].mean() - changed[sides.earlier].mean() < LEAST_MOVED:
+    if changed[later].mean() - changed[earlier].mean() < LEAST_MOVED:
         return None
-    early, late = comparison.before & changed & (time >= at), comparison.during & ~changed & (time <= at)
-    misfit = _misfit(comparison, sides, early, late)
-    return sides._replace(misfit=misfit) if misfit < MISTIMED else None
+    misfit = _misfit(comparison.troubled[rows], at, onset) / comparison.dispersion / (RARE if is_rare else 1)
+    return Sides(earlier, later, misfit) if misfit < MISTIMED else None
 
 
-def _misfit(comparison: Comparison, sides: Sides, early: Bools, late: Bools) -> float:
-    """Events that changed before the onset should be troubled, and those that changed after it not yet."""
-    troubled = comparison.troubled
-    calm, bad = np.clip(
-        [troubled[rows].mean() for rows in (sides.earlier, np.array_split(sides.later, 3)[0])], 0.01, 0.99
-    )
-    for_bad = np.where(troubled, np.log(bad / calm), np.log((1 - bad) / (1 - calm)))
-    return float(for_bad[late].sum() - for_bad[early].sum()) / comparison.dispersion
+def _misfit(troubled: Bools, at: int, onset: int) -> float:
+    """The log likelihood by which some other event fits better as the first of the trouble."""
+    early, late = sorted((at, onset))
+    end = late + (len(troubled) - late) // 3 + 1  # it may grow afterwards
+    calm, bad = np.clip([troubled[:early].mean(), troubled[late:end].mean()], 0.01, 0.99)
+    for_calm = np.where(troubled[:end], np.log(calm / bad), np.log((1 - calm) / (1 - bad))).cumsum()
+    return float(for_calm.max() - for_calm[at - 1])
 
 
 def _is_steady(holds: Bools) -> bool:

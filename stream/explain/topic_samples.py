@@ -73,7 +73,9 @@ class TopicSampler:
         for messages in (messages for ranges in rounds for messages in self._take(ranges)):
             yield Piece(messages, during, stretch_of(messages.offsets, spans[messages.partition], share))
 
-    def _offsets(self, time_ms: int, among: Ranges, *, slack: int = 0, untimed_are_later: bool = False) -> Offsets:
+    def _offsets(
+        self, time_ms: int, among: Ranges, *, slack: int = 0, untimed_are_later: bool = False
+    ) -> Offsets:
         """Where each partition reaches an event time. Kafka can only look up a record's own timestamp."""
         if not self._monitor.fields.time:
             return self._reader.offsets_at(Bound(time_ms=time_ms))

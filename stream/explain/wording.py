@@ -84,6 +84,7 @@ def _condition(condition: Condition) -> str:
     name, value = _quoted(condition.field.name), _quoted(condition.value)
     return {
         "equals": f"{name} = {value}",
+        "among": f"{name} among ({value})",
         "range": f"{name} {value}" if value[:1] in "<>" else f"{name} from {value}",
         "new": f"{name} with a new value (such as {_commonest(condition)})",
         "missing": f"{name} missing",

@@ -86,6 +86,22 @@ def test_a_range_of_numbers_is_found():
     assert float(cause["value"][2:]) == pytest.approx(100, abs=3)
 
 
+def test_many_bad_values_of_one_field_are_named_together():
+    rows = messages(lambda m: number(m) * 7 % 60 < 12 and scaled(m))
+    (cause,) = explained("drift", write(row | {"host": f"h{number(row) * 7 % 60}"} for row in rows))["causes"]
+    assert (cause["field"], set(cause["value"].split(", "))) == ("host", {f"h{host}" for host in range(12)})
+
+
+def test_errors_are_traced_by_the_actuals_in_the_messages():
+    rows = messages(in_build_72(lambda message: message.update(wrong=True)), size=9000, onset=6000)
+    for row in rows:
+        is_wrong = row.pop("wrong", number(row) % 11 == 0)
+        row["y"] = (row["logits"].index(max(row["logits"])) + is_wrong) % 3 if number(row) % 2 else None
+    configure(fields={"logits": "logits", "actual": "y"})
+    found = explained("accuracy", write(rows))
+    assert (causes(found), found["troubled"]) == ([("client.build", "72")], "wrong")
+
+
 def test_a_field_that_went_missing_is_found():
     rows = messages(lambda m: number(m) % 4 == 0 and m.pop("locale") and scaled(m))
     assert causes(explained("drift", write(rows)), "test") == [("locale", "missing", "missing")]
