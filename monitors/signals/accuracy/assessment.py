@@ -27,7 +27,7 @@ from monitors.statistics.rows import Ints, Rows
 from monitors.strict import UNIT_MS
 
 EDGE_EVENTS = 5000  # the most scores from which the bands are found
-STEP_ACTUALS = 20  # the fewest in a step
+STEP_ACTUALS = 10  # the fewest in a step
 SHORTEST_STEP, LONGEST_STEP = 300, 5000  # turns
 MOST_SEGMENTS = 2000
 UNTIMED_LIMIT = 8.0

@@ -24,10 +24,10 @@ SPANS = 10
 # For accuracy, and for a class's precision or recall:
 ENOUGH = 500, 300  # trials in a reference
 TOLERANCE = 0.02, 0.05  # the fall that must be ruled out
-SMALLEST = 0.03, 0.15  # the fall that must be seen
+SMALLEST = 0.03, 0.2  # the fall that must be seen
 LARGE = 0.1, 0.25  # the fall that is critical
-LOWEST_LIMIT, LOWEST_CRITICAL_LIMIT = 4.0, 5.0  # of evidence, however slow the traffic
-LOOK_TRIALS = 20
+LOWEST_LIMIT, LOWEST_CRITICAL_LIMIT = 4.5, 5.5  # of evidence, however slow the traffic
+LOOK_TRIALS = 10  # that make a step worth a whole test
 MOST_DISPERSION = 50.0
 CHANGE = 0.5, 1.3  # the evidence to escalate or to resolve, and its growth with the log of the age
 
