@@ -45,8 +45,8 @@ def cluster_problems(config: Config) -> Iterator[Failure]:
         yield from _min_isr_problems(admin)
         for kind in ("group", "transaction"):
             try:
-                for source in config.sources:
-                    require_coordinator(admin, kind, source.judge_id)
+                for sources in config.source_sets:
+                    require_coordinator(admin, kind, sources.judge_id)
             except Failure as failure:
                 yield failure
 

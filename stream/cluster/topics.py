@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from monitors.strict import duration_ms
 from stream.config.actuals import actuals_sources, waiting_topic
-from stream.config.deployment import Config, Source
+from stream.config.deployment import Config, Source, SourceSet
 
 WEEK_MS = duration_ms("7d")
 
@@ -63,13 +63,7 @@ def requirements_text(config: Config) -> str:
         lines += [f"      partitions and retention.ms at least those of {source.topic}"]
     acls = [("Read", "Topic", topic) for topic in dict.fromkeys(each.topic for each in (*sources, *actuals))]
     acls += [(need.title(), "Topic", topic.name) for topic in topics for need in sorted(topic.needs)]
-    acls += [
-        ("Read", "Group", group) for source in sources for group in (source.scorers_group, source.judge_id)
-    ]
-    acls += [("Read", "Group", each.scorers_group) for each in actuals]
-    if config.forward:
-        acls += [("Read", "Group", group) for group in config.forward.groups(config.name).values()]
-    acls += [("Write", "TransactionalId", source.judge_id) for source in sources]
+    acls += _group_acls(config, actuals)
     lines += ["", "ACLs (allow, literal names)", *(f"  {op:5}  {kind:15}  {name}" for op, kind, name in acls)]
     lines += [
         "",
@@ -77,6 +71,19 @@ def requirements_text(config: Config) -> str:
         "and DescribeConfigs on the source topics.",
     ]
     return "\n".join(lines)
+
+
+def _group_acls(config: Config, actuals: list[Source]) -> list[tuple[str, str, str]]:
+    """A source keeps its own names where it shares a set's, since a worker takes over from those."""
+    holders: list[Source | SourceSet] = [*config.sources, *config.source_sets]
+    groups = [group for each in holders for group in (each.scorers_group, each.judge_id)]
+    groups += [each.scorers_group for each in actuals]
+    groups += config.forward.groups(config.name).values() if config.forward else []
+    ids = dict.fromkeys(each.judge_id for each in holders)
+    return [
+        *(("Read", "Group", group) for group in dict.fromkeys(groups)),
+        *(("Write", "TransactionalId", name) for name in ids),
+    ]
 
 
 def _settings(topic: Topic) -> str:
