@@ -50,8 +50,9 @@ class Admin(clients.Closing):
         return _raising(self.describe([topic])[topic]).id
 
     def ensure(self, *topics: Topic) -> None:
-        for result in self.ensure_each(topics).values():
-            _raising(result)
+        results = self.ensure_each(topics)
+        for topic in topics:
+            _raising(results[topic.name])
 
     def ensure_each(self, topics: Collection[Topic]) -> dict[str, int | Failure]:
         """Create or grow each topic, and give its partition count. An existing one keeps its settings."""

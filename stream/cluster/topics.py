@@ -1,5 +1,6 @@
 """What a deployment needs on its cluster: its topics with their settings, and its ACLs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from monitors.strict import duration_ms
@@ -73,7 +74,7 @@ def requirements_text(config: Config) -> str:
     return "\n".join(lines)
 
 
-def _group_acls(config: Config, actuals: list[Source]) -> list[tuple[str, str, str]]:
+def _group_acls(config: Config, actuals: Sequence[Source]) -> list[tuple[str, str, str]]:
     """A source keeps its own names where it shares a set's, since a worker takes over from those."""
     holders: list[Source | SourceSet] = [*config.sources, *config.source_sets]
     groups = [group for each in holders for group in (each.scorers_group, each.judge_id)]

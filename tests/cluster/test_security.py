@@ -21,10 +21,12 @@ from kafka.admin import (
 
 from stream.basics.errors import Failure
 from stream.cluster import clients
+from stream.cluster.consumer import SharedConsumer
 from stream.cluster.local import free_ports
 from stream.cluster.security import ClientCredentials
 from stream.config.kafka import KafkaConfig, Tls
 from tests.cluster.conftest import PASSWORD, server_context
+from tests.cluster.test_consumer import fill, values_until
 from tests.live import create_topic, driftwire, eventually, local_broker, worker
 from tests.worker.deployment import INCIDENT, WARM_UP, Deployment
 
@@ -71,6 +73,12 @@ def settings(secured, pems):
         }
 
     return make
+
+
+def acl(line, kind=ACL):
+    operation, resource, resource_name = line.split()
+    pattern = ResourcePattern(ResourceType[resource.upper().replace("ALID", "AL_ID")], resource_name)
+    return kind("User:app", "*", ACLOperation[operation.upper()], ACLPermissionType.ALLOW, pattern)
 
 
 def brokers(settings):
@@ -152,11 +160,6 @@ def test_a_worker_runs_on_exactly_its_requirements_and_a_refusal_names_what_is_m
         assert PASSWORD not in run.stderr
         return run.stderr.splitlines()[-1]
 
-    def acl(line, kind=ACL):
-        operation, resource, resource_name = line.split()
-        pattern = ResourcePattern(ResourceType[resource.upper().replace("ALID", "AL_ID")], resource_name)
-        return kind("User:app", "*", ACLOperation[operation.upper()], ACLPermissionType.ALLOW, pattern)
-
     lines = acls.splitlines()[1:]
     with clients.admin(deployment.kafka) as admin:
         admin.create_acls([acl(line) for line in lines])
@@ -175,3 +178,19 @@ def test_a_worker_runs_on_exactly_its_requirements_and_a_refusal_names_what_is_m
         process.stop()
     assert PASSWORD not in process.log
     assert "waiting" not in process.log
+
+
+def test_a_topic_whose_acl_is_revoked_harms_no_other_of_a_shared_consumer(secured, settings, name):
+    kept, revoked = topics = [f"{name}-kept", f"{name}-revoked"]
+    with clients.admin(KafkaConfig(bootstrap_servers=secured.address)) as admin:
+        admin.create_topics({topic: {"num_partitions": 2} for topic in topics}, wait_for_metadata=True)
+        admin.create_acls([acl(f"Read Group {name}"), *(acl(f"Read Topic {topic}") for topic in topics)])
+        with SharedConsumer(KafkaConfig(**settings("LOGIN", "PLAIN")), topics, group=name) as consumer:
+            expected = fill(secured.address, *topics)
+            assert values_until(consumer, 4) == expected
+            admin.delete_acls([acl(f"Read Topic {revoked}", ACLFilter)])
+            eventually(lambda: consumer.ends({kept: [0], revoked: [0]}) == {kept: {0: 1}})
+            fill(secured.address, *topics)
+            assert values_until(consumer, 2) == {kept: expected[kept]}
+            consumer.commit({topic: ({0: 1}, "") for topic in topics})
+            assert consumer.topic(kept).committed(0).offset == 1
