@@ -17,7 +17,7 @@ FOR_EVER = 2**62
 @dataclass
 class IncidentRecord:
     alerts: list[Alert]
-    positions: list[tuple[int, ...]] = field(default_factory=list)  # as in a `Verdict`; known in a replay
+    positions: list[tuple[int, int]] = field(default_factory=list)  # as in a `Verdict`; known in a replay
     progress: Alert | None = None  # what it would say now, as the latest window tells
 
     @property
@@ -68,9 +68,12 @@ class IncidentRecord:
         """Onset to end, as a point's positions."""
         if self.onset:
             return to_ms(self.onset), to_ms(self.end) if self.end else FOR_EVER
-        if self.positions:
-            return self.positions[0][1], self.positions[-1][0] if self.resolution else FOR_EVER
-        return None
+        if not self.positions:
+            return None
+        start, resolved = self.positions[0][1], self.resolution
+        if resolved and resolved.events and not self.segment:
+            return start, start + resolved.events
+        return start, self.positions[-1][0] if resolved else FOR_EVER
 
 
 def to_ms(time: datetime) -> int:
@@ -86,7 +89,7 @@ class Incidents:
         self._keep_resolved = keep_resolved
         self._resolved: deque[str] = deque()
 
-    def add(self, alert: Alert, position: tuple[int, ...] | None = None) -> None:
+    def add(self, alert: Alert, position: tuple[int, int] | None = None) -> None:
         if alert.incident not in self.by_id:
             self.by_id[alert.incident] = IncidentRecord([])
             self.total += 1

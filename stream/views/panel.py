@@ -81,8 +81,10 @@ class Panel:
             levels = [OverTime(coarser, self.incidents.ranked(), self.marker), *levels]
         return _zoomable(lambda level: level.classes(names), levels)
 
-    def volume(self) -> Chart:
-        return _zoomable(OverTime.volume, self._levels)
+    def volume(self) -> Chart | None:
+        """With no times every window holds as many events, so only invalid ones are worth a chart."""
+        telling = self.total.timed or self.total.count("invalid")
+        return _zoomable(OverTime.volume, self._levels) if telling else None
 
     def accuracy_charts(self) -> list[Chart]:
         return (
@@ -175,7 +177,8 @@ class Panel:
         commonest = sorted(mix.names, key=lambda name: (-mix.get(name, 1), -mix.get(name, 0)))
         if len(commonest) == 2:
             return commonest[1:]
-        named = [part.name for incident in incidents for part in incident.overall.classes]
+        alerts = [incident.overall for incident in incidents if incident.cause.kind != "accuracy"]
+        named = [part.name for alert in alerts for part in alert.classes]
         return [name for name in dict.fromkeys(named + commonest) if name in mix.names][: len(COLOURS)]
 
     @cached_property

@@ -131,7 +131,7 @@ class ReplayReport:
         events: Events | None = None,
         windows: Iterable[Window] = (),
         alerts: Iterable[Alert] = (),
-        positions: Iterable[tuple[int, ...]] = (),
+        positions: Iterable[tuple[int, int]] = (),
     ) -> None:
         """The keywords are those of a `Verdict`."""
         history = self._histories[monitor]

@@ -19,7 +19,7 @@ def series_in(part, title):
 
 def facts_in(part):
     pairs = part.locator(".facts").first.locator("div").all_inner_texts()
-    return dict(pair.split("\n") for pair in pairs)
+    return dict(pair.split("\n", 1) for pair in pairs)
 
 
 def point_at(chart, share):

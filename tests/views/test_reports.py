@@ -98,8 +98,9 @@ def test_the_worst_events_are_the_lowest_scores_of_all_batches(page, show):
     expect(page.locator(".wide td:last-child")).to_have_text(["0.5", *map(str, range(6, 15))])
 
 
-def test_events_with_no_times_are_drawn_by_number(page, show):
-    alerts = [alert(2, time=None, onset=None), alert(4, "resolved", time=None, onset=None)]
+@pytest.mark.parametrize(("events", "end"), [(None, 3999), (1000, 2500)])
+def test_events_with_no_times_are_drawn_by_number(page, show, events, end):
+    alerts = [alert(2, time=None, onset=None), alert(4, "resolved", time=None, onset=None, events=events)]
     show(
         replay(
             windows=[window(m, start_ms=None, end_ms=None) for m in range(5)],
@@ -108,7 +109,7 @@ def test_events_with_no_times_are_drawn_by_number(page, show):
         ).html()
     )
     chart = chart_in(page, "Flag rate")
-    assert (chart["x"][:3], chart["shades"]) == ([0, 1000, 2000], [[1500, 3999, "warning"]])
+    assert (chart["x"][:3], chart["shades"]) == ([0, 1000, 2000], [[1500, end, "warning"]])
     expect(page.locator(".incident")).to_contain_text("event 2,000 to event 4,000")
 
 
