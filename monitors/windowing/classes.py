@@ -3,8 +3,8 @@
 import numpy as np
 
 from monitors.baseline.baseline import Baseline
-from monitors.baseline.mix import PROBABILITY
 from monitors.saved import padded
+from monitors.statistics.class_columns import PROBABILITY
 from monitors.statistics.rows import Floats, Ints
 from monitors.window import ClassCounts
 from monitors.windowing.pane import MILLION, Pane
