@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
 from stream.basics.dates import COMPACT, DateOrder, compact_date, written_date
-from stream.basics.dates import DayOrMonthFirst as DayOrMonthFirst
-from stream.basics.dates import date_order_of as date_order_of
 from stream.basics.faults import brief, each
 
 _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)

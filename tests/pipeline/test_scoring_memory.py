@@ -5,6 +5,7 @@ import tracemalloc
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from stream.basics.faults import MAX_CONTAINERS, MAX_EVENTS
@@ -64,6 +65,13 @@ def test_a_million_rows_with_a_long_id_take_little_more_than_their_numbers(forma
 def test_what_would_take_more_is_refused(make, settings):
     result, peak_mb = scored_with_peak(make(), **settings)
     assert (column(result, "reason"), peak_mb < 110) == (["too_large"], True)
+
+
+def test_monitors_that_read_alike_share_their_columns():
+    batch = messages([b'{"logits": %b}' % listed(b"[1,2]", 1000)] * 3)
+    events = Scorer([monitor(name="a"), monitor(name="b")]).score(batch, now_ms=NOW).block.events
+    for name in "time", "partition", "offset", "score", "row", "width":
+        assert np.shares_memory(getattr(events["a"], name), getattr(events["b"], name)), name
 
 
 def test_brackets_inside_a_string_count_toward_no_limit():

@@ -104,7 +104,8 @@ class Batch:
         bad = [at for at in sorted(outputs.faults) if kept is None or kept[at]]
         rejects = [Reject(monitor.name, at, self.offsets.item(at), *outputs.faults[at]) for at in bad]
         if kept is None or kept.all():
-            return Selection(events, rejects, message, outputs, np.arange(len(message)), outputs.skipped)
+            every = self._once(len(message), lambda: np.arange(len(message)))
+            return Selection(events, rejects, message, outputs, every, outputs.skipped)
         rows, skipped = np.flatnonzero(kept[message]), [at for at in outputs.skipped if kept[at]]
         return Selection(events[rows], rejects, message[rows], outputs, rows, skipped)
 
@@ -118,11 +119,13 @@ class Batch:
         elif score:
             as_written = outputs.predicted
             predicted = names.named(as_written) if any(s.labels for s in outputs.stacks) else as_written
-        partition = np.full(len(self.offsets), self.messages.partition if self.messages else 0, np.int32)
+        time, partition, offset = self._once(
+            ("places", fields.time, id(outputs)), lambda: self._places(fields.time, message)
+        )
         return Events(
-            time=spread(self.times(fields.time), message),
-            partition=spread(partition, message),
-            offset=spread(self.offsets, message),
+            time=time,
+            partition=partition,
+            offset=offset,
             row=outputs.row,
             batch_size=outputs.batch_size,
             score=self._once((id(outputs), score), lambda: outputs.scores(score)),
@@ -135,6 +138,11 @@ class Batch:
             width=outputs.width if score else None,
             id=self._ids(parse_path(fields.id), outputs) if fields.id else None,
         )
+
+    def _places(self, time_field: str | None, message: NDArray[np.intp]) -> list[NDArray[Any]]:
+        """Each event's time, partition and offset."""
+        partition = np.full(len(self.offsets), self.messages.partition if self.messages else 0, np.int32)
+        return [spread(column, message) for column in (self.times(time_field), partition, self.offsets)]
 
     def _once(self, key: Hashable, work: Callable[[], Shared]) -> Shared:
         if key not in self._shared:

@@ -12,12 +12,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitors.events import NO_TIME
-from stream.basics.messages import MessageGroup, Messages
+from monitors.scoring.settings import LogitScore
+from stream.basics.messages import PIECE_BYTES, MessageGroup, Messages
 from stream.basics.paths import in_payload, parse_path
 from stream.basics.spans import Spans
 from stream.config.monitor import Format, MonitorConfig
@@ -55,6 +57,17 @@ class Scorer:
             for format, wanted in self.wanted.items()
         }
 
+    @property
+    def piece_bytes(self) -> int:
+        """How much to score at once. Each piece has a fixed cost, and its events must fit in memory.
+
+        An event may take 2 bytes of a message and 200 once scored; a row of logits with no id, 4 and 100.
+        """
+        is_lean = all(
+            isinstance(m.score, LogitScore) and not (m.binary or m.fields.id) for m in self._monitors
+        )
+        return 3 * PIECE_BYTES if is_lean else PIECE_BYTES
+
     def score(self, messages: Messages, *, now_ms: int) -> Scored:
         """Raises RegistryUnavailable while a schema cannot be fetched."""
         return self.score_group(MessageGroup([messages], messages), now_ms=now_ms)[0]
@@ -86,8 +99,14 @@ class Scorer:
             _fallback_times(times, batches[self._monitors[0].format], selections), cuts[1:-1]
         )
         results = [Scored(block, []) for block in map(_empty_block, partitions, own_times, fallbacks)]
+        placed: dict[int, dict[str, Any]] = {}  # monitors that take the same events share these columns
         for monitor, (events, rejects, message, *_, skipped) in zip(self._monitors, selections, strict=True):
-            events = replace(events, time=spread(watermarks, message), partition=spread(numbers, message))
+            if id(message) not in placed:
+                placed[id(message)] = {
+                    "time": spread(watermarks, message),
+                    "partition": spread(numbers, message),
+                }
+            events = replace(events, **placed[id(message)])
             for result, (a, z) in zip(results, pairwise(message.searchsorted(cuts).tolist()), strict=True):
                 result.block.events[monitor.name] = events[a:z]
             for reject in rejects:
