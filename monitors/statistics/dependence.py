@@ -85,7 +85,7 @@ def session_dispersion(counts: Ints) -> float:
 def highest_shares(counts: Ints | Floats, events: Ints, dispersion: Floats | float) -> Floats:
     """The highest share that each column clearly has in any row, where a row is a part of a day."""
     sizes = np.maximum(events, 1)[:, None]
-    shares = counts / sizes
+    shares = (counts / sizes).clip(0, 1)  # adjusted counts may lie outside
     highest: Floats = (shares - np.sqrt(dispersion * (shares * (1 - shares) + 1 / sizes) / sizes)).max(axis=0)
     return highest.clip(0)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from monitors.statistics.dependence import cell_counts, dispersions, session_dispersion
+from monitors.statistics.dependence import cell_counts, dispersions, highest_shares, session_dispersion
 from monitors.statistics.leaders import Leaders
 from monitors.statistics.rows import Groups
 
@@ -36,6 +36,10 @@ def test_the_events_of_incidents_are_no_dependence(rate):
         dispersion_of(hits, fault),
         dispersion_of(hits & ~fault, fault | True),
     ) == (True, 1, 1)
+
+
+def test_a_count_that_was_adjusted_to_below_zero_is_a_share_of_none():
+    assert highest_shares(np.array([[-9.0], [-2.0]]), np.array([100, 100]), 1).tolist() == [0]
 
 
 def test_sessions_are_told_from_a_swell():
