@@ -13,11 +13,13 @@ from stream.cluster.bounds import Bound
 from stream.cluster.reader import TopicReader
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
+from stream.explain.joining import needs_join
 from stream.explain.sample import LEAST_BEFORE, Piece, messages_to_read, runs, stretch_of
 from stream.pipeline.scoring.scorer import Scorer
 from stream.views.incidents import to_ms
 
 PROBE = 16  # messages, whose median time is taken, so that a stray one misleads no search
+MOST_JOINED = 500_000  # messages at an incident's start; all actuals of their time have to be read
 Offsets = dict[int, int]  # by partition
 Ranges = Mapping[int, range]
 
@@ -38,6 +40,8 @@ class TopicSampler:
         if alert.state == "resolved":
             stops = self._offsets(end + 1, _between(starts, stops))
         during = _between(starts, stops)
+        if needs_join(alert, self._monitor) and (size := _size(during)) > MOST_JOINED:
+            during = {p: span[: len(span) * MOST_JOINED // size] for p, span in during.items()}
         notes = self._losses(starts, during)
         if not _size(during):
             return [], notes

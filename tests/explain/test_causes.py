@@ -14,6 +14,7 @@ from tests.explain.traffic import (
     messages,
     run,
     scaled,
+    true_classes,
     write,
 )
 
@@ -93,10 +94,9 @@ def test_many_bad_values_of_one_field_are_named_together():
 
 
 def test_errors_are_traced_by_the_actuals_in_the_messages():
-    rows = messages(in_build_72(lambda message: message.update(wrong=True)), size=9000, onset=6000)
-    for row in rows:
-        is_wrong = row.pop("wrong", number(row) % 11 == 0)
-        row["y"] = (row["logits"].index(max(row["logits"])) + is_wrong) % 3 if number(row) % 2 else None
+    rows = messages(size=9000)
+    for row, actual in zip(rows, true_classes(rows, 6000), strict=True):
+        row["y"] = actual if number(row) % 2 else None
     configure(fields={"logits": "logits", "actual": "y"})
     found = explained("accuracy", write(rows))
     assert (causes(found), found["troubled"]) == ([("client.build", "72")], "wrong")

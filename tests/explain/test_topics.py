@@ -9,7 +9,7 @@ from kafka import TopicPartition
 from monitors.alert import Alert
 from stream.cluster import clients
 from stream.views.incidents import to_ms
-from tests.explain.traffic import ONSET, causes, configure, in_build_72, messages, run, scaled
+from tests.explain.traffic import ONSET, causes, configure, in_build_72, messages, run, scaled, true_classes
 from tests.live import create_topic, produce
 
 
@@ -84,3 +84,16 @@ def test_a_partition_can_be_the_cause_and_the_key_is_tried(deploy):
     )
     assert (causes(explanation), explanation["segment_by"]) == ([("$partition", "1")], None)
     assert "$key" in explanation["fields"]
+
+
+def test_errors_are_traced_by_actuals_from_their_own_topic(deploy, broker, name):
+    rows = messages(size=7000)
+    actuals = [
+        {"value": json.dumps({"id": row["id"], "y": actual}).encode(), "timestamp_ms": row["ts"] + 20_000}
+        for row, actual in zip(rows, true_classes(rows, 5000), strict=True)
+    ]
+    create_topic(broker, topic := f"{name}-actuals")
+    produce(broker, topic, actuals[::2])
+    join = {"topic": topic, "fields": {"id": "id", "actual": "y"}, "within": "1m"}
+    found = deploy([{"value": json.dumps(row).encode()} for row in rows], "accuracy", actuals=join)
+    assert causes(explain(found)) == [("client.build", "72")]

@@ -44,6 +44,13 @@ def in_build_72(change):
     return lambda message: message["client"]["build"] == 72 and change(message)
 
 
+def true_classes(rows, onset):
+    """The model is wrong for one in eleven, and from the onset on for all of build 72."""
+    for at, row in enumerate(rows):
+        is_wrong = at % 11 == 0 or (at >= onset and row["client"]["build"] == 72)
+        yield (row["logits"].index(max(row["logits"])) + is_wrong) % 3
+
+
 def write(rows, name="events.jsonl"):
     Path(name).write_text("".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in rows))
     return name
