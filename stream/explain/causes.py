@@ -89,7 +89,7 @@ def _steps(fields: Sequence[Field], comparison: Comparison) -> list[Step]:
 
 
 def _steps_within(fields: Sequence[Field], holds: Bools, comparison: Comparison) -> list[Step]:
-    """A new slice has no past, and is compared with all earlier events: though not on plain values."""
+    """A new slice is compared with all earlier events. That it has values of its own is then no news."""
     inside = comparison.within(holds)
     is_new = inside.totals[0] < 100
     found = _steps(fields, replace(inside, before=comparison.before) if is_new else inside)

@@ -39,22 +39,19 @@ class Sides(NamedTuple):
 
     earlier: Ints
     later: Ints
-    misfit: float = 0  # of its timing
+    misfit: float  # of its timing
 
 
 def steps(fields: Iterable[Field], comparison: Comparison) -> Iterator[Step]:
     for field in fields:
         known = comparison.within(field.known)
-        if min(known.totals[::2]) >= LEAST_EVENTS and (
-            step := _of_value(field, known) or _of_level(field, known)
-        ):
+        if step := _of_value(field, known) or _of_level(field, known):
             yield step
 
 
 def _of_value(field: Field, comparison: Comparison) -> Step | None:
     """It went missing or constant, or took new values."""
-    sure = _far_from_onset(comparison)
-    if not sure.totals[::2].all():
+    if not (sure := _far_from_onset(comparison)):
         return None
     commonest = equal_to(field, int(field.counts(sure.during).argmax()))
     usual = field.texts.codes == field.counts(sure.before).argmax()
@@ -92,8 +89,7 @@ def _of_level(field: Field, comparison: Comparison) -> Step | None:
 
 def _jump(numbers: Floats, comparison: Comparison) -> Sides | None:
     """Where the median moved far more at once than it does on either side."""
-    sure = _far_from_onset(comparison)
-    if not sure.totals[::2].all():
+    if not (sure := _far_from_onset(comparison)):
         return None
     was, now = (np.quantile(numbers[rows], np.linspace(0, 1, 51)) for rows in (sure.before, sure.during))
     cut = np.median([was, now])
@@ -106,10 +102,11 @@ def _jump(numbers: Floats, comparison: Comparison) -> Sides | None:
     return sides if jump > 3 * np.ptp(before) and jump > 0.7 * np.ptp(during) else None
 
 
-def _far_from_onset(comparison: Comparison) -> Comparison:
+def _far_from_onset(comparison: Comparison) -> Comparison | None:
     """An onset is an estimate, so events close to it may belong to either period."""
     late = comparison.stretch >= STRETCHES * 2 // 3
-    return comparison.within(np.where(comparison.during, comparison.stretch >= STRETCHES // 3, ~late))
+    sure = comparison.within(np.where(comparison.during, comparison.stretch >= STRETCHES // 3, ~late))
+    return sure if sure.before.any() and sure.during.any() else None
 
 
 def _change(changed: Bools, comparison: Comparison, *, is_rare: bool = True) -> Sides | None:
@@ -121,17 +118,20 @@ def _change(changed: Bools, comparison: Comparison, *, is_rare: bool = True) -> 
         return None
     if changed[later].mean() - changed[earlier].mean() < LEAST_MOVED:
         return None
-    misfit = _misfit(comparison.troubled[rows], at, onset) / comparison.dispersion / (RARE if is_rare else 1)
+    misfit = _misfit(comparison.troubled[rows], at, onset, comparison.dispersion) / (RARE if is_rare else 1)
     return Sides(earlier, later, misfit) if misfit < MISTIMED else None
 
 
-def _misfit(troubled: Bools, at: int, onset: int) -> float:
+def _misfit(troubled: Bools, at: int, onset: int, dispersion: float) -> float:
     """The log likelihood by which some other event fits better as the first of the trouble."""
     early, late = sorted((at, onset))
-    end = late + (len(troubled) - late) // 3 + 1  # it may grow afterwards
+    end = late + (len(troubled) - late) // 3 + 1
     calm, bad = np.clip([troubled[:early].mean(), troubled[late:end].mean()], 0.01, 0.99)
     for_calm = np.where(troubled[:end], np.log(calm / bad), np.log((1 - calm) / (1 - bad))).cumsum()
-    return float(for_calm.max() - for_calm[at - 1])
+    between = troubled[at : for_calm.argmax()]
+    if between.sum() - calm * len(between) > 4 * np.sqrt(dispersion * calm * (1 - calm) * len(between)):
+        return _misfit(troubled[: at + len(between)], at, at, dispersion)  # it had begun, and then grew
+    return float(for_calm.max() - for_calm[at - 1]) / dispersion
 
 
 def _is_steady(holds: Bools) -> bool:
