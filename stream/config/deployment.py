@@ -65,6 +65,10 @@ class SourceSet:
     def alone(cls, source: Source) -> Self:
         return cls(source.topic, [source], source.scorers_group, source.judge_id)
 
+    @property
+    def is_shared(self) -> bool:
+        return self.judge_id != self.sources[0].judge_id
+
 
 def _actuals_agree(source: Source) -> None:
     """The monitors of one source read an actuals topic together, and so by one clock."""

@@ -20,7 +20,7 @@ FORMAT = 2
 MANIFEST = b"manifest"
 MANIFEST_KEYS = {
     "format": "format", "slot": "slot", "first_offset": "first_offset", "chunks": "chunks",
-    "crc32c": "checksum",
+    "crc32c": "checksum", "judge": "judge_id",
 }  # fmt: skip
 
 
@@ -34,6 +34,7 @@ class Manifest(msgspec.Struct, frozen=True):
     first_offset: int  # of its first chunk, so that a reader can skip older checkpoints
     chunks: int
     checksum: int
+    judge_id: str = ""  # the transactional id that wrote it; in format 1, always the source's own
 
     @classmethod
     def parse(cls, value: bytes | None) -> "Manifest":
@@ -53,9 +54,11 @@ def chunk_records(state: Any, *, after: Manifest | None) -> list[Record]:
     return [Record(_key(_next_slot(after), index), value) for index, value in enumerate(values)]
 
 
-def manifest_for(chunks: list[Record], *, after: Manifest | None, first_offset: int) -> Manifest:
+def manifest_for(
+    chunks: list[Record], *, after: Manifest | None, first_offset: int, judge_id: str = ""
+) -> Manifest:
     checksum = crc32c(b"".join(chunk.value or b"" for chunk in chunks))
-    return Manifest(FORMAT, _next_slot(after), first_offset, len(chunks), checksum)
+    return Manifest(FORMAT, _next_slot(after), first_offset, len(chunks), checksum, judge_id)
 
 
 def manifest_record(manifest: Manifest) -> Record:

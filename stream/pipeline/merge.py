@@ -111,6 +111,7 @@ class PartitionBuffer:
 class Merge:
     def __init__(self, partitions: Iterable[int]) -> None:
         self.partitions = {partition: PartitionBuffer() for partition in partitions}
+        self.capacity = BUFFERED_EVENTS
         self.waits_for: int | None = None  # the partition that holds back buffered events
         self._released: dict[str, Key] = {}  # each monitor's latest
         self._counts: Counter[str] = Counter()  # not saved, since only a replay comes to an end
@@ -137,7 +138,7 @@ class Merge:
     @property
     def room(self) -> float:
         """In events, for each partition."""
-        return BUFFERED_EVENTS / max(1, len(self.partitions))
+        return self.capacity / max(1, len(self.partitions))
 
     def oldest_ms(self, monitor: str | None = None) -> int:
         return min((buffer.oldest_ms(monitor) for buffer in self.partitions.values()), default=FOREVER)
@@ -217,6 +218,11 @@ class Merge:
         self.partitions |= {
             int(number): PartitionBuffer.restored(saved) for number, saved in state["lanes"].items()
         }
+
+
+def room_of_each(sources: int) -> int:
+    """The capacity of each merge, among sources that share a judge."""
+    return max(BUFFERED_EVENTS // sources, BUFFERED_EVENTS // 100)
 
 
 def _without_last_jump(events: Events, watermark: int) -> Events:

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from monitors.alert import Alert
 from monitors.window import Window
 from stream.service.supervised import ThreadHealth
 
-STALL = "events of "  # and a topic: the key of the problem that its judge is a minute behind
+Part = Literal["messages", "events"]  # a topic's messages are not scored, or its events not judged
 
 
 @dataclass
@@ -39,7 +40,16 @@ class SourceHealth:
 class WorkerHealth(ThreadHealth):
     sources: dict[str, SourceHealth]  # by topic
 
+    def note(self, part: Part, topic: str, problem: object) -> None:
+        """What is wrong with one topic while the threads go on; None once nothing is."""
+        if problem:
+            self.problems[f"{part} of {topic}"] = str(problem)
+        else:
+            self.problems.pop(f"{part} of {topic}", None)
+
     def unready(self) -> dict[str, str]:
-        """A judge that is behind still works, and a rollout that waited for it might be the remedy."""
-        problems = {key: text for key, text in dict(self.problems).items() if not key.startswith(STALL)}
+        """Only the threads' problems: one topic's must not hold up a rollout, which may be its remedy."""
+        problems = {
+            key: text for key, text in dict(self.problems).items() if not key.startswith(get_args(Part))
+        }
         return dict.fromkeys(set(self.starting), "starting") | problems

@@ -11,13 +11,13 @@ from stream.cluster.consumer import Consumer
 from stream.cluster.reader import TopicReader
 from stream.cluster.topics import waiting_predictions_topic
 from stream.config.actuals import ActualsSource, actuals_sources, waiting_topic
-from stream.config.deployment import Config, Source
+from stream.config.deployment import Config, Source, SourceSet
 from stream.pipeline.actuals import PARTITIONS, ActualsIntake
 from stream.pipeline.actuals_pages import Pages
 from stream.pipeline.live import LiveJudge
 from stream.pipeline.records import Record
 from stream.pipeline.stored import OPEN_TRANSACTION_S, await_commits
-from stream.service.health import SourceHealth
+from stream.service.health import SourceHealth, WorkerHealth
 from stream.service.supervised import SupervisedThread, Work
 from stream.worker.scoring import ScorerLoop
 from stream.worker.start import Preparation
@@ -27,19 +27,19 @@ log = logging.getLogger(__name__)
 
 def actuals_scoring(config: Config, source: ActualsSource) -> Work:
     """A worker is ready without its actuals topic, whose absence the monitors report by themselves."""
-    preparation, health = Preparation(config, source), SourceHealth()
+    preparation, health = Preparation(config, [source]), WorkerHealth({source.topic: SourceHealth()})
 
     def work(thread: SupervisedThread) -> None:
         with Admin(config.kafka) as admin:
             if not admin.partition_count(source.topic):
                 log.warning("topic %s does not exist; judging without actuals until it does", source.topic)
                 with suppress(Unavailable):
-                    preparation.prepare()  # which notes that all the topic will ever hold is new
+                    preparation.prepare(admin)  # which notes that all the topic will ever hold is new
             while not admin.partition_count(source.topic):
                 thread.working()
                 if thread.stop.wait(1) or not thread.going():
                     return
-        ScorerLoop(config, source, health, preparation.prepare(), thread, always_mark=True).work()
+        ScorerLoop(config, SourceSet.alone(source), health, preparation, thread, always_mark=True).work()
 
     return work
 
@@ -59,7 +59,7 @@ class JudgedActuals:
                 admin.ensure(waiting_predictions_topic(source))
                 for topic in self._topics:
                     self._open(config, topic, admin, (state or {}).get("actuals", {}), stack)
-            await_commits(config.kafka, waiting_topic(source), OPEN_TRANSACTION_S)
+                await_commits(admin, waiting_topic(source), OPEN_TRANSACTION_S)
             with TopicReader(config.kafka, waiting_topic(source)) as reader:
                 self._pages.restore(
                     pair for each in reader for pair in zip(each.keys, each.values, strict=True)

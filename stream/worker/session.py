@@ -1,141 +1,136 @@
-"""A judge's work, from a takeover until the next.
+"""A judge's work on a set of sources, from a takeover until the next.
 
-It takes over in one way, at start and after any error: fence the last judge, read the checkpoint, seek.
+It takes over in one way, at start and after any error: fence the last judge, read the checkpoints, seek.
 Whatever it has not committed is worked out again by the next.
 """
 
+import logging
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-import numpy as np
-
-from monitors.monitor import Verdict
 from stream.alerts.published import AlertParser
-from stream.basics.clock import now_ms
-from stream.basics.errors import Unavailable
-from stream.cluster.consumer import Consumer
+from stream.basics.errors import Failure, Unavailable
+from stream.cluster.admin import Admin
+from stream.cluster.consumer import SharedConsumer
 from stream.cluster.producer import CheckedProducer
 from stream.cluster.reader import TopicReader
-from stream.config.deployment import Config, Source
-from stream.pipeline.live import LiveJudge
-from stream.pipeline.references import build_monitor
-from stream.pipeline.stored import await_commits, take_over
-from stream.service.health import Judging
-from stream.worker.actuals import JudgedActuals
-from stream.worker.transactions import Transactions
+from stream.cluster.topics import checkpoint_topic
+from stream.config.deployment import Config, Source, SourceSet
+from stream.pipeline.merge import room_of_each
+from stream.pipeline.stored import Checkpoints, await_commits
+from stream.service.health import WorkerHealth
+from stream.worker.source_judge import EVENTS_WAIT_S, SourceJudge
+from stream.worker.transactions import commit
 
-# Seconds between commits: with alerts waiting, with events judged, and with only idle marks read.
-ALERTS_WAIT_S, EVENTS_WAIT_S, IDLE_WAIT_S = 0.2, 2.0, 60.0
-COMMIT_SHARE = 0.03  # of the time, at most, goes to checkpoints that carry no alert
-RECONCILE_AGAIN_MS = 60_000
+log = logging.getLogger(__name__)
+
+ALERTS_WAIT_S = 0.2  # between commits
+MOST_IN_COMMIT = 20  # sources with nothing urgent, so that no alert waits long behind them
+STEP_EVERY_S = 10.0  # for a source with no record, which may have stalled
+RETRY_S, RECONCILE_S = 5.0, 5.0
 
 
 class JudgeSession:
-    def __init__(self, config: Config, source: Source, stack: ExitStack) -> None:
-        self._config, self._source = config, source
-        producer = stack.enter_context(CheckedProducer(config.kafka, transactional_id=source.judge_id))
-        producer.fence()  # first, or the last judge could commit after our read
-        manifest, state = take_over(config.kafka, source)
-        self._transactions = Transactions(config, source, producer, manifest)
-        self._started_ms = self._reconcile_ms = now_ms()
-        monitors = {monitor.name: build_monitor(monitor, config.name) for monitor in source.monitors}
-        self._live = LiveJudge(source, monitors, state, now_ms=self._started_ms)
-        self._actuals = JudgedActuals(config, source, self._live, state, stack)
-        self._consumer = stack.enter_context(Consumer(config.kafka, source.scores_topic))
-        self._assign(self._consumer.partition_count())
-        self.health = Judging(checkpoint_s=time.time())
-        self._active: set[str] = set()  # the monitors whose open window has changed since the last commit
-        self._committed_at, self._commit_cost_s = time.monotonic(), 0.0
-        self._advance()
+    def __init__(self, config: Config, sources: SourceSet, health: WorkerHealth, stack: ExitStack) -> None:
+        self._config, self._sources, self._health, self._stack = config, sources, health, stack
+        self._producer = stack.enter_context(CheckedProducer(config.kafka, transactional_id=sources.judge_id))
+        self._producer.fence()  # first, or the last judge could commit after our read
+        self._consumer = stack.enter_context(SharedConsumer(config.kafka))
+        self._judges: dict[str, SourceJudge] = {}  # by scores topic
+        self._waiting = list(sources.sources)  # to be taken over
+        self._committed_at = self._retry_at = self._reconcile_at = 0.0
+        stack.callback(self._leave)
 
-    def step(self) -> str | None:
-        """Judge what comes within a second. Returns what is wrong, if the judge is far behind."""
-        live = self._live
-        if (count := self._consumer.incarnation()[1]) > len(live.intake.partitions):
-            self._assign(count)
-        self._consumer.read_only(live.judge.merge.wanted())
-        timeout_ms = 0 if self._actuals.holds_back else 100 if self._transactions.urgent else 1000
-        idle_ms = (
-            20 if any(self.health.lag.values()) else 1000
-        )  # a fetch past a seek must not hold up the next
-        for records in self._consumer.fetch(timeout_ms=timeout_ms, idle_ms=idle_ms):
-            live.read(records)
-            if (position := live.intake.partitions[records.partition].position) < records.next:
-                self._consumer.seek(records.partition, position)
-        self._actuals.read()
-        self._advance()
-        if live.judged_until_ms() > self._reconcile_ms and not self._transactions.alerts:
-            self._reconcile()
-        if time.monotonic() >= self._committed_at + self._wait_s():
-            self.commit()
-        return live.problem
+    def take_over(self, going: Callable[[], bool]) -> None:
+        """Those that it can. Each is committed at once, which shows that the worker is ready."""
+        if not self._waiting or time.monotonic() < self._retry_at:
+            return
+        with Checkpoints(self._config.kafka) as checkpoints:
+            checkpoints.admin.ensure_each(list(map(checkpoint_topic, self._waiting)))
+            tried = (self._take(source, checkpoints) for source in self._waiting if going())
+            taken = [judge for judge in tried if judge]
+        for start in range(0, len(taken), MOST_IN_COMMIT):
+            self._commit(taken[start : start + MOST_IN_COMMIT])
+        for judge in taken:
+            self._judges[judge.source.scores_topic] = judge
+            self._health.sources[judge.source.topic].judging = judge.health
+            self._waiting.remove(judge.source)
+            log.info("judging %s", judge.source.topic)
+        self._retry_at = time.monotonic() + RETRY_S
 
-    def commit(self) -> None:
-        started = time.thread_time()
-        for name in self._active:
-            if window := self._live.judge.monitors[name].open_window():
-                self.health.windows[name] = window
-                self._transactions.add_window(window)
-        pages = self._actuals.page_records()
-        self._transactions.commit(self._live.state() | self._actuals.state(), pages)
-        self._active = set()
-        self._committed_at, self._commit_cost_s = time.monotonic(), time.thread_time() - started
-        self.health.checkpoint_s = time.time()
+    def step(self) -> None:
+        """Judge what comes within a second."""
+        judges = self._judges.values()
+        timeout_ms = 100 if any(judge.unpublished.urgent for judge in judges) else 1000
+        timeout_ms *= not any(judge.actuals.holds_back for judge in judges)
+        behind = any(
+            any(judge.health.lag.values()) for judge in judges
+        )  # its seeks must not wait for a fetch
+        fetched = self._consumer.groups(timeout_ms=timeout_ms, idle_ms=20 if behind else 1000)
+        overdue_at = time.monotonic() - STEP_EVERY_S * self._sources.is_shared
+        for topic, judge in self._judges.items():
+            if topic in fetched or judge.stepped_at <= overdue_at:
+                judge.step(records for group in fetched.get(topic, ()) for records in group.partitions)
+                self._health.note("events", judge.source.topic, judge.live.problem)
+        if not self._sources.is_shared:
+            for failure in self._consumer.broken.values():
+                raise failure
+        self._reconcile()
+        self._commit(self._due())
 
-    def _advance(self) -> None:
-        live = self._live
-        alerts, verdicts = live.advance(now_ms())
-        self._transactions.alerts += alerts
-        self._active |= verdicts.keys() | live.restarted
-        live.restarted.clear()
-        for monitor, verdict in verdicts.items():
-            self._transactions.add_verdict(monitor, verdict)
-            _count(self.health, monitor, verdict)
-        waits_for = live.judge.merge.waits_for
-        self.health.waits_for = waits_for if waits_for in live.intake.partitions else None
-        self.health.open_incidents = live.open_incidents()
-        self.health.lag = {
-            number: max(0, self._consumer.high_watermark(number) - partition.position)
-            for number, partition in live.intake.partitions.items()
-        }
+    def finish(self) -> None:
+        self._commit([judge for judge in self._judges.values() if judge.is_busy or judge.unpublished.urgent])
+
+    def _take(self, source: Source, checkpoints: Checkpoints) -> SourceJudge | None:
+        try:
+            partitions = checkpoints.admin.partition_count(source.scores_topic)  # the scorer makes it
+            saved = partitions and checkpoints.take_over(source, self._sources.judge_id)
+        except Failure as failure:
+            if not self._sources.is_shared or isinstance(failure, Unavailable):
+                raise
+            self._health.note("events", source.topic, failure)
+            return None
+        if not saved:
+            return None
+        consumer, room = self._consumer.topic(source.scores_topic), room_of_each(len(self._sources.sources))
+        return SourceJudge(self._config, source, saved, consumer, partitions, room, self._stack)
+
+    def _due(self) -> list[SourceJudge]:
+        now, judges = time.monotonic(), self._judges.values()
+        if now < self._committed_at + ALERTS_WAIT_S:
+            return []
+        if urgent := [judge for judge in judges if judge.unpublished.urgent]:
+            return urgent
+        if now < self._committed_at + EVENTS_WAIT_S:
+            return []
+        busy = sum(judge.is_busy for judge in judges)
+        due = [judge for judge in judges if judge.commit_at(busy) <= now]
+        return sorted(due, key=lambda judge: judge.commit_at(busy))[:MOST_IN_COMMIT]
+
+    def _commit(self, judges: list[SourceJudge]) -> None:
+        if judges:
+            commit(self._producer, [judge.seal() for judge in judges], self._sources.judge_id)
+            self._committed_at = time.monotonic()
+            for judge in judges:
+                judge.health.checkpoint_s = time.time()
 
     def _reconcile(self) -> None:
-        """First once it has caught up, since a judge that lost its checkpoint may find its incidents again.
+        if time.monotonic() < self._reconcile_at:
+            return
+        if due := [judge for judge in self._judges.values() if judge.wants_to_reconcile]:
+            config, topic = self._config, self._config.alerts_topic
+            self._reconcile_at = time.monotonic() + RECONCILE_S
+            with suppress(Unavailable):
+                with Admin(config.kafka) as admin:
+                    await_commits(admin, topic, timeout_s=1)
+                with TopicReader(config.kafka, topic) as reader:
+                    published = AlertParser(topic, config.name).alerts(reader.records())
+                    latest = {each.alert.incident: each.alert for each in published}
+                for judge in due:
+                    judge.reconcile(list(latest.values()))
 
-        Then at doubling intervals, since in a rollout the old config's judges may go on for a while.
-        """
-        config, topic = self._config, self._config.alerts_topic
-        self._reconcile_ms = now_ms() + max(RECONCILE_AGAIN_MS, now_ms() - self._started_ms)
-        with suppress(Unavailable):
-            await_commits(config.kafka, topic, timeout_s=1)
-            with TopicReader(config.kafka, topic) as reader:
-                published = (each.alert for each in AlertParser(topic, config.name).alerts(reader.records()))
-                is_first = self._source.topic == min(monitor.topic for monitor in config.monitors)
-                others = [monitor.name for monitor in config.monitors] if is_first else None
-                self._transactions.alerts += self._live.reconcile(published, others)
-
-    def _wait_s(self) -> float:
-        if self._transactions.urgent:
-            return ALERTS_WAIT_S
-        if not self._active:
-            return IDLE_WAIT_S
-        return min(IDLE_WAIT_S, max(EVENTS_WAIT_S, self._commit_cost_s / COMMIT_SHARE))
-
-    def _assign(self, count: int) -> None:
-        self._live.widen(count, now_ms())
-        self._consumer.assign(
-            {number: each.position for number, each in self._live.intake.partitions.items()}
-        )
-
-
-def _count(health: Judging, monitor: str, verdict: Verdict) -> None:
-    events = verdict.events
-    health.events[monitor] += len(events)
-    health.flags[monitor] += int(np.count_nonzero(verdict.flagged))
-    health.late[monitor] += 0 if events.late is None else int(np.count_nonzero(events.late))
-    if events.reason:
-        for reason, count in zip(
-            events.reason.names, np.bincount(events.reason.codes).tolist(), strict=False
-        ):
-            if reason and count:
-                health.invalid[monitor, reason] += count
+    def _leave(self) -> None:
+        for source in self._sources.sources:
+            self._health.sources[source.topic].judging = None
+            self._health.note("events", source.topic, None)

@@ -1,21 +1,23 @@
-"""A worker: a scorer and a candidate judge for each source."""
+"""A worker: a scorer and a candidate judge for each set of sources."""
 
 import threading
 from contextlib import suppress
+from functools import partial
 
 from stream.basics.errors import Unavailable
 from stream.cluster.admin import Admin
 from stream.cluster.reader import NoSuchTopic, TopicReader
 from stream.cluster.topics import output_topics
 from stream.config.actuals import actuals_sources
-from stream.config.deployment import Config
+from stream.config.deployment import Config, SourceSet
 from stream.decoding import RegistryUnavailable
 from stream.decoding.encodings import check_schemas
 from stream.service.health import SourceHealth, WorkerHealth
-from stream.service.supervised import Supervisor
+from stream.service.supervised import SupervisedThread, Supervisor
 from stream.worker.actuals import actuals_scoring
 from stream.worker.judging import JudgeElection
-from stream.worker.scoring import scoring
+from stream.worker.scoring import ScorerLoop
+from stream.worker.start import Preparation
 
 
 class Worker:
@@ -24,13 +26,17 @@ class Worker:
         self.health = WorkerHealth({source.topic: SourceHealth() for source in config.sources})
         self.stop = threading.Event()
         self._supervisor = Supervisor(self.health, self.stop)
+        for sources in config.source_sets:
+            scoring = partial(self._score, sources, Preparation(config, sources.sources))
+            self._supervisor.add(f"scorer of {sources.name}", scoring)
+            self._supervisor.add(f"judge of {sources.name}", JudgeElection(config, sources, self.health).work)
         for source in config.sources:
-            health = self.health.sources[source.topic]
-            self._supervisor.add(f"scorer of {source.topic}", scoring(config, source, health))
             for actuals in actuals_sources(source):
                 name = f"scorer of {actuals.topic} for {source.topic}"
                 self._supervisor.add(name, actuals_scoring(config, actuals))
-            self._supervisor.add(f"judge of {source.topic}", JudgeElection(config, source, self.health).work)
+
+    def _score(self, sources: SourceSet, preparation: Preparation, thread: SupervisedThread) -> None:
+        ScorerLoop(self._config, sources, self.health, preparation, thread).work()
 
     def connect(self) -> None:
         """Fail at once on a wrong address, password, ACL or schema. From here on, an outage is waited out."""

@@ -11,6 +11,7 @@ from stream.cluster.producer import CheckedProducer
 from stream.pipeline import intake, live, stored
 from stream.service import supervised
 from stream.worker import marks, scoring, transactions
+from stream.worker.source_scorer import SourceScorer
 
 alerting = threading.local()  # whether this thread's transaction carries an alert
 
@@ -46,12 +47,12 @@ def freeze_if_alerting(*_):
 
 
 def die_if_holding(self):
-    if self._held:
+    if any(scorer.holding for scorer in self._scorers.values()):
         die()
 
 
 def die_if_written(self):
-    if self._next:
+    if any(scorer.uncommitted for scorer in self._scorers.values()):
         die()
 
 
@@ -63,7 +64,7 @@ def die_before_chunks(producer, topic, *_):
 
 def hang():
     supervised.STUCK_S, supervised.STOP_S = 3, 1
-    hook(scoring.ScorerLoop, "_hold", before=lambda *_: threading.Event().wait())
+    hook(SourceScorer, "hold", before=lambda *_: threading.Event().wait())
 
 
 def impatient():
