@@ -1,6 +1,6 @@
 """Three brokers and three workers under load and random faults, on loopback; then a comparison with replay.
 
-python benchmarks/chaos.py [--faults 100] [--seed 0] [--quiet-topics 0]
+python benchmarks/chaos.py [--faults 100] [--seed 0] [--actuals | --quiet-topics 0]
 """
 
 import argparse
@@ -76,18 +76,20 @@ def totals(config: Config) -> Counter[str]:
     return sum((Counter(count=w["count"], late=w["late"]) for w in windows.values()), Counter())
 
 
-def main(faults: int, seed: int, quiet_topics: int) -> bool:
+def main(faults: int, seed: int, actuals: bool, quiet_topics: int) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="driftwire-chaos-"))
     print(f"Logs are in {folder}")
     with LocalBroker(nodes=3) as cluster, ExitStack() as stack:
         topic = rig.new_topic(cluster.address, 9)  # five of them stay quiet
         monitor = {"name": "m", "topic": topic, "fields": FIELDS, "silence": "off"}
+        late = rig.new_topic(cluster.address) if actuals else ""
+        monitor |= rig.joining(late, "1m") if actuals else {}
         quiet = [rig.new_topic(cluster.address, 1) for _ in range(quiet_topics)]
         monitors = [monitor, *(monitor | {"name": name, "topic": name} for name in quiet)]
         config = load_config(path := rig.write_config(folder, cluster.address, monitors))
         chaos, traffic = (
             Chaos(cluster, path, stack, seed),
-            rig.Traffic(cluster.address, topic, per_second=2000, cycle=20_000),
+            rig.Traffic(cluster.address, topic, per_second=2000, cycle=20_000, actuals=late),
         )
         traffic.start()
         for number in range(faults):
@@ -99,12 +101,15 @@ def main(faults: int, seed: int, quiet_topics: int) -> bool:
         rig.wait_until(lambda: totals(config)["count"] >= events, every_s=2, timeout_s=180)
         live, judged = records(config, config.alerts_topic), totals(config)
         replay = subprocess.run(
-            [*rig.DRIFTWIRE, "replay", "--config", path, "--monitor", "m", "--json"], stdout=subprocess.PIPE, check=True
+            [*rig.DRIFTWIRE, "replay", "--config", path, "--monitor", "m", "--json"],
+            stdout=subprocess.PIPE,
+            check=True,
         )
     same = live == replay.stdout.splitlines()
     print(", ".join(f"{count} {fault}" for fault, count in sorted(chaos.counts.items())))
     print(f"{events:,} events produced, {judged['count']:,} judged, {judged['late']:,} late")
     print(f"{len(live)} alerts live ({len(set(live))} distinct), {len(replay.stdout.splitlines())} in replay")
+    print(dict(Counter(json.loads(alert)["kind"] for alert in live)))
     print("byte for byte the same" if same else "DIFFERENT")
     print(f"{(tracebacks := path.with_suffix('.log').read_text().count('Traceback'))} tracebacks in the log")
     return same and judged["count"] == events and not tracebacks
@@ -116,5 +121,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--actuals", action="store_true", help="join a topic of late true classes")
     parser.add_argument("--quiet-topics", type=int, default=0, help="with 8 or more, all share one judge")
     raise SystemExit(0 if main(**vars(parser.parse_args())) else 1)

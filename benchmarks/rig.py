@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -15,8 +16,9 @@ import numpy as np
 import psutil
 import yaml
 from kafka.errors import KafkaError
-from outputs import logit_rows, registry_url
+from outputs import FIELDS, logit_rows, registry_url
 
+from stream.basics.clock import now_ms
 from stream.basics.errors import Failure
 from stream.cluster.admin import Admin
 from stream.cluster.local import free_ports
@@ -111,28 +113,46 @@ def wait_until(check: Callable[[], object], *, every_s: float = 0.2, timeout_s: 
 
 
 class Traffic(threading.Thread):
-    """Live events, ten ticks a second, with a one-second incident at the end of every `cycle` events."""
+    """Live events, ten ticks a second, with a one-second incident at the end of every `cycle` events.
 
-    def __init__(self, broker: str, topic: str, *, per_second: int, cycle: int, partitions: int = 4) -> None:
+    With a topic of `actuals`, events have ids, and one in twenty gets its actual 3 s later. Those of an
+    incident are wrong.
+    """
+
+    def __init__(
+        self, broker: str, topic: str, *, per_second: int, cycle: int, partitions: int = 4, actuals: str = ""
+    ) -> None:
         super().__init__(daemon=True)
-        self._kafka, self._topic = KafkaConfig(bootstrap_servers=broker), topic
-        self._tick, self._cycle, self._lanes = per_second // 10, cycle, partitions
+        self._kafka, self._topic, self._actuals = KafkaConfig(bootstrap_servers=broker), topic, actuals
+        self._tick, self._cycle, self._partitions = per_second // 10, cycle, partitions
+        self._coming = deque([[]] * 30)  # the actuals of each tick
         self.stop, self.sent = threading.Event(), 0
 
     def run(self) -> None:
-        rng, outbox = np.random.default_rng(0), None
+        rng, producer = np.random.default_rng(0), None
         while not self.stop.wait(0.1 - time.time() % 0.1):
             drifted = self.sent % self._cycle >= self._cycle - 10 * self._tick
-            rows, now_ms = (
-                logit_rows(rng, self._tick, 10, margin=3 if drifted else 8),
-                round(time.time() * 1000),
-            )
+            rows, now = logit_rows(rng, self._tick, 10, margin=3 if drifted else 8), {"ts": now_ms()}
+            events = [now | {"logits": row} for row in rows.tolist()]
+            topics = {self._topic: events}
+            if self._actuals:
+                for number, event in enumerate(events, self.sent):
+                    event["id"] = f"event-{number}"
+                truth = enumerate(((rows.argmax(axis=1) + drifted) % 10).tolist(), self.sent)
+                self._coming.append([{"id": f"event-{at}", "y": y} for at, y in truth if at % 20 == 0])
+                topics[self._actuals] = [now | actual for actual in self._coming.popleft()]
             try:
-                outbox = outbox or CheckedProducer(self._kafka)
-                for index, row in enumerate(rows.tolist()):
-                    value = msgspec.json.encode({"ts": now_ms, "logits": row})
-                    outbox.send(self._topic, None, value, partition=index % self._lanes)
-                outbox.settle()
+                producer = producer or CheckedProducer(self._kafka)
+                for topic, documents in topics.items():
+                    for at, value in enumerate(map(msgspec.json.encode, documents)):
+                        producer.send(topic, None, value, partition=at % self._partitions)
+                producer.settle()
             except (KafkaError, Failure):
-                outbox = outbox and outbox.close()
+                producer = producer and producer.close()
             self.sent += self._tick
+
+
+def joining(topic: str, within: str) -> dict:
+    """A monitor's keys for `Traffic` with actuals."""
+    actuals = {"topic": topic, "fields": {"id": "id", "actual": "y", "time": "ts"}, "within": within}
+    return {"fields": FIELDS | {"id": "id"}, "actuals": actuals}

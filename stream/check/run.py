@@ -11,6 +11,7 @@ from rich.text import Text
 from monitors.events import Categorical
 from stream.basics import clock
 from stream.basics.errors import Failure, Unavailable
+from stream.check.actuals import PROBLEM, actuals_lines
 from stream.check.trial import Trial
 from stream.cluster.diagnosis import cluster_problems
 from stream.config.deployment import Config, Source
@@ -66,8 +67,12 @@ def _check(config: Config, source: Source) -> Iterator[str]:
         watched = "classes" if monitor.score.kind == "none" else monitor.score.kind
         console.print(Text.assemble((monitor.name, "bold"), f": {watched} on topic {source.topic}"))
         trial = Trial(monitor, [decoded[monitor.format] for decoded in batches]) if batches else None
-        for label, text in _lines(trial) if trial else [("warning", "the topic has no messages to try yet")]:
-            console.print(Text.assemble((f"  {label:9} ", _COLOURS.get(label, "")), text))
+        untried = [("warning", "the topic has no messages to try yet")]
+        for label, text in [*_lines(trial), *actuals_lines(config, trial)] if trial else untried:
+            if label == PROBLEM:
+                yield f"monitor {monitor.name} {text}"
+            else:
+                console.print(Text.assemble((f"  {label:9} ", _COLOURS.get(label, "")), text))
         console.print()
         yield from (f"monitor {monitor.name} {problem}" for problem in (trial.problems() if trial else ()))
 

@@ -1,5 +1,6 @@
 """`driftwire explain`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
 from stream.cli.source_options import (
+    actuals_option,
     from_option,
     guessing_options,
     inputs_of,
@@ -37,20 +39,21 @@ from stream.sources.span import WHOLE, Span
 @from_option
 @to_option
 @reference_option
+@actuals_option
 @guessing_options
 def command(
     incident: str, source: str | None, config_path: Path, as_json: bool, messages: bool, monitor: str | None,
-    start: str | None, end: str | None, reference: str | None, **hinted: Any,
+    start: str | None, end: str | None, reference: str | None, actuals: str | None, **hinted: Any,
 ) -> None:  # fmt: skip
     """Say what the troubled events of an incident have in common.
 
     INCIDENT is an alert's `incident`, or the start of it. It is looked up on the alert topic. With SOURCE,
-    --from, --to or --reference, it is one that `driftwire replay` raises with the same options.
+    --from, --to, --reference or --actuals, it is one that `driftwire replay` raises with the same options.
     """
     span, depth, unit = Span.parse(start, end), Depth(messages=messages), None
     whole = inputs_of(source, config_path, monitor, Hints(**hinted), connects=reference == "live")
-    inputs = fitted_to(reference, whole.narrowed(monitor))
-    if source or reference or span != WHOLE or not (explanation := _live(incident, inputs, depth)):
+    inputs = fitted_to(reference, replace(whole, actuals=actuals).narrowed(monitor))
+    if source or reference or actuals or span != WHOLE or not (explanation := _live(incident, inputs, depth)):
         replay = Replay(inputs, span, reference)
         explainer, unit = ReplayExplainer(replay, inputs), replay.sources[0].unit
         if explainer.reads_a_pipe:

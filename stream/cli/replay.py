@@ -1,6 +1,7 @@
 """`driftwire replay`."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from stream.basics.errors import BadUsage
 from stream.cli.options import config_option
 from stream.cli.source_options import (
     Between,
+    actuals_option,
     from_option,
     guessing_options,
     inputs_of,
@@ -41,6 +43,7 @@ _NOT_READING = ("as_json", "report", "inject", "at", "share", "publish")
 @click.option("--json", "as_json", is_flag=True, help="One alert a line, exactly as a worker publishes it.")
 @report_option
 @reference_option
+@actuals_option
 @click.option("--inject", metavar="FILE", help="A fire drill: mix these outliers into the history.")
 @click.option("--at", metavar="T", help="Where the drill starts, in the forms of --from.")
 @click.option(
@@ -52,7 +55,7 @@ _NOT_READING = ("as_json", "report", "inject", "at", "share", "publish")
 def command(
     source: str | None, config_path: Path, monitor: str | None, start: str | None, end: str | None,
     as_json: bool, report: Path | None, reference: str | None, inject: str | None, at: str | None,
-    share: float | None, publish: str | None, **hinted: Any,
+    share: float | None, publish: str | None, actuals: str | None, **hinted: Any,
 ) -> None:  # fmt: skip
     """Send history through the same engine as a worker, and show its alerts.
 
@@ -63,7 +66,7 @@ def command(
     whole = inputs_of(
         source, config_path, monitor, Hints(**hinted), connects=reference == "live" or publish is not None
     )
-    inputs = fitted_to(reference, whole.narrowed(monitor))
+    inputs = fitted_to(reference, replace(whole, actuals=actuals).narrowed(monitor))
     if drill:
         inputs.only_monitor()
     if report:

@@ -27,6 +27,7 @@ class Between(click.FloatRange):
         return number
 
 
+actuals_option = click.option("--actuals", metavar="FILE", help="Join these true classes by id.")
 monitor_option = click.option("--monitor", metavar="NAME", help="Use only this monitor of the config.")
 from_option = click.option(
     "--from", "start", metavar="T", help="Inclusive: a time, an age such as 7d, an offset or a line number."

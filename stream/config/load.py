@@ -1,5 +1,6 @@
 """Read a config file, or say exactly what is wrong with it."""
 
+import io
 import os
 import re
 from collections.abc import Collection, Hashable, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from stream.basics.errors import BadUsage
 from stream.config.defaults import with_defaults
@@ -18,23 +20,50 @@ from stream.config.mistakes import SECRET, explain
 VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 FREE_TEXT = ("labels", "where", "headers", "extensions")  # mappings whose values may be any text
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000
+_STAND_INS = {"kafka": None, "forward": None, "schema_registry": {"url": "http://localhost"}}
 
 
-def load_config(path: Path, *, unused: Collection[str] = ("forward",)) -> Config:
-    """Files that the config names are taken from the config's own folder.
+def load_config(path: Path, *, unused: Collection[str] = ("forward",), text: str | None = None) -> Config:
+    """Files that the config names are taken from the config's own folder. `text` stands for its content.
 
     An `unused` section is left out if it lacks a variable, so that a command needs only its own secrets.
     """
+    written = _parse(path, text)
+    return _config(path, written, dict.fromkeys(_lacking(written, unused)))
+
+
+def load_without_secrets(path: Path) -> tuple[Config, list[str]]:
+    """A config that cannot connect, and the sections that lack a variable. Only their keys are checked."""
     written = _parse(path)
+    lacking = _lacking(written, _STAND_INS)
     try:
-        filled = _fill({key: part for key, part in written.items() if key not in unused or _can_fill(part)})
+        Config.model_validate({key: written[key] for key in lacking})
+    except ValidationError as error:
+        kinds = "extra_forbidden", "missing"
+        if wrong := [each for each in error.errors() if each["loc"][0] in lacking and each["type"] in kinds]:
+            raise _refusal(path, wrong, written) from None
+    return _config(path, written, {key: _STAND_INS[key] for key in lacking}), lacking
+
+
+def _lacking(written: dict[str, Any], sections: Collection[str]) -> list[str]:
+    return [key for key in sections if not _can_fill(written.get(key))]
+
+
+def _config(path: Path, written: dict[str, Any], replaced: dict[str, Any]) -> Config:
+    """A section that is replaced by None is left out."""
+    try:
+        filled = _fill({k: part for k, part in (written | replaced).items() if part or k not in replaced})
         _anchor_files(filled, path.parent)
         return Config.model_validate(with_defaults(filled))
     except ValidationError as error:
-        # Mistakes are quoted as written, so that the value of a ${VAR} never shows.
-        raise BadUsage(f"{path}: " + "\n  ".join(explain(error, written, Config))) from None
+        raise _refusal(path, error.errors(), written) from None
     except KeyError as missing:
         raise BadUsage(f"{path} uses ${{{missing.args[0]}}}, which is not set in the environment") from None
+
+
+def _refusal(path: Path, mistakes: list[ErrorDetails], written: dict[str, Any]) -> BadUsage:
+    """Mistakes are quoted as written, so that the value of a ${VAR} never shows."""
+    return BadUsage(f"{path}: " + "\n  ".join(explain(mistakes, written, Config)))
 
 
 class _Loader(yaml.SafeLoader):
@@ -64,9 +93,9 @@ for _kind in ("bool", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _as_typed)
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(path: Path, content: str | None = None) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if content is None else io.BytesIO(content.encode()) as file:
             text = file.read(MAX_BYTES + 1)
         written = yaml.load(text, _Loader) if len(text) <= MAX_BYTES else None
         if len(text) > MAX_BYTES or _count(written) + _inherited_count(written) > MAX_VALUES:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from stream.config.defaults import origin, with_defaults
@@ -13,9 +13,9 @@ from stream.config.defaults import origin, with_defaults
 SECRET = re.compile(r"passw|secret|token|url|webhook|header|auth|sasl|bootstrap", re.IGNORECASE)
 
 
-def explain(error: ValidationError, written: Any, model: type[BaseModel]) -> list[str]:
+def explain(mistakes: list[ErrorDetails], written: Any, model: type[BaseModel]) -> list[str]:
     """One line for each mistake in `written`."""
-    return list(dict.fromkeys(_explain(details, written, model) for details in error.errors()))
+    return list(dict.fromkeys(_explain(details, written, model) for details in mistakes))
 
 
 def _explain(details: ErrorDetails, written: Any, model: type[BaseModel]) -> str:

@@ -281,14 +281,18 @@ class MonitorConfig(Rules):
         return reader.model_copy(update={"name": f"{self.name}/actuals"})  # no user's name has a slash
 
     @property
-    def fingerprint(self) -> str:
+    def scoring(self) -> dict[str, Any]:
         """Changes when, and only when, the same message would give another score, class or segment."""
-        settings = {
+        return {
             "kind": self.score.kind,
             "top_n": getattr(self.score, "top_n", None),
             **self.reading._asdict(),
             "where": sorted((parse_path(path), sorted(set(texts))) for path, texts in self.where.items()),
             "segment_by": sorted(set(self.segment_by)),
         }
-        # Unset ones are left out, so that a setting added by a later release changes no fingerprint.
-        return digest(json.dumps({k: v for k, v in settings.items() if v not in (None, [])}, sort_keys=True))
+
+    @property
+    def fingerprint(self) -> str:
+        """Unset keys are left out, so that one that a later release adds changes no fingerprint."""
+        given = {key: value for key, value in self.scoring.items() if value not in (None, [])}
+        return digest(json.dumps(given, sort_keys=True))

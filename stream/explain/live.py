@@ -29,14 +29,16 @@ def published(config: Config) -> Collection[Alert]:
     return {each.alert.incident: each.alert for each in found}.values()
 
 
-def explain_on_topic(alert: Alert, config: Config, depth: Depth) -> Explanation:
+def explain_on_topic(
+    alert: Alert, config: Config, depth: Depth, actuals: ActualsTable | None = None
+) -> Explanation:
     if not (monitor := next((each for each in config.monitors if each.name == alert.monitor), None)):
         raise BadUsage(f"that incident is of monitor {alert.monitor!r}, which is not among those given")
     with TopicReader(config.kafka, monitor.topic) as reader:
         pieces, notes = TopicSampler(reader, config, monitor).pieces(alert, depth.events)
     sample = EventSample.of(pieces, monitor, config.schema_registry)
     if sample and needs_join(alert, monitor):
-        sample = joined(sample, _actuals(sample, config), alert)
+        sample = joined(sample, _actuals(sample, config) if actuals is None else actuals, alert)
     return explain(alert, sample, depth, notes)
 
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import closing
+from pathlib import Path
 
 from monitors.alert import Alert
 from stream.explain.analysis import Depth, explain, without_events
 from stream.explain.choosing import chosen
 from stream.explain.explanation import Explanation
 from stream.explain.file_samples import FileRequest, PackedColumn, filled
+from stream.explain.joining import joined, needs_join
 from stream.explain.sample import EVENTS, EventSample
 from stream.explain.wording import basis, sentences
 from stream.replay.engine import Verdicts
 from stream.replay.replay import Replay
+from stream.sources.actuals import ActualsTable
 from stream.sources.files.source import FileSource
 from stream.sources.inputs import Inputs
 from stream.views.incidents import to_ms
@@ -32,6 +35,8 @@ class ReplayExplainer:
 
     @property
     def reads_a_pipe(self) -> bool:
+        if (actuals := self._inputs.actuals) and (actuals == "-" or Path(actuals).is_fifo()):
+            return True
         return bool(self._file and (self._inputs.file == "-" or self._file.progress is None))
 
     def add(self, verdicts: Verdicts) -> None:
@@ -69,17 +74,31 @@ class ReplayExplainer:
         plain = {alert.incident: found for alert in alerts if (found := without_events(alert))}
         yield from plain.values()
         alerts = [alert for alert in alerts if alert.incident not in plain]
+        actuals = self._actuals(alerts)
         if self._file:
-            yield from self._in_file(alerts, self._file, depth)
+            yield from self._in_file(alerts, self._file, depth, actuals)
             return
         from stream.explain.live import explain_on_topic  # loads the Kafka client
 
-        yield from (explain_on_topic(alert, self._inputs.needed_config("a topic"), depth) for alert in alerts)
+        config = self._inputs.needed_config("a topic")
+        yield from (explain_on_topic(alert, config, depth, actuals) for alert in alerts)
 
-    def _in_file(self, alerts: Collection[Alert], file: FileSource, depth: Depth) -> Iterator[Explanation]:
+    def _actuals(self, alerts: Collection[Alert]) -> ActualsTable | None:
+        """Those of `--actuals`, if an incident needs them."""
+        path, monitor = self._inputs.actuals, self._replay.sources[0].monitors[0]
+        if not (path and any(needs_join(alert, monitor) for alert in alerts)):
+            return None
+        return ActualsTable(FileSource(path, monitor.actuals_reader, self._inputs.registry))
+
+    def _in_file(
+        self, alerts: Collection[Alert], file: FileSource, depth: Depth, actuals: ActualsTable | None
+    ) -> Iterator[Explanation]:
         requests = [FileRequest.of(a, self._positions(a), self._offsets, depth.events) for a in alerts]
         for alert, pieces in filled(requests, iter(file.head.chunks)):
-            yield explain(alert, EventSample.of(pieces, file.monitor, file.head.registry), depth)
+            sample = EventSample.of(pieces, file.monitor, file.head.registry)
+            if sample and actuals is not None and needs_join(alert, file.monitor):
+                sample = joined(sample, actuals, alert)
+            yield explain(alert, sample, depth)
 
     def _positions(self, alert: Alert) -> range:
         (onset, last), count = self._spans[alert.incident], len(self._offsets)

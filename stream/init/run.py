@@ -10,11 +10,14 @@ from monitors.words import counted
 from stream.basics.clock import now_ms
 from stream.basics.errors import BadUsage, Failure
 from stream.basics.messages import Messages
+from stream.config.deployment import Config
 from stream.config.kafka import KafkaConfig
+from stream.config.load import load_config
 from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
-from stream.init.properties import kafka_settings, read_properties, registry_settings
-from stream.init.template import SECRETS, config_text
+from stream.init.actuals import add_actuals
+from stream.init.connection import Connection
+from stream.init.template import SECRETS, config_text, with_monitors
 from stream.pipeline.scoring.scorer import Scored, Scorer
 from stream.sources.files.chunks import Chunks
 from stream.sources.files.head import Head
@@ -26,20 +29,19 @@ from stream.views.text import printable
 
 
 def init(
-    file: str | None,
-    topic: str | None,
-    kafka: Settings,
-    registry: Settings,
-    *,
-    config_path: Path,
-    hints: Hints,
-) -> None:
-    if config_path.exists():
-        raise BadUsage(f"{config_path} exists already; name another file with --config")
-    cluster, schemas = valid(KafkaConfig, kafka), valid(RegistryConfig, registry) if registry else None
+    file: str | None, topic: str | None, actuals: str | None, connection: Connection, *,
+    config_path: Path, hints: Hints,
+) -> None:  # fmt: skip
+    """Write a new config, or add to the one that is there."""
     topic = topic or _topic_for(Path(file or ""))
     name = re.sub(r"^[._-]+|[^\w.-]", "", topic)[:100] or "model"
     valid(MonitorConfig, {"name": name, "topic": topic})
+    kafka, registry = connection.settings()
+    cluster, schemas = valid(KafkaConfig, kafka), valid(RegistryConfig, registry) if registry else None
+    if old := _existing(
+        config_path, topic, connects=not connection.names_cluster and bool(actuals or not file)
+    ):
+        cluster, schemas = cluster if connection.names_cluster else old.kafka, schemas or old.schema_registry
     if file:
         head = Head(Chunks(file, named=[]), schemas, hints)
         guessed, monitors = head.guessed, _named(head.guessed, name, topic)
@@ -50,23 +52,53 @@ def init(
         monitors = _named(guessed, name, topic)
         trial = _tried(monitors, batches, schemas)
     outcome = _outcome(trial, guessed)
-    text = config_text(kafka, registry if monitors[0]["format"] == "schema_registry" else {}, *monitors)
-    _create(config_path, text)
-    print(f"Wrote {config_path}. {outcome}")
+    if actuals:
+        sample = head.sample(hints.format) if file else sample_of(batches, hints.format, schemas, topic)
+        outcome += add_actuals(monitors, sample, actuals, cluster, schemas)
+    formats = [part["format"] for part in (monitors[0], monitors[0].get("actuals")) if part]
+    registry = registry if "schema_registry" in formats and not (old and old.schema_registry) else {}
+    if old:
+        text = _add(config_path, registry, monitors)
+        print(f"Added {', '.join(each['name'] for each in monitors)} to {config_path}. {outcome}")
+    else:
+        _save(config_path, text := config_text(kafka, registry, *monitors), "x")
+        print(f"Wrote {config_path}. {outcome}")
     if secrets := [name for name in SECRETS.values() if f" ${{{name}}}" in text]:
         print(f"It holds no secret: set {' and '.join(secrets)} in the environment.")
     option = "" if config_path == Path("config.yaml") else f" --config {config_path}"
-    option += f" --monitor {monitors[0]['name']}" * bool(file and monitors[1:])  # a file is for one monitor
+    if file and (old or monitors[1:]):  # a file is for one monitor
+        option += f" --monitor {monitors[0]['name']}"
     print(f"Next: driftwire {f'replay {file}' if file else 'check'}{option}")
 
 
-def connection_settings(path: Path | None, servers: str | None, url: str | None) -> tuple[Settings, Settings]:
-    """The `kafka` and `schema_registry` sections. An option outranks the properties file."""
-    properties = {"bootstrap.servers": "localhost:9092", **(read_properties(path) if path else {})}
-    options = {"bootstrap.servers": servers, "schema.registry.url": url}
-    properties |= {key: value for key, value in options.items() if value}
-    registry = registry_settings(properties) if "schema.registry.url" in properties else {}
-    return kafka_settings(properties), registry
+def _existing(path: Path, topic: str, *, connects: bool) -> Config | None:
+    if not path.exists():
+        return None
+    try:
+        config = load_config(path, unused=("forward",) if connects else ("forward", "kafka"))
+    except BadUsage as failure:
+        raise BadUsage(f"{path} exists already, and no monitor can be added to it: {failure}") from None
+    if name := next((monitor.name for monitor in config.monitors if monitor.topic == topic), None):
+        raise BadUsage(
+            f"{path} exists already, and its monitor {name} watches topic {topic}; name another topic with "
+            "--topic, or another file with --config"
+        )
+    return config
+
+
+def _add(path: Path, registry: Settings, monitors: list[Settings]) -> str:
+    """The new monitors inherit the config's `defaults`, so the whole is checked before it is written."""
+    url = {"url": registry["url"]} if registry else {}  # its secrets are not in the environment yet
+    try:
+        before = path.read_bytes().decode()
+        text = with_monitors(before, registry, *monitors)
+        load_config(path, unused=("forward", "kafka"), text=with_monitors(before, url, *monitors))
+    except (BadUsage, UnicodeDecodeError) as failure:
+        raise BadUsage(
+            f"cannot add monitor {monitors[0]['name']}, so nothing was written: {failure}"
+        ) from None
+    _save(path, text, "r+")  # the text only grows, so nothing need be cut off first
+    return text
 
 
 def _topic_for(file: Path) -> str:
@@ -118,9 +150,9 @@ def _outcome(trial: list[Scored], guessed: Guess) -> str:
     return f"It scores {counted(count, 'sampled event')}{refused}.{labels}{notes}"
 
 
-def _create(path: Path, text: str) -> None:
+def _save(path: Path, text: str, mode: str) -> None:
     try:
-        with path.open("x", encoding="utf-8") as file:
+        with path.open(mode, encoding="utf-8", newline="") as file:
             file.write(text)
     except OSError as error:
         raise BadUsage(f"cannot write {path}: {error.strerror}") from None

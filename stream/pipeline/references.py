@@ -12,6 +12,7 @@ from monitors.events import Categorical, Events, Rows
 from monitors.monitor import Monitor
 from monitors.reference import Reference
 from monitors.scoring.settings import Score
+from monitors.signals.accuracy.stored import reference_of_events, with_accuracy
 from monitors.strict import Strict
 from stream.basics.errors import BadUsage
 from stream.config.monitor import MonitorConfig, ValueKind
@@ -120,7 +121,8 @@ def references_of(events: Events, monitor: MonitorConfig) -> dict[str, Reference
     rows = np.split(segments.codes.argsort(kind="stable"), counts.cumsum())
     enough = np.flatnonzero(counts >= enough_events(monitor)).tolist()
     largest = sorted(enough, key=lambda code: (-counts[code], segments.names[code]))[: monitor.max_segments]
-    return {segments.names[code]: reference_of(events[rows[code]]) for code in largest}
+    references = {segments.names[code]: reference_of(events[rows[code]]) for code in largest}
+    return with_accuracy(references, reference_of_events(events, monitor.declared_classes))
 
 
 def reference_of(events: Events) -> Reference:

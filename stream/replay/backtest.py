@@ -59,9 +59,8 @@ class Backtest:
             raise
         self._sum_up(replay, report)
         if report and self.report_path:
-            remarks = [text for source in replay.sources for text in source.remarks()]
             page = report.html(
-                warnings=remarks,
+                warnings=replay.remarks(),
                 explain=lambda shown: explainer.sentences([each.id for each in shown]) if explainer else {},
                 arguments=self.arguments,
             )

@@ -11,6 +11,8 @@ from stream.basics.errors import BadUsage
 from stream.pipeline.block import Block
 from stream.pipeline.clock import LAST_JUMP_MS
 from stream.pipeline.judge import Judge
+from stream.pipeline.merge import FOREVER
+from stream.replay.actuals import ActualsReader, JoinedSource
 from stream.sources.source import EventSource, Portion
 from stream.views.console import ProgressBar
 
@@ -20,23 +22,34 @@ Verdicts = dict[str, Verdict]  # by monitor
 
 @contextmanager
 def replaying(
-    source: EventSource, monitors: dict[str, Monitor], bar: ProgressBar
+    joined: JoinedSource, monitors: dict[str, Monitor], bar: ProgressBar
 ) -> Iterator[Iterator[Verdicts]]:
     """The verdicts that each block allows; and at the end, those of all that still waited."""
+    source = joined.source
     judge = Judge(monitors, source.partitions)
-    with bar.following(source.read(judge.wanted)) as portions:
-        yield _judged(judge, source, _of_the_given_width(_in_order(source, portions), monitors))
+    with bar.following(source.read(judge.wanted)) as portions, joined.readers(judge, _in_order) as readers:
+        blocks = map(joined.filled, _of_the_given_width(_in_order(source, portions), monitors))
+        yield _judged(judge, joined, blocks, readers)
 
 
-def _judged(judge: Judge, source: EventSource, blocks: Iterable[Block]) -> Iterator[Verdicts]:
+def _judged(
+    judge: Judge, joined: JoinedSource, blocks: Iterable[Block], readers: list[ActualsReader]
+) -> Iterator[Verdicts]:
+    def advancing(until: int) -> Iterator[Verdicts]:
+        yield _advance(judge, source)
+        while sum(reader.read(until) for reader in readers):
+            yield _advance(judge, source)
+
+    source = joined.source
     for block in blocks:
         judge.add(block)
         if source.has_ended(block.partition):
             judge.finish(block.partition)
-        yield _advance(judge, source)
+        yield from advancing(max(judge.merge.partitions[each].watermark for each in source.partitions))
     for partition in source.partitions:
         judge.finish(partition)
-    yield _advance(judge, source)
+    yield from advancing(FOREVER)
+    yield joined.last_verdicts(judge.monitors)
 
 
 def _advance(judge: Judge, source: EventSource) -> Verdicts:

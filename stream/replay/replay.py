@@ -6,6 +6,7 @@ from functools import partial
 from monitors.monitor import Monitor
 from stream.cluster.bounds import parse_bound
 from stream.config.monitor import MonitorConfig
+from stream.replay.actuals import JoinedSource
 from stream.replay.drill import Drill, Injection
 from stream.replay.engine import Verdicts, replaying
 from stream.replay.references import given_references, sample_of
@@ -25,22 +26,28 @@ class Replay:
     ) -> None:  # fmt: skip
         """`windows` are off unless they are needed: a month of them costs more than all the rest."""
         self._inputs, self._reference, self._drill, self._windows = inputs, reference, drill, windows
-        self.sources = inputs.sources(span, by_time=True)
+        self._joined = [JoinedSource(source).open(inputs) for source in inputs.sources(span, by_time=True)]
+        self.sources = [joined.source for joined in self._joined]
         self.summaries = {
-            m.name: self._prepare(source, m) for source in self.sources for m in source.monitors
+            monitor.name: self._prepare(joined.source, joined.rules(monitor))
+            for joined in self._joined
+            for monitor in joined.source.monitors
         }
 
     def steps(self) -> Generator[Verdicts, None, None]:
         """Each source to its end. The progress bar makes way whenever there are alerts."""
-        for source in self.sources:
-            monitors = {each.name: self.summaries[each.name].monitor for each in source.monitors}
-            with replaying(source, monitors, bar := ProgressBar(source)) as steps:
+        for joined in self._joined:
+            monitors = {each.name: self.summaries[each.name].monitor for each in joined.source.monitors}
+            with replaying(joined, monitors, bar := ProgressBar(joined)) as steps:
                 for verdicts in steps:
                     for name, verdict in verdicts.items():
                         self.summaries[name].add(verdict)
                         if verdict.alerts:
                             bar.hide()
                     yield verdicts
+
+    def remarks(self) -> list[str]:
+        return [text for joined in self._joined for text in joined.remarks()]
 
     def _prepare(self, source: EventSource, settings: MonitorConfig) -> Summary:
         normal = given_references(self._reference, settings, self._inputs.narrowed(settings.name))

@@ -13,6 +13,7 @@ from monitors.monitor import Monitor, Verdict
 from monitors.scoring.alignment import alignment_likelihood
 from monitors.scoring.settings import AlignmentScore
 from stream.config.monitor import MonitorConfig
+from stream.replay.actuals import JoinedSource
 from stream.replay.engine import replaying
 from stream.replay.references import given_references
 from stream.sources.inputs import Inputs
@@ -51,7 +52,8 @@ def _print(source: EventSource, inputs: Inputs, reference: str | None) -> bool:
         references = given_references(reference, config, inputs.narrowed(name)).references
         monitors[name] = Monitor(config, deployment=inputs.deployment, references=references, windows=False)
     scored = False
-    with replaying(source, monitors, ProgressBar(source, wanted=not sys.stdout.isatty())) as steps:
+    bar = ProgressBar(source, wanted=not sys.stdout.isatty())
+    with replaying(JoinedSource(source), monitors, bar) as steps:
         for verdicts in steps:
             for name, verdict in verdicts.items():
                 first = monitors[name].seen - len(verdict.events)

@@ -1,6 +1,7 @@
 """What a replay came to, in words."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from monitors.alert import Alert
 from monitors.events import NO_TIME
 from monitors.monitor import Monitor, Verdict
+from monitors.signals.accuracy.signal import Accuracy
+from monitors.signals.accuracy.wording import measured_text, share_text
 from monitors.words import counted
 from stream.basics.errors import Failure
 from stream.replay.drill import Drill
@@ -50,6 +53,7 @@ class Summary:
             ("reference", self._reference()),
             ("judged", counted(progress.judged, "event") + flagged),
             *([("smallest change", catchable(progress.sensitivity))] if progress.sensitivity else []),
+            *_accuracy_facts(self.monitor),
             ("incidents", self._incident_counts()),
         ]
 
@@ -98,3 +102,37 @@ class Summary:
         critical = sum(alert.severity == "critical" for alert in last)
         still_open = sum(alert.state != "resolved" for alert in last)
         return f"{kinds} ({critical or 'none'} critical, {still_open or 'none'} still open)"
+
+
+def _accuracy_facts(monitor: Monitor) -> Iterator[tuple[str, str]]:
+    if not (figures := monitor.signal(Accuracy).figures()):
+        return
+    counts, total = figures.actuals, figures.total
+    outcomes = {
+        "matched": counts.matched * bool(monitor.rules.actuals),
+        "repeated": counts.repeated,
+        "matched no prediction": counts.unmatched,
+        "named no class": counts.unknown_class,
+        "could not be read": counts.unreadable,
+    }
+    parts = [
+        f"{counts.received:,}",
+        *(f"{count:,} {outcome}" for outcome, count in outcomes.items() if count),
+    ]
+    if counts.share_kept < 1:
+        parts.append(f"{percent(counts.share_kept)} of the predictions were kept waiting")
+    if (join := monitor.rules.actuals) and join.default is not None:
+        parts.append(
+            f"{counted(counts.waiting, 'prediction')} are younger than actuals.within, and not counted"
+        )
+    yield "actuals", "; ".join(parts)
+    if total.accuracy:
+        expected = f"; {share_text(figures.expected.value)} in the reference" if figures.expected else ""
+        weighted = "; weighted to stand for all traffic" * total.corrected
+        yield "accuracy", measured_text(total.accuracy) + expected + weighted
+    for each in total.classes:
+        if each.name == figures.positive and each.precision and each.recall:
+            yield (
+                f"class {each.name}",
+                f"precision {share_text(each.precision.value)}, recall {share_text(each.recall.value)}",
+            )

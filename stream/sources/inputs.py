@@ -8,6 +8,7 @@ from monitors.scoring.settings import Score
 from stream.basics.errors import BadUsage
 from stream.config.deployment import Config
 from stream.config.monitor import MonitorConfig
+from stream.config.registry import RegistryConfig
 from stream.sources.files.source import FileSource
 from stream.sources.guessing.guess import NO_HINTS, Hints
 from stream.sources.source import EventSource
@@ -21,6 +22,7 @@ class Inputs:
     config_path: Path
     hints: Hints = NO_HINTS  # for a file with no config
     score: Score | None = None  # for a file with no config, in place of the one that its rows suggest
+    actuals: str | None = None  # a file of them, in place of the monitor's topic of actuals
 
     def narrowed(self, monitor: str | None) -> Self:
         """With only this monitor in the config."""
@@ -34,6 +36,10 @@ class Inputs:
     def deployment(self) -> str:
         name: str = self.config.name if self.config else Config.model_fields["name"].default
         return name
+
+    @property
+    def registry(self) -> RegistryConfig | None:
+        return self.config.schema_registry if self.config else None
 
     def only_monitor(self) -> MonitorConfig | None:
         if self.config and len(self.config.monitors) > 1:
@@ -59,12 +65,15 @@ class Inputs:
     def open_file(
         self, path: str, span: Span = WHOLE, *, label: str | None = None, by_time: bool = False
     ) -> FileSource:
-        registry, hints = (
-            self.config.schema_registry if self.config else None,
-            replace(self.hints, ignored=label),
-        )
+        hints = replace(self.hints, ignored=label)
         return FileSource(
-            path, self.only_monitor(), registry, span=span, by_time=by_time, hints=hints, score=self.score
+            path,
+            self.only_monitor(),
+            self.registry,
+            span=span,
+            by_time=by_time,
+            hints=hints,
+            score=self.score,
         )
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,7 +53,7 @@ class EventSource(ABC):
     def _scored(self, wanted: Partitions) -> Iterator[tuple[Batches, Scored]]:
         """Each read of a partition that is wanted and has not ended."""
 
-    def read(self, wanted: Partitions | None = None) -> Iterator[Portion]:
+    def read(self, wanted: Partitions | None = None) -> Generator[Portion, None, None]:
         """`wanted` is asked before each read, so that a reader can pause the partitions that are ahead."""
         for batches, scored in self._scored(wanted or self.partitions.copy):
             # A stray time must not end the span.

@@ -42,7 +42,9 @@ class TopicSource(EventSource):
         with self._reader:
             while unread := {partition for partition in self.partitions if not self.has_ended(partition)}:
                 fetched = self._reader.read(unread.intersection(wanted()))
-                pieces = [piece for messages in fetched for piece in messages.pieces()]
+                pieces = [
+                    piece for messages in fetched for piece in messages.pieces(self._scorer.piece_bytes)
+                ]
                 for at, messages in enumerate(pieces):
                     self._waiting = {piece.partition for piece in pieces[at + 1 :]}
                     batches = self._scorer.decode(messages, now_ms=now_ms())

@@ -69,7 +69,11 @@ class ScorerLoop:
             return
         for topic in fetched:
             self._scorers[topic].check_topic()
-        pieces = ((topic, piece) for topic in fetched for group in fetched[topic] for piece in group.pieces())
+        pieces = (
+            (topic, piece)
+            for topic, groups in fetched.items() for group in groups
+            for piece in group.pieces(self._scorers[topic].scorer.piece_bytes)
+        )  # fmt: skip
         for topic, piece in takewhile(lambda _: self._thread.going(), pieces):
             self._take(self._scorers[topic], piece)
         if not self._thread.going():  # no mark may pass what was fetched and left

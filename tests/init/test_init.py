@@ -76,6 +76,59 @@ def test_init_never_writes_over_a_file():
     assert Path("config.yaml").read_text() == "mine"
 
 
+CONFIGS = {
+    "block": """\
+# ours
+defaults: {labels: {team: risk}, window: {size: 5m}}
+monitors:   # the models
+    - name: first   # since May
+      topic: first
+      # segment_by: [country]
+
+# where alerts go
+forward: {slack: {webhook_url: "${UNSET_WEBHOOK}"}}
+""",
+    "not indented": "defaults: {window: {size: 5m}}\nmonitors:\n- {name: first, topic: first}\nname: ours\n",
+    "unended": "defaults: {window: {size: 5m}}\nmonitors: &all\n  - name: first\n    topic: first  # May",
+    "flow": "defaults: {window: {size: 5m}}\nmonitors: [{name: first, topic: first}]  # ours\n",
+}
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize("text", CONFIGS.values(), ids=CONFIGS)
+def test_init_adds_a_monitor_and_changes_nothing_else(text, saved):
+    (path := Path("config.yaml")).write_bytes(before := saved(text).encode())
+    assert "Added outputs to config.yaml" in said("init", "outputs.jsonl")
+    after = path.read_bytes()
+    start = next((at for at, byte in enumerate(before) if byte != after[at]), len(before))
+    assert after.endswith(before[start:])
+    assert after.count(b"\r") in (0, after.count(b"\n"))
+    monitors = {monitor.name: monitor for monitor in load_config(path).monitors}
+    assert monitors.keys() == {"first", "outputs"}
+    assert monitors["outputs"].window.size == 300_000
+    assert "its monitor outputs watches topic outputs" in said("init", "outputs.jsonl", code=2)
+    assert path.read_bytes() == after
+
+
+def test_init_adds_no_monitor_that_the_defaults_would_spoil():
+    text = "defaults: {score: {kind: value}}\nmonitors: [{name: first, topic: first}]\n"
+    Path("config.yaml").write_text(text)
+    assert "nothing was written" in said("init", "outputs.jsonl", code=2)
+    assert Path("config.yaml").read_text() == text
+
+
+def test_init_samples_a_further_topic_on_the_configs_cluster(broker, name, registry):
+    create_topic(broker, name)
+    produce(broker, name, [cases.value("confluent-avro")])
+    said("init", "outputs.jsonl", "--bootstrap-servers", broker)
+    said("init", "--topic", name, "--schema-registry", registry.config.url)
+    config = load_config(Path("config.yaml"))
+    assert ([m.format for m in config.monitors], config.schema_registry.url) == (
+        ["json", "schema_registry"],
+        registry.config.url,
+    )
+
+
 def test_init_writes_nothing_when_nothing_can_be_scored():
     Path("nan.jsonl").write_text('{"logits": [NaN, 1]}')
     assert "a NaN" in said("init", "nan.jsonl", code=1)

@@ -33,7 +33,7 @@ class Head:
     @cached_property
     def guessed(self) -> Guess:
         try:
-            return guess(self._sample(self._hints.format), self._hints)
+            return guess(self.sample(self._hints.format), self._hints)
         except Failure as failure:
             raise type(failure)(f"{self.name}: {failure}") from None
 
@@ -90,7 +90,7 @@ class Head:
             raise BadUsage(f"{self.name} has one number a row; if it is a logit, set binary: true")
         if self._bare_column:
             return {key: self._bare_column, "embeddings": None}
-        rows = self.chunk if isinstance(self.chunk, Table) else self._sample("json")
+        rows = self.chunk if isinstance(self.chunk, Table) else self.sample("json")
         if (missing := next((path for path in output_paths(monitor) if not rows.holds(path)), None)) is None:
             return {}
         if found := self._stand_in(monitor, key):
@@ -105,14 +105,14 @@ class Head:
     def _stand_in(self, monitor: MonitorConfig, key: str) -> Any:
         """The guess, unless the file could have used the monitor's own path, which is then a mistake."""
         try:
-            found = guess(self._sample("json"), Hints(values=_values_of(monitor))).only()["fields"].get(key)
+            found = guess(self.sample("json"), Hints(values=_values_of(monitor))).only()["fields"].get(key)
         except Failure:
             return None
         if isinstance(self.chunk, Table):
             is_foreign = len(output_paths(monitor)[0]) != 1 or (found and is_plural(parse_path(found)[0]))
         else:
             is_foreign = monitor.format != "json" or (
-                found == "$" and isinstance(self._sample("json").documents[0], list)
+                found == "$" and isinstance(self.sample("json").documents[0], list)
             )
         return found if is_foreign else None
 
@@ -125,7 +125,7 @@ class Head:
         path = parse_path(field)
         return in_payload(path) and (not isinstance(self.chunk, Table) or self.chunk.holds(path))
 
-    def _sample(self, format: Format | None) -> Sample:
+    def sample(self, format: Format | None) -> Sample:
         if isinstance(self.chunk, Table):
             if not (documents := self.chunk.documents(SAMPLE_SIZE)):
                 row, fault = min(self.chunk.faults.items())

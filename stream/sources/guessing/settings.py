@@ -25,7 +25,7 @@ def valid(model: type[Model], settings: Settings) -> Model:
     try:
         return model.model_validate(settings)
     except ValidationError as error:
-        raise BadUsage("; ".join(explain(error, settings, model))) from None
+        raise BadUsage("; ".join(explain(error.errors(), settings, model))) from None
 
 
 def written(path: Path) -> str | tuple[str, ...]:
