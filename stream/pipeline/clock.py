@@ -124,8 +124,8 @@ def timed_alone(block: Block) -> Block:
 def without_strays(times: Times, watermark: int = NO_TIME) -> Times:
     """The same times, with NO_TIME for each stray one.
 
-    >>> (without_strays(np.array([0, 500_000, 1, 2, 600_000, 600_001])) == NO_TIME).tolist()
-    [False, True, False, False, False, False]
+    >>> (without_strays(np.array([0, 500_000, 1, 2, 3, 600_000, 600_001])) == NO_TIME).tolist()
+    [False, True, False, False, False, False, False]
     """
     timed, before = times != NO_TIME, np.maximum.accumulate(np.append(watermark, times[:-1]))
     if not ((times > before + JUMP_MS).any() and (timed & (times < before - JUMP_MS)).any()):

@@ -56,6 +56,7 @@ def test_a_large_fall_pages_with_its_figures_and_resolves():
     assert 15_000 < firing.events_seen < 16_500
     assert 25_000 < resolved.events_seen < 28_000
     assert ms(firing.onset) == pytest.approx(MONDAY + 15_000 * SECOND, abs=500 * SECOND)
+    assert ms(resolved.end) == pytest.approx(MONDAY + 25_000 * SECOND, abs=500 * SECOND)
     assert firing.expected_accuracy == pytest.approx(traffic.right[:15_000].mean(), abs=0.03)
     assert resolved.accuracy == pytest.approx(traffic.right[15_000:25_000].mean(), abs=0.05)
     assert f"to {firing.accuracy:.0%} (95% interval" in firing.summary

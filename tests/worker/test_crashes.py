@@ -15,7 +15,7 @@ from stream.cluster.producer import CheckedProducer
 from stream.cluster.reader import TopicReader
 from tests.live import Worker, create_topic, driftwire, eventually, produce, worker
 from tests.worker.crashing import POINTS
-from tests.worker.deployment import CLASSIFIER, INCIDENT, WARM_UP, Deployment
+from tests.worker.deployment import CLASSIFIER, INCIDENT, START_MS, WARM_UP, Deployment
 
 
 def crashing(point):
@@ -107,7 +107,7 @@ def test_a_partition_behind_a_long_open_transaction_is_reported_and_then_counts_
     ):
         upstream.fence()
         upstream.begin()
-        upstream.send(deployment.topic, None, b'{"logits": [1, 0]}', partition=2)
+        upstream.send(deployment.topic, None, b'{"logits": [1, 0], "ts": %d}' % START_MS, partition=2)
         upstream.settle()
         deployment.feed([("clean", 300)], partitions=[0, 1, 3])
         (gap,) = eventually(lambda: deployment.alerts(monitor="classifier"))

@@ -31,10 +31,10 @@ def test_marks_follow_another_scorers_event_and_then_slow_to_a_heartbeat():
     assert [time - T for time in sent] == [0, 1200, 2000, 7200, 10_400, 11_200, 16_400]
 
 
-def test_a_partition_stalls_after_a_minute_short_of_its_watermark():
+def test_a_partition_stalls_after_45_seconds_short_of_its_watermark():
     marks = marks_of(0)
     marks.probe(T, {0: 5}, {0: 4})
-    assert (marks.stalled(T + 60_000), marks.stalled(T + 60_001)) == ([], [0])
+    assert (marks.stalled(T + 45_000), marks.stalled(T + 45_001)) == ([], [0])
 
 
 def test_a_long_wait_between_probes_counts_as_an_outage():

@@ -125,6 +125,17 @@ class History(Saved):
         first, last = self.periods.of(np.array([start, end])).clip(0)
         return self._accuracy(first, last + 1)
 
+    def end_of_fall(self, onset: int, latest: list[int], expected: float) -> list[int]:
+        """The position and time, up to `latest`, from which accuracy was nearer to the expected one."""
+        during = self.accuracy_between(onset, latest[0])
+        if not during or during.high >= expected:  # only one class fell
+            return latest
+        first, last = self.periods.of(np.array([onset, latest[0]])).clip(0)
+        counts = self.periods.counts[first : last + 1].sum(axis=2)
+        shortfall = (during.value + expected) / 2 * counts[:, ACTUALS] - counts[:, RIGHT]
+        after = first + int(shortfall.cumsum().argmax()) + 1
+        return latest if after > last else [int(self.periods.starts[after]), int(self.periods.times[after])]
+
     def _counts(self, rows: Table, seen: int) -> Counts:
         predicted, actual = rows["predicted"].astype(np.int64), rows["actual"].astype(np.int64)
         traffic = self.periods.traffic(rows["position"], seen)

@@ -48,12 +48,14 @@ def describe(
 
 
 def recovery(assessment: Assessment) -> tuple[str, dict[str, Any]]:
-    (onset, _), (end, end_time) = assessment.onset, max(assessment.comparison.recovered, assessment.onset)
+    history, onset, expected = assessment.history, assessment.onset[0], assessment.comparison.expected()
+    latest = max(assessment.comparison.recovered, assessment.onset)
+    end, end_time = history.end_of_fall(onset, latest, expected.value) if expected else latest
     sentence, fields = (
         "the model is as accurate as its reference again",
         {"end": datetime_of(end_time), "events": end - onset},
     )
-    during, expected = assessment.history.accuracy_between(onset, end), assessment.comparison.expected()
+    during = history.accuracy_between(onset, end)
     if not (during and expected):
         return sentence, fields
     recap = f"accuracy was {measured_text(during)}, against {share_text(expected.value)} in the reference"
