@@ -48,17 +48,15 @@ def _slices(fields: Sequence[Field], whole: Comparison) -> Iterator[Slice]:
     for _ in range(MOST_SLICES):
         if rest.rise < CLEAR_RISE:
             return
-        found = _standing_out(fields, rest, least=LEAST_HELD * whole.extra / rest.extra)
-        if not (best := next(found, None)):
+        if not (found := list(_standing_out(fields, rest, least=LEAST_HELD * whole.extra / rest.extra))):
             return
+        best = _likeliest(found, rest)
         conditions = [best, *_narrower(best, fields, rest)]
         holds, known = _all(conditions), rest.within(best.field.known)
         split = Split.of(holds, known)
         changed = _steps_within([f for f in fields if all(f is not c.field for c in conditions)], holds, rest)
         told = {each.field.path for each in conditions} | {step.field.path for step in changed}
-        alike = [
-            other for other in found if other.field.path not in told and _overlap(other.holds, holds, rest)
-        ]
+        alike = [c for c in found if c.field.path not in told and _overlap(c.holds, holds, rest) > 0.97]
         yield Slice(conditions, split, min(split.held[0] / whole.extra, 1), alike[:2], changed)
         rest = rest.within(~holds)
 
@@ -70,6 +68,17 @@ def _standing_out(fields: Sequence[Field], comparison: Comparison, *, least: flo
         for condition in standing_out(fields, replace(comparison, sessions=None), least=max(least, 0.6)):
             if np.ptp(comparison.sessions[condition.holds & comparison.during]) == 0:
                 yield condition
+
+
+def _likeliest(found: list[Condition], comparison: Comparison) -> Condition:
+    """Values that go together, as a build and its SDK do, differ in few sessions. All the events decide."""
+    best = found[0]
+    rivals = [
+        other
+        for other in found[1:]
+        if other.test == best.test == "equals" and _overlap(other.holds, best.holds, comparison) > 0.5
+    ]
+    return max([best, *rivals], key=lambda c: Split.of(c.holds, comparison.within(c.field.known)).fit[0])
 
 
 def _narrower(first: Condition, fields: Sequence[Field], comparison: Comparison) -> list[Condition]:
@@ -104,5 +113,7 @@ def _all(conditions: list[Condition]) -> Bools:
     return holds
 
 
-def _overlap(first: Bools, second: Bools, comparison: Comparison) -> bool:
-    return bool((first & second)[comparison.during].sum() > 0.97 * (first | second)[comparison.during].sum())
+def _overlap(first: Bools, second: Bools, comparison: Comparison) -> float:
+    return float(
+        (first & second)[comparison.during].sum() / max((first | second)[comparison.during].sum(), 1)
+    )
