@@ -8,12 +8,18 @@ import pytest
 
 from monitors.events import Events
 from monitors.packing import pack, unpack
+from monitors.signals.accuracy.signal import Accuracy
+from stream.config.actuals import actuals_sources
 from stream.config.load import load_config
+from stream.pipeline.actuals import ActualsIntake
+from stream.pipeline.actuals_pages import Pages
 from stream.pipeline.block import COLUMN_KEYS
 from stream.pipeline.checkpoint import Manifest, state_of
+from tests.actuals.test_waiting_for_actuals import messages
 from tests.pipeline.test_live import CLASSIFIER, Pipeline, source, traffic
 
 VARIED = Path(__file__).with_name("format-1") / "varied"
+FORMAT_2 = Path(__file__).with_name("format-2")
 
 
 def records(path):
@@ -33,6 +39,30 @@ def test_format_1_keeps_every_kind_of_state_and_resolves_its_incidents():
     assert {alert.kind for alert in pipeline.alerts if alert.incident not in was_open} == {"silence"}
     progress = pipeline.live.judge.monitors["adwin"].progress()
     assert (progress.seen, progress.in_references, progress.judged) == (17_999, 1000, 16_899)
+
+
+def test_format_2_keeps_its_incidents_and_the_predictions_that_wait():
+    (source,), checkpoint = load_config(FORMAT_2 / "config.yaml").sources, records(FORMAT_2 / "checkpoint")
+    state = state_of(Manifest.parse(checkpoint[-1][1]), checkpoint)
+    pipeline = Pipeline(source, 1, state)
+    judge, was_open = pipeline.live.judge, pipeline.live.open_incidents()
+    assert sorted((alert.monitor, alert.kind) for alert in was_open) == [
+        ("inline", "accuracy"), ("intents", "class_mix"), ("joined", "accuracy"), ("price", "drift"),
+    ]  # fmt: skip
+    Pages(source, judge.monitors).restore(records(FORMAT_2 / "waiting"))
+    actuals = ActualsIntake(actuals_sources(source)[0], judge, awaited=True)
+    actuals.restore(state["actuals"]["chargebacks"])
+    actuals.widen(1)
+    keys, values = zip(*records(FORMAT_2 / "actuals"), strict=True)
+    actuals.take(messages(0, values, keys))
+    pipeline.read(0, records(FORMAT_2 / "blocks"))
+    for partition in judge.merge.partitions:
+        judge.finish(partition)
+    pipeline.read(0, [])
+    resolved = {alert.incident for alert in pipeline.alerts if alert.state == "resolved"}
+    assert resolved == {alert.incident for alert in was_open}
+    counts = judge.monitors["joined"].signal(Accuracy).figures().actuals
+    assert (counts.received, counts.matched) == (5667, 5667)
 
 
 def test_every_column_has_a_stored_key():

@@ -21,6 +21,21 @@ def test_a_file_of_format_1_still_tells_normal_from_drifted():
     assert printed("replay", drifted, "--json")[0]["kind"] == "drift"
 
 
+def test_a_file_of_format_2_holds_the_class_mix_and_accuracy():
+    file = str(FORMAT_1.with_name("reference-format-2.json"))
+    configure({"fields": {"logits": "logits", "actual": "y"}, "reference": {"file": file}})
+    normal = NORMAL[-2000:]
+    right, rolled = normal.argmax(axis=1), np.sort(normal, axis=1)
+    cases = {
+        (): (normal, right),
+        ("class_mix",): (rolled, 0 * right + 6),
+        ("accuracy",): (normal, right[::-1]),
+    }
+    for kinds, (rows, actuals) in cases.items():
+        np.savez("in.npz", logits=rows, y=actuals)
+        assert tuple(alert["kind"] for alert in printed("replay", "in.npz", "--json")) == kinds
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
