@@ -131,7 +131,7 @@ class JoinedSource:
             self._table = ActualsTable(self._file)
             self._default = None if _has_times(self.source) else monitor.actuals.default
             self._notes.append(
-                f"{head.name}: with no times to go by, each actual counts from its prediction on"
+                f"{head.name}: each actual counts from its prediction on, as if they had come together"
             )
 
     def _with_join(self, head: Head) -> MonitorConfig:

@@ -65,6 +65,15 @@ def test_a_large_fall_pages_with_its_figures_and_resolves():
     assert cost.before.low < traffic.right[10_000:15_000].mean() < cost.before.high
 
 
+def test_the_open_window_gives_the_figures_of_the_whole_incident():
+    traffic = Traffic.drawn(30_000).spoiled(0.6, slice(15_000, 17_000)).spoiled(0.2, slice(17_000, None))
+    watching = monitor()
+    (firing,), _ = judged(watching, traffic.events(True))
+    (now,) = watching.open_window().incidents
+    assert now["accuracy"] == pytest.approx(traffic.right[15_000:].mean(), abs=0.01)
+    assert (now["incident"], now["accuracy"] > firing.accuracy + 0.1) == (firing.incident, True)
+
+
 @pytest.mark.parametrize(("spoiled", "told"), [(0.01, []), (0.07, ["accuracy firing warning"])])
 def test_a_lasting_moderate_fall_is_one_warning_and_a_slight_one_is_none(spoiled, told):
     traffic = Traffic.drawn(200_000).spoiled(spoiled, slice(20_000, None))

@@ -1,6 +1,7 @@
 """`replay --actuals`, `fields.actual` and `calibrate`, on files."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,22 @@ def test_the_summary_counts_what_became_of_the_actuals():
     assert "5,337; 5,334 matched; 1 repeated; 1 matched no prediction; 1 could not be read" in text
     right = sum(TRUTH[each["txn"]] == (each["p"] > 0.5) for each in PREDICTIONS if each["txn"] in TRUTH)
     assert f"accuracy {right / len(TRUTH):.0%} (95% interval" in text
+
+
+def test_a_file_in_order_is_not_said_to_be_sorted_and_its_incidents_can_be_explained():
+    firing, _ = replayed(LATE)
+    assert "order of their times" not in said("replay", "in.jsonl", "--actuals", "actuals.jsonl")
+    (found,) = printed("explain", firing["incident"], "in.jsonl", "--actuals", "actuals.jsonl", "--json")
+    assert found["causes"] == []
+    assert found["rate"] - found["rate_before"] == pytest.approx(0.35, abs=0.1)
+
+
+def test_actuals_after_the_end_of_a_span_are_left_out():
+    end_ms = PREDICTIONS[8000]["ts"]
+    end = datetime.fromtimestamp(end_ms / 1000, UTC).isoformat()
+    text = " ".join(said("replay", "in.jsonl", "--actuals", written("a.jsonl", LATE), "--to", end).split())
+    assert f"actuals {sum(actual['at'] < end_ms for actual in LATE):,};" in text
+    assert "incidents none" in text
 
 
 def test_actuals_with_no_times_count_as_if_they_were_in_the_predictions():

@@ -19,7 +19,7 @@ from monitors.signals.accuracy.measures import (
     recall_of,
     share_of,
 )
-from monitors.signals.accuracy.periods import ACTUALS, EVENTS, RIGHT, SHORTEST, Periods
+from monitors.signals.accuracy.periods import ACTUALS, EVENTS, RIGHT, Periods
 from monitors.signals.accuracy.predictions import PREDICTION, Table, table_from_tree, table_to_tree
 from monitors.statistics.rows import Ints
 
@@ -66,7 +66,7 @@ class History(Saved):
             del self.incidents[next(iter(self.incidents))]
 
     def thin(self, seen: int) -> None:
-        edges = [(onset - BEFORE_EVENTS, onset, end + SHORTEST) for onset, end in self.incidents.values()]
+        edges = [(onset - BEFORE_EVENTS, onset, end) for onset, end in self.incidents.values()]
         self.periods.thin(seen, (position for positions in edges for position in positions))
 
     def measured_in_total(self, names: list[str]) -> Measured:
@@ -121,8 +121,8 @@ class History(Saved):
         return costs
 
     def accuracy_between(self, start: int, end: int) -> Share | None:
-        """Of the periods that hold these positions, and those between."""
-        first, last = self.periods.of(np.array([start, end])).clip(0)
+        """Of the periods that hold the positions from `start` up to `end`."""
+        first, last = self.periods.of(np.array([start, max(start, end - 1)])).clip(0)
         return self._accuracy(first, last + 1)
 
     def end_of_fall(self, onset: int, latest: list[int], expected: float) -> list[int]:

@@ -152,6 +152,11 @@ class Accuracy(Signal):
                 end = min(end, history.periods.start_at(round(1000 * alert.end.timestamp())))
             history.note(alert.incident, onset, end)
 
+    def current(self) -> list[Finding]:
+        now = self.baseline.now()
+        told = wording.so_far(self.assessment, now.seen) if self.name in self.ledger.open else None
+        return [Finding(self.name, "firing", now, *told)] if told else []
+
     def window_figures(self, *, latest: bool) -> Mapping[str, Any]:
         return {"accuracy": self.figures()} if latest else {}
 

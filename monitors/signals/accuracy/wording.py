@@ -47,6 +47,18 @@ def describe(
     return sentence + (f"; most was lost {', '.join(named)}" if named else ""), fields
 
 
+def so_far(assessment: Assessment, seen: int) -> tuple[str, dict[str, Any]] | None:
+    """Of the whole open incident. None if only a class has fallen, which its last alert tells better."""
+    onset, expected = assessment.onset[0], assessment.comparison.expected()
+    during = assessment.history.accuracy_between(onset, seen)
+    if not (during and expected and assessment.comparison.fallen[ACCURACY]):
+        return None
+    sentence = (
+        f"accuracy has been {measured_text(during)}, against {share_text(expected.value)} in the reference"
+    )
+    return sentence, {"accuracy": round(during.value, 4), "events": seen - onset}
+
+
 def recovery(assessment: Assessment) -> tuple[str, dict[str, Any]]:
     history, onset, expected = assessment.history, assessment.onset[0], assessment.comparison.expected()
     latest = max(assessment.comparison.recovered, assessment.onset)

@@ -75,6 +75,7 @@ class FileSource(EventSource):
         return [note if self.name in note else f"{self.name}: {note}" for note in notes] + super().remarks()
 
     def _scored(self, wanted: Partitions) -> Iterator[tuple[Batches, Scored]]:
+        self._order, self._untimed = Order(), 0  # `first_scored` may have counted the first rows already
         for chunk in chain([self.head.chunk], self.head.rest):
             batch, is_first = self._decoded(chunk), chunk is self.head.chunk
             if is_first and self.monitor.fields.time and self._has_no_times(batch):
