@@ -4,6 +4,7 @@ from stream.basics.errors import BadUsage, Failure
 from stream.config.kafka import KafkaConfig
 from stream.config.monitor import MonitorConfig
 from stream.config.registry import RegistryConfig
+from stream.pipeline.scoring.scorer import Scored
 from stream.sources.actuals import guessed_join
 from stream.sources.guessing.sample import Sample, latest_messages, sample_of
 from stream.sources.guessing.settings import Settings, valid
@@ -13,6 +14,7 @@ from stream.views.text import printable
 def add_actuals(
     monitors: list[Settings],
     predictions: Sample,
+    tried: list[Scored],
     topic: str,
     kafka: KafkaConfig,
     registry: RegistryConfig | None,
@@ -23,7 +25,7 @@ def add_actuals(
     batches, fields = latest_messages(kafka, topic), monitors[0]["fields"]
     try:
         fields["id"], settings = guessed_join(
-            predictions, sample_of(batches, None, registry), fields.get("id")
+            predictions, sample_of(batches, None, registry), fields.get("id"), tried
         )
     except Failure as failure:
         raise type(failure)(f"topic {topic}: {failure}") from None

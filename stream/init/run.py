@@ -54,7 +54,7 @@ def init(
     outcome = _outcome(trial, guessed)
     if actuals:
         sample = head.sample(hints.format) if file else sample_of(batches, hints.format, schemas, topic)
-        outcome += add_actuals(monitors, sample, actuals, cluster, schemas)
+        outcome += add_actuals(monitors, sample, trial, actuals, cluster, schemas)
     formats = [part["format"] for part in (monitors[0], monitors[0].get("actuals")) if part]
     registry = registry if "schema_registry" in formats and not (old and old.schema_registry) else {}
     if old:

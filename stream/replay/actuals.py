@@ -141,7 +141,9 @@ class JoinedSource:
             raise BadUsage(f"--actuals needs an `actuals` section in monitor {monitor.name}")
         if monitor.score.kind in ("value", "alignment_likelihood") and not monitor.fields.predicted:
             raise BadUsage(f"--actuals needs a predicted class, and {source.name} is read without one")
-        id_path, settings = guessed_join(source.head.sample(None), head.sample(None), monitor.fields.id)
+        id_path, settings = guessed_join(
+            source.head.sample(None), head.sample(None), monitor.fields.id, [source.first_scored()]
+        )
         settings["fields"].pop("time", None)  # `within` is not known, so none is late
         actuals = valid(ActualsConfig, settings | {"topic": "actuals"})
         fields = monitor.fields.model_copy(update={"id": id_path, "actual": None})

@@ -8,9 +8,11 @@ import numpy as np
 
 from monitors.events import Categorical, Events
 from monitors.signals.accuracy.waiting import keys_of
+from stream.basics.classes import canonical
 from stream.basics.errors import BadUsage
 from stream.basics.faults import brief
 from stream.basics.paths import Path, parse_path, spell
+from stream.pipeline.scoring.scorer import Scored
 from stream.sources.guessing.context import plain_fields
 from stream.sources.guessing.found import FoundField
 from stream.sources.guessing.names import meaning_of, plain_name
@@ -56,8 +58,13 @@ class ActualsTable:
         return replace(events, actual=Categorical(codes, names))
 
 
-def guessed_join(predictions: Sample, actuals: Sample, id_path: str | None) -> tuple[str, Settings]:
-    """The path of the predictions' id, and the `actuals` section but for its topic."""
+def guessed_join(
+    predictions: Sample, actuals: Sample, id_path: str | None, tried: list[Scored]
+) -> tuple[str, Settings]:
+    """The path of the predictions' id, and the `actuals` section but for its topic.
+
+    `tried` are the predictions as their monitor reads them, which shows its classes.
+    """
     time = plain_fields(actuals.documents, ("",), None)[0]["fields"].get("time")
     fields = [field for field in _plain_fields(actuals) if spell(field.path) != time]
     ours = [FoundField(predictions.documents, parse_path(id_path))] if id_path else _plain_fields(predictions)
@@ -65,9 +72,24 @@ def guessed_join(predictions: Sample, actuals: Sample, id_path: str | None) -> t
     classes = [field for field in fields if field is not their_id and field.repeats]
     for meaning in "truth", "class":
         classes = [field for field in classes if meaning_of(str(field.path[-1])) == meaning] or classes
+    known = _classes(tried)
+    classes = [field for field in classes if _mostly_among(field, known)] or classes
     (actual,) = _only("true class", [(field,) for field in classes], fields)
     paths = {"id": spell(their_id.path), "actual": spell(actual.path)} | ({"time": time} if time else {})
     return spell(own_id.path), {"format": actuals.format, "fields": paths, "within": WITHIN}
+
+
+def _classes(tried: list[Scored]) -> set[str]:
+    runs = [events.predicted for scored in tried for events in scored.block.events.values()]
+    names = {canonical(name) for predicted in runs if predicted for name in predicted.names} - {""}
+    return names | {"0", "1"} if names & {"0", "1"} else names  # a rare class may not have come yet
+
+
+def _mostly_among(field: FoundField, classes: set[str]) -> bool:
+    return (
+        2 * sum(count for name, count in field.names.items() if canonical(name) in classes)
+        > field.names.total()
+    )
 
 
 def _likeliest_ids(ours: list[FoundField], theirs: list[FoundField]) -> list[tuple[FoundField, ...]]:

@@ -91,6 +91,8 @@ def test_ids_that_match_nothing_are_an_alert(dropped):
 def test_with_no_config_the_id_and_the_class_are_worked_out_or_asked_for():
     Path("config.yaml").unlink()
     assert story(replayed(without(LATE, "at"), "labels.csv")) == PAGE_AND_END
+    noted = [actual | {"source": "bank", "note": ""} for actual in without(LATE, "at")]
+    assert story(replayed(noted, "noted.csv")) == PAGE_AND_END
     doubtful = written("two.csv", [actual | {"is_refund": 0} for actual in LATE])
     assert "which field of the actuals is the true class" in said(
         "replay", "in.jsonl", "--actuals", doubtful, code=2
