@@ -57,13 +57,11 @@ def feed(kafka: KafkaConfig, topics: list[str], case: Case, stop: threading.Even
 
 def start(command: list[str], config: Path, files: int) -> rig.Worker:
     """A child takes its parent's limit."""
-    limits, usual = resource.getrlimit(resource.RLIMIT_NOFILE), rig.DRIFTWIRE
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(files, limits[1]), limits[1]))
-    rig.DRIFTWIRE = command
     try:
-        return rig.Worker(config)
+        return rig.Worker(config, command)
     finally:
-        rig.DRIFTWIRE = usual
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 

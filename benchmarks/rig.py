@@ -84,10 +84,10 @@ def write_config(folder: Path, broker: str, monitors: list[dict]) -> Path:
 
 
 class Worker(psutil.Popen):
-    def __init__(self, config: Path) -> None:
+    def __init__(self, config: Path, command: list[str] = DRIFTWIRE) -> None:
         address = f"127.0.0.1:{free_ports(1)[0]}"
         with config.with_suffix(".log").open("ab") as log:
-            super().__init__([*DRIFTWIRE, "run", "--config", config, "--http", address], stderr=log)
+            super().__init__([*command, "run", "--config", config, "--http", address], stderr=log)
         self._http = httpx.Client(base_url=f"http://{address}")
 
     def metric(self, name: str) -> float:

@@ -1,6 +1,6 @@
 """Fill a topic on a real broker, and drain it with each contestant in turn.
 
-    python benchmarks/throughput.py [--wide | --formats] [--runs 3] [--scale 1] [CASE ...]
+    python benchmarks/throughput.py [--wide | --formats] [--runs 3] [--scale 1] [--other PATH] [CASE ...]
 
 Start-up is left out by taking away the CPU time that the same contestant spends on a topic of a few events.
 Its waiting, as for a group, stays in the wall time, since a worker does some of its work meanwhile.
@@ -147,18 +147,24 @@ def peer(name: str, broker: str, topic: str, count: int) -> Cost:
     return cost
 
 
-def ours(monitors: list[dict], broker: str, topic: str, count: int) -> Cost:
+def ours(
+    monitors: list[dict], broker: str, topic: str, count: int, command: list[str] = rig.DRIFTWIRE
+) -> Cost:
     """Until the judge has had every event. Its last checkpoint, on SIGTERM, counts too."""
     with tempfile.TemporaryDirectory() as folder:
         named = [monitor | {"name": f"m{index}", "topic": topic} for index, monitor in enumerate(monitors)]
         started, events = time.monotonic(), count * len(monitors)
-        with rig.Worker(rig.write_config(Path(folder), broker, named)) as worker:
+        with rig.Worker(rig.write_config(Path(folder), broker, named), command) as worker:
             return cost_of(worker, started, lambda: worker.metric("events_total") == events, worker.terminate)
 
 
-def race(name: str, case: Case, *, runs: int, scale: float) -> None:
+def race(name: str, case: Case, *, runs: int, scale: float, other: str | None) -> None:
     count = round(case.count * scale)
     contestants = {row: partial(ours, monitors) for row, monitors in case.ours.items()}
+    if other:
+        contestants |= {
+            f"{row}, other": partial(ours, each, command=[other]) for row, each in case.ours.items()
+        }
     contestants |= {row: partial(peer, row) for row in case.peers}
     costs: dict[str, list[Cost]] = {row: [] for row in contestants}
     with LocalBroker() as broker:
@@ -200,8 +206,9 @@ if __name__ == "__main__":
     parser.add_argument("--formats", action="store_const", const=BY_FORMAT, help="other formats")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
+    parser.add_argument("--other", help="the `driftwire` command of a release to compare with")
     arguments = parser.parse_args()
     print("| case | contestant | events per CPU-second | per wall second | peak MB | CPU against the first |")
     print("|---|---|--:|--:|--:|--:|")
     for name in arguments.cases or arguments.wide or arguments.formats or TARGETS:
-        race(name, CASES[name], runs=arguments.runs, scale=arguments.scale)
+        race(name, CASES[name], runs=arguments.runs, scale=arguments.scale, other=arguments.other)

@@ -82,9 +82,9 @@ def _of_level(field: Field, comparison: Comparison) -> Step | None:
     for factor in (10 ** round(np.log10(now / was)), now / was) if was and now else ():  # as by a new unit
         if _share_moved(before * factor, during) < min(share / 5, 0.1):
             return Step(field, "size", value, was, was * factor, 1, sides.misfit)
-    return Step(
-        field, "median", value, float(np.median(before)), float(np.median(during)), share, sides.misfit
-    )
+    if (misfit := RARE * sides.misfit) >= MISTIMED:  # unlike a new unit, a new level is no rare thing
+        return None
+    return Step(field, "median", value, float(np.median(before)), float(np.median(during)), share, misfit)
 
 
 def _jump(numbers: Floats, comparison: Comparison) -> Sides | None:
