@@ -177,6 +177,11 @@ def commit_transaction(producer: Any, *, timeout_s: float) -> None:
         raise errors.KafkaTimeoutError("the transaction's commit was not acknowledged")
 
 
+def forget_empty_queues(producer: Any) -> None:
+    """Its thread looks at every partition that was ever sent to, on each turn. Nothing may be in flight."""
+    producer._accumulator._batches.clear()
+
+
 def discard(producer: Any) -> None:
     """Close at once. `close()` alone raises if a send is pending, and leaves its thread sending."""
     producer._sender.force_close()

@@ -32,7 +32,9 @@ class CheckedProducer(clients.Closing):
         with explained():
             if pending:
                 self._producer.flush(self._timeout_s)
-            return [future.get(self._timeout_s).offset for future in pending]
+            offsets = [future.get(self._timeout_s).offset for future in pending]
+        client_patches.forget_empty_queues(self._producer)
+        return offsets
 
     def fence(self) -> None:
         """End any earlier holder of the transactional id, and abort what it left open."""

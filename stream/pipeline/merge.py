@@ -133,7 +133,8 @@ class Merge:
 
     def wanted(self) -> list[int]:
         """The partitions worth reading. They always include the one that holds back the others."""
-        return [number for number, buffer in self.partitions.items() if buffer.buffered() < self.room]
+        full = {number for number, buffer in self._holding().items() if buffer.buffered() >= self.room}
+        return [number for number in self.partitions if number not in full]
 
     @property
     def room(self) -> float:
@@ -141,7 +142,7 @@ class Merge:
         return self.capacity / max(1, len(self.partitions))
 
     def oldest_ms(self, monitor: str | None = None) -> int:
-        return min((buffer.oldest_ms(monitor) for buffer in self.partitions.values()), default=FOREVER)
+        return min((buffer.oldest_ms(monitor) for buffer in self._holding().values()), default=FOREVER)
 
     def forget(self, monitor: str) -> None:
         self._released.pop(monitor, None)
@@ -152,17 +153,24 @@ class Merge:
 
     def release(self) -> dict[str, Events]:
         """Each monitor's events whose place in the order is now certain."""
-        for buffer in self.partitions.values():
+        if not (holding := self._holding()):
+            self.waits_for = None
+            return {}
+        for buffer in holding.values():
             buffer.settle(self.room)
         (watermark, partition), slowest = self._bound()
         parts: dict[str, list[Events]] = {}
-        for number, buffer in sorted(self.partitions.items()):
+        for number, buffer in sorted(holding.items()):
             until = watermark if number <= partition else watermark - 1
             for monitor, runs in buffer.runs.items():
                 parts.setdefault(monitor, []).extend(_take(runs, until))
-        waiting = any(runs for buffer in self.partitions.values() for runs in buffer.runs.values())
-        self.waits_for = slowest if waiting else None
+            buffer.runs = {monitor: runs for monitor, runs in buffer.runs.items() if runs}
+        self.waits_for = slowest if any(buffer.runs for buffer in holding.values()) else None
         return {monitor: self._in_order(monitor, taken) for monitor, taken in parts.items() if taken}
+
+    def _holding(self) -> dict[int, PartitionBuffer]:
+        """The partitions with events, which on a slow topic are few."""
+        return {number: each for number, each in self.partitions.items() if each.runs or each.clock.held}
 
     def _bound(self) -> tuple[Key, int | None]:
         """The last key that may leave, and the partition that sets it."""
@@ -178,7 +186,7 @@ class Merge:
         """Each run's first watermark, its partition and its writing, in order."""
         return sorted(
             (run.events.time.item(0), number, run.written_ms)
-            for number, buffer in self.partitions.items()
+            for number, buffer in self._holding().items()
             for runs in buffer.runs.values()
             for run in runs
         )

@@ -3,7 +3,7 @@
 Note the time, fetch the high watermarks, and once all below a partition's is written, that time is its mark.
 Marks go out when the judge will want one, and else as a heartbeat. A partition whose event time moves needs
 none, unless it lags: so its blocks carry an older mark, with which it holds the others for a few seconds.
-Between heartbeats, which each partition gets in its own partition, one record carries the marks of many.
+One record carries the marks of many partitions. Now and then each gets its own, in case that one is paused.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from monitors.events import NO_TIME
 from stream.pipeline.merge import GRACE_MS
 
-HEARTBEAT_MS = 5000
+HEARTBEAT_MS, OWN_MARK_MS = 5000, 20_000
 # A live topic's records gather for a batch interval, and are then written and probed. Each interval costs
 # CPU. But an alert is due within 2 s, and behind a quiet partition it takes two intervals and the grace.
 SHORT_INTERVAL_MS, LONG_INTERVAL_MS, QUIET_PROBE_MS = 350, 700, 1000
@@ -71,7 +71,7 @@ class IdleMarks:
     def probe(self, time_ms: int, ends: dict[int, int], positions: dict[int, int]) -> dict[int, int]:
         """The marks to send, by partition. `ends` are all the high watermarks, fetched after `time_ms`.
 
-        `positions` are the offsets up to which this scorer's partitions are written and acknowledged.
+        `positions` are the offsets up to which this scorer's partitions have been sent.
         They lack any partition that the group has just taken away.
         """
         self.resumed |= time_ms - self._probed_ms > BLIND_MS
@@ -102,7 +102,7 @@ class IdleMarks:
         fresh = [
             number
             for number, mark_ms in marks.items()
-            if mark_ms == self._probed_ms < self._partitions[number].written_ms + HEARTBEAT_MS
+            if mark_ms == self._probed_ms < self._partitions[number].written_ms + OWN_MARK_MS
         ]
         fresh.sort(key=lambda number: self._partitions[number].watermark)
         grouped = {number: list[int]() for number in marks.keys() - fresh}

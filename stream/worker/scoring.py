@@ -111,6 +111,7 @@ class ScorerLoop:
         scored = self._score(scorer, piece)
         if sum(each.block.size for each in scored) > HELD_EVENTS:  # too large to be joined to others
             self._write()
+            self._producer.settle()
         for messages, each in zip(piece.partitions, scored, strict=True):
             scorer.hold(messages, each)
         if scorer.held_size > HELD_EVENTS // len(self._scorers):
@@ -129,9 +130,9 @@ class ScorerLoop:
     def _write(self) -> None:
         for scorer in self._scorers.values():
             scorer.write()
-        self._producer.settle()
 
     def _mark_idle_partitions(self) -> None:
+        """The marks share a request with the blocks. The judge takes one only at the offset that it names."""
         asked_ms = now_ms()
         ends = self._watcher.ends({t: range(each.topics.partitions) for t, each in self._scorers.items()})
         for topic, scorer in self._scorers.items():

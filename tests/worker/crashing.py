@@ -53,6 +53,7 @@ def die_if_holding(self):
 
 def die_if_written(self):
     if any(scorer.uncommitted for scorer in self._scorers.values()):
+        self._producer.settle()
         die()
 
 

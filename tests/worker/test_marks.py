@@ -63,7 +63,7 @@ def test_the_interval_is_long_only_while_no_partition_of_any_scorer_is_waited_fo
     assert intervals == [350, 700, 700, 350, 700, 350]
 
 
-def test_marks_go_in_the_earliest_partition_but_for_each_partitions_heartbeat():
+def test_marks_go_in_the_earliest_partition_but_now_and_then_in_their_own():
     marks, partitions = marks_of(0, 1, 2, 3), dict.fromkeys(range(4), 0)
 
     def grouped(time_ms, **earlier):
@@ -77,7 +77,8 @@ def test_marks_go_in_the_earliest_partition_but_for_each_partitions_heartbeat():
         marks.wrote(partition, watermark=watermark, now_ms=T)
     assert grouped(T + 1000) == {1: [2, 0, 3]}
     assert grouped(T + 2000, _3=T + 1500) == {1: [2, 0], 3: []}
-    assert grouped(T + 5000) == {0: [], 1: [3], 2: []}
+    assert grouped(T + 5000) == {1: [2, 0, 3]}
+    assert grouped(T + 20_000) == {0: [], 1: [3], 2: []}
 
 
 def test_a_partition_that_the_group_took_away_during_the_probe_gets_no_mark():
