@@ -19,6 +19,7 @@ from kafka.consumer.fetcher import Fetcher
 
 from stream.basics.errors import Failure
 from stream.basics.messages import MessageGroup
+from stream.basics.turns import turn
 from stream.cluster import client_patches
 from stream.cluster.batches import (
     ALL_BYTES,
@@ -71,7 +72,8 @@ class ColumnConsumer(KafkaConsumer):  # type: ignore[misc]
         if not (fetched := self.poll(timeout_ms)):
             return {}
         self._fetcher.send_fetches()
-        unpacked = list(self._unpacker.unpack(parts[0] for parts in fetched.values()))
+        with turn():
+            unpacked = list(self._unpacker.unpack(parts[0] for parts in fetched.values()))
         self._go_back(fetched, {(u.topic, m.partition): m.next for u in unpacked for m in u.group.partitions})
         groups = defaultdict(list)
         for each in unpacked:

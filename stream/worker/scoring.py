@@ -10,6 +10,7 @@ from itertools import takewhile
 from stream.basics.clock import now_ms
 from stream.basics.errors import Failure, Unavailable
 from stream.basics.messages import MessageGroup
+from stream.basics.turns import turn
 from stream.cluster.admin import Admin
 from stream.cluster.consumer import SharedConsumer
 from stream.cluster.producer import CheckedProducer
@@ -121,7 +122,8 @@ class ScorerLoop:
     def _score(self, scorer: SourceScorer, group: MessageGroup) -> list[Scored]:
         while True:
             try:
-                return scorer.scorer.score_group(group, now_ms=now_ms())
+                with turn():
+                    return scorer.scorer.score_group(group, now_ms=now_ms())
             except RegistryUnavailable as outage:
                 self._thread.troubled(str(outage))
                 if self._thread.stop.wait(RETRY_S) or not self._thread.going():

@@ -10,6 +10,7 @@ from monitors.alert import Alert
 from monitors.monitor import Verdict
 from stream.basics.clock import now_ms
 from stream.basics.messages import Messages
+from stream.basics.turns import turn
 from stream.cluster.topic_view import TopicView
 from stream.config.deployment import Config, Source
 from stream.pipeline.live import LiveJudge
@@ -99,7 +100,8 @@ class SourceJudge:
 
     def _advance(self) -> None:
         live = self.live
-        alerts, verdicts = live.advance(now_ms())
+        with turn():
+            alerts, verdicts = live.advance(now_ms())
         self.unpublished.alerts += alerts
         self._active |= verdicts.keys() | live.restarted
         live.restarted.clear()
