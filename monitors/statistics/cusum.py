@@ -35,7 +35,7 @@ def running_sums(steps: Ints, groups: Groups, carried: Ints) -> Ints:
         steps[:, starts[1:]] = (groups.sizes[:-1] + 1) * RESET
     totals = steps.cumsum(axis=1, out=steps)
     totals[:, starts] -= first
-    totals -= np.minimum.accumulate(totals, axis=1)
+    totals -= np.fmin.accumulate(totals, axis=1)  # on integers, three times as fast as `minimum`
     totals[:, starts] = first
     return totals
 

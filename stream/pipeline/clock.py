@@ -83,7 +83,7 @@ class PartitionClock:
             self.untimed *= not timed.any()
             return times
         count = np.cumsum(times.fallback != NO_TIME) + self.untimed
-        untimed = count - np.maximum.accumulate(count * timed)
+        untimed = count - np.fmax.accumulate(count * timed)
         used = (untimed > LOOKAHEAD) & (times.fallback != NO_TIME)
         self.untimed = int(untimed[-1]) if len(untimed) else self.untimed
         self.fallbacks += int(used.sum())
@@ -93,7 +93,7 @@ class PartitionClock:
         """`times` are those that are believed, of the block's messages and perhaps of more."""
         assert block.times
         offsets = block.times.offsets
-        watermarks = np.maximum(np.maximum.accumulate(times[: len(offsets)]), self.watermark)
+        watermarks = np.maximum(np.fmax.accumulate(times[: len(offsets)]), self.watermark)
         self.watermark = int(watermarks[-1]) if len(watermarks) else self.watermark
         timed = {}
         for name, events in block.events.items():
@@ -127,12 +127,12 @@ def without_strays(times: Times, watermark: int = NO_TIME) -> Times:
     >>> (without_strays(np.array([0, 500_000, 1, 2, 3, 600_000, 600_001])) == NO_TIME).tolist()
     [False, True, False, False, False, False, False]
     """
-    timed, before = times != NO_TIME, np.maximum.accumulate(np.append(watermark, times[:-1]))
+    timed, before = times != NO_TIME, np.fmax.accumulate(np.append(watermark, times[:-1]))
     if not ((times > before + JUMP_MS).any() and (timed & (times < before - JUMP_MS)).any()):
         return times
     known = times[timed]
     doubted = _is_ahead_of_most_that_follow(known)
-    trusted = np.maximum.accumulate(np.where(doubted, NO_TIME, known))
+    trusted = np.fmax.accumulate(np.where(doubted, NO_TIME, known))
     for at in np.flatnonzero(doubted & (known > trusted)).tolist():
         if known.item(at) > max(watermark, trusted.item(at)) + JUMP_MS:
             known[at] = NO_TIME
@@ -155,6 +155,6 @@ def _undecided_jump(times: Times, believed: Times, watermark: int) -> int | None
     if not len(last := np.flatnonzero(times != NO_TIME)[-LOOKAHEAD:]):
         return None
     start = believed[: last[0]].max(initial=watermark)
-    before = np.maximum.accumulate(np.append(start, times[last[:-1]]))
+    before = np.fmax.accumulate(np.append(start, times[last[:-1]]))
     jumps = last[times[last] > before + JUMP_MS]
     return int(jumps[0]) if len(jumps) else None

@@ -92,7 +92,7 @@ class Scorer:
         time_field = self._monitors[0].fields.time  # the monitors of a topic share it
         times = np.maximum.reduce([batch.times(time_field) for batch in batches.values()])
         own_times = [times[a:z] for a, z in pairwise(cuts)]
-        watermarks = np.concatenate(list(map(np.maximum.accumulate, own_times)))
+        watermarks = np.concatenate(list(map(np.fmax.accumulate, own_times)))
         numbers = np.array([part.partition for part in partitions], np.int32).repeat(np.diff(cuts))
         selections = [batches[monitor.format].select(monitor) for monitor in self._monitors]
         fallbacks = np.split(

@@ -20,7 +20,7 @@ class Order:
     def add(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
         """Count them, and return them with each missing one filled in from the row above."""
         known = times[times != NO_TIME]
-        latest, steps = np.maximum(np.maximum.accumulate(without_strays(known)), self._latest), np.diff(known)
+        latest, steps = np.maximum(np.fmax.accumulate(without_strays(known)), self._latest), np.diff(known)
         self.behind += int(np.count_nonzero(known < latest - JITTER_MS))
         self._timed += len(known)
         self._falls += int(np.count_nonzero(steps < 0))

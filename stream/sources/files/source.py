@@ -91,7 +91,7 @@ class FileSource(EventSource):
 
     def _block(self, batch: Batch, own_times: NDArray[np.int64]) -> Scored:
         selection, offsets, name = batch.select(self.monitor), batch.offsets, self.monitor.name
-        times = own_times if self.unsorted else np.maximum.accumulate(own_times)
+        times = own_times if self.unsorted else np.fmax.accumulate(own_times)
         events = {name: replace(selection.events, time=times[selection.message])}
         block = Block(0, offsets.item(0), offsets.item(-1) + 1, int(times.max()), events)
         if not self.unsorted:  # from these the merge finds the stray ones
