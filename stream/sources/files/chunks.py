@@ -115,10 +115,14 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 def _peeked(pieces: Iterator[bytes]) -> tuple[bytes, IO[bytes]]:
     """A file's first lines, and the file from its start."""
-    head = b""
+    head, has_newline = bytearray(), False
     for piece in pieces:
         head += piece
-        has_a_line = len(head) >= PIECE_BYTES and b"\n" in head[:-64]
-        if has_a_line or len(head) > MAX_MESSAGE_BYTES or _WHOLE_LINES.search(head):
+        if len(head) > MAX_MESSAGE_BYTES:
             break
-    return head, joined(chain([head], pieces))
+        has_newline |= (
+            b"\n" in piece
+        )  # a file may be one long line, which must not be searched again and again
+        if has_newline and ((len(head) >= PIECE_BYTES and b"\n" in head[:-64]) or _WHOLE_LINES.search(head)):
+            break
+    return (start := bytes(head)), joined(chain([start], pieces))
