@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import time
 import types
 from pathlib import Path
@@ -24,6 +25,7 @@ from stream.config.kafka import KafkaConfig
 from stream.config.load import load_config
 from stream.config.mistakes import models_in
 from tests.live import create_topic, driftwire, eventually, produce, worker, write_config
+from tests.live import values as values_of
 from tests.monitors.traffic import Draw, alerts, events, story
 from tests.worker.deployment import FASHION
 
@@ -129,8 +131,10 @@ def test_each_command_in_the_docs_runs(broker, name, tmp_path, monkeypatch):
     values = [json.dumps({"logits": row, "locale": "de"}).encode() for row in normal.tolist()]
     np.save("normal.npy", normal)
     np.save("outliers.npy", outliers)
-    Path("outputs.jsonl").write_bytes(b"\n".join(values))
-    pq.write_table(pa.table({"logits": normal.tolist(), "locale": ["de"] * len(normal)}), "outputs.parquet")
+    blurred = [json.dumps({"logits": row, "locale": "de"}).encode() for row in outliers.tolist()]
+    Path("outputs.jsonl").write_bytes(b"\n".join(values + blurred))
+    columns = {"id": range(len(normal)), "logits": normal.tolist(), "locale": ["de"] * len(normal)}
+    pq.write_table(pa.table(columns), "outputs.parquet")
     rows = [f'"{row}",de,{ood}\n' for ood, part in enumerate([normal, outliers]) for row in part.tolist()]
     Path("dev.csv").write_text("logits,locale,is_ood\n" + "".join(rows))
     create_topic(broker, name, retention_ms=-1)
@@ -143,12 +147,23 @@ def test_each_command_in_the_docs_runs(broker, name, tmp_path, monkeypatch):
     config = write_config(
         tmp_path, name=name, kafka={"bootstrap_servers": broker, "start": "earliest"}, monitors=[monitor]
     )
+    shutil.copy(config, "deployed.yaml")
+    actuals = [f"{at},{winner}\n" for at, winner in enumerate(normal.argmax(axis=1).tolist())]
+    Path("labels.csv").write_text("id,label\n" + "".join(actuals[::10]))
     with worker(config):
         eventually(lambda: TopicReader(KafkaConfig(bootstrap_servers=broker), f"{name}.windows").total)
+        produce(broker, name, blurred)
+        published = eventually(lambda: values_of(broker, f"{name}.alerts"))
+        incidents = {
+            False: json.loads(published[0])["incident"],
+            True: json.loads(driftwire("replay", "outputs.jsonl", "--json").stdout.splitlines()[0])[
+                "incident"
+            ],
+        }
         for command in sorted(commands(), key=lambda command: command[0] == "rebaseline"):
-            arguments = [
-                {"localhost:9092": broker, "classifier-outputs": name}.get(word, word) for word in command
-            ]
+            real = {"localhost:9092": broker, "classifier-outputs": name}
+            real["41409496"] = incidents["outputs.jsonl" in command]
+            arguments = [real.get(word, word) for word in command]
             if command[0] in ("run", "forward", "demo") or "--follow" in command:
                 main.get_command(None, command[0]).make_context(command[0], arguments[1:])
             else:
@@ -183,11 +198,11 @@ def test_the_signal_on_the_architecture_page_works(block, monkeypatch):
     assert story(raised) == ["late firing", "late resolved"]
 
 
-def test_the_readmes_python_finds_its_drift(monkeypatch):
+def test_the_readmes_python_finds_its_drift(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     (code,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
-    exec(code, scope := {})
-    assert (scope["alerts"][0].kind, scope["alerts"][0].state) == ("drift", "firing")
+    exec(code, {})
+    assert capsys.readouterr().out.startswith("drift firing ")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import click
 from stream.basics import logs
 from stream.cli.options import config_option, log_format_option
 from stream.config.load import load_config
+from stream.worker.open_files import raise_limit
 from stream.worker.port import serve
 from stream.worker.worker import Worker
 
@@ -23,6 +24,7 @@ def command(config_path: Path, http: str | None, log_format: str) -> None:
     """Run a worker until SIGTERM. Start as many as you like with the same config."""
     logs.configure(log_format)
     config = load_config(config_path)
+    raise_limit(config)
     worker = Worker(config)
     worker.connect()
     for signum in (signal.SIGTERM, signal.SIGINT):

@@ -1,6 +1,7 @@
 """A deployment of so many sources that they share a worker's threads."""
 
 import json
+import sys
 
 import httpx
 import numpy as np
@@ -67,3 +68,18 @@ def test_a_source_keeps_its_place_and_incident_as_it_starts_and_stops_sharing(br
     replay = driftwire("replay", "--config", deployment.path, "--from", "25", "--json")
     assert deployment.alerts(monitor="classifier") == list(map(json.loads, replay.stdout.splitlines()))
     assert [alert["state"] for alert in deployment.alerts(kind="drift")] == ["firing", "resolved"]
+
+
+def limited_to(soft, hard):
+    script = f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, ({soft}, {hard}))"
+    return [sys.executable, "-c", f"{script}; from stream.cli.main import main; main()"]
+
+
+def test_a_low_limit_on_open_files_is_raised_or_named(broker, name, tmp_path):
+    deployment = Deployment(broker, name, tmp_path, monitors=[CLASSIFIER])
+    with Worker(deployment.path, command=limited_to(20, 40)) as refused:
+        assert refused.wait(30) == 1
+        assert "takes at least 54 open files, and the hard limit is 40" in refused.log
+    with worker(deployment.path, command=limited_to(20, 500)):
+        deployment.feed([("clean", 10)])
+        deployment.catch_up()
