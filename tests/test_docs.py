@@ -168,7 +168,7 @@ def test_each_command_in_the_docs_runs(broker, name, tmp_path, monkeypatch):
                 main.get_command(None, command[0]).make_context(command[0], arguments[1:])
             else:
                 result = driftwire(*arguments, *["--config", "new.yaml"] * (command[0] == "init"))
-                assert result.returncode == 0, (command, result.stderr)
+                assert result.returncode == 3 * ("--fail-on" in command), (command, result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
