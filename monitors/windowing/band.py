@@ -10,7 +10,7 @@ def wilson(rate: float, events: float, z: float) -> tuple[float, float]:
     """
     spread = z * math.sqrt(rate * (1 - rate) / events + (z / events) ** 2 / 4)
     middle, scale = rate + z * z / events / 2, 1 + z * z / events
-    return max(round((middle - spread) / scale, 6), 0.0), min(round((middle + spread) / scale, 6), 1.0)
+    return max(0.0, round((middle - spread) / scale, 6)), min(round((middle + spread) / scale, 6), 1.0)
 
 
 def expected_band(expected: float, events: float, reference_events: float) -> tuple[float, float]:

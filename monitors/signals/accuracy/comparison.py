@@ -26,6 +26,8 @@ ENOUGH = 500, 300  # trials in a reference
 TOLERANCE = 0.02, 0.05  # the fall that must be ruled out
 SMALLEST = 0.03, 0.2  # the fall that must be seen
 LARGE = 0.1, 0.25  # the fall that is critical
+FEWEST = 0, 20  # independent trials in a span; one session can hold all of a class's few
+FEWEST_CRITICAL = 25  # the same for any measure, since a fall that is first seen in fewer is overstated
 LOWEST_LIMIT, LOWEST_CRITICAL_LIMIT = 4.5, 5.5  # of evidence, however slow the traffic
 LOOK_TRIALS = 10  # that make a step worth a whole test
 MOST_DISPERSION = 50.0
@@ -65,30 +67,44 @@ class Compared(NamedTuple):
 
 
 class Dispersion(Saved):
-    """How much more than chance accuracy varies from one calm step to the next, as it does with sessions."""
+    """How much more than chance some measures vary from one calm step to the next, as with sessions."""
 
-    saved = keys("last", "mean", "count")
+    saved = keys("share", "trials", "mean", "count")
 
     def __init__(self) -> None:
-        self.last, self.mean, self.count = [0.0, 0.0], 0.0, 0
+        self.share, self.trials, self.mean, self.count = np.zeros(0), np.zeros(0), 0.0, 0
 
     @property
     def factor(self) -> float:
         """Less two standard errors, so that independent errors are not made to look dependent."""
         return min(max(self.mean - 2 * math.sqrt(3 / max(self.count, 1)), 1.0), MOST_DISPERSION)
 
-    def add(self, share: float, trials: float) -> None:
-        (other, other_trials), self.last = self.last, [share, trials]
-        if trials and other_trials:
-            pooled = (share * trials + other * other_trials) / (trials + other_trials)
-            variance = max(pooled * (1 - pooled), 1e-9) * (1 / trials + 1 / other_trials)
+    def add(self, share: Floats, trials: Floats) -> None:
+        """By measure. The commoner ones weigh more."""
+        other, other_trials = (padded(each, len(share)) for each in (self.share, self.trials))
+        self.share, self.trials = share, trials
+        both = np.maximum(trials + other_trials, 1e-9)
+        if (weight := trials * other_trials / both).any():
+            pooled = (share * trials + other * other_trials) / both
+            ratios = weight * (share - other) ** 2 / np.maximum(pooled * (1 - pooled), 1e-9)
             self.count = min(self.count + 1, 200)
-            self.mean += (min((share - other) ** 2 / variance, 16 * self.factor) - self.mean) / self.count
+            self.mean += (
+                min(float(np.average(ratios, weights=weight)), 16 * self.factor) - self.mean
+            ) / self.count
 
 
 class Comparison(Saved):
     saved = keys(
-        "reference", "learning", "before", "starts", "steps", "fallen", "since", "recovered", "dispersion"
+        "reference",
+        "learning",
+        "before",
+        "starts",
+        "steps",
+        "fallen",
+        "since",
+        "recovered",
+        "dispersion",
+        "class_dispersion",
     )
 
     def __init__(self, scale: float) -> None:
@@ -103,7 +119,7 @@ class Comparison(Saved):
         self.fallen = np.zeros(1)  # by measure, how far it has fallen; 0 if it has not
         self.since = np.zeros(1, np.int64)  # by measure, the step at which it last fell or recovered
         self.recovered = [0, 0]  # the position and time from which the last measure to recover was back
-        self.dispersion = Dispersion()
+        self.dispersion, self.class_dispersion = Dispersion(), Dispersion()
 
     def state(self) -> Tree:
         return super().state() | {"calm": self.calm.state(), "spans": self.spans.state()}
@@ -115,8 +131,9 @@ class Comparison(Saved):
     def learn(self, step: Counts, *, in_reference_period: bool) -> None:
         """Take note of a calm step."""
         self._widen(step.measures)
-        share, worth = shares(step.weighted()[:1])
-        self.dispersion.add(float(share[ACCURACY]), float(worth[ACCURACY]))
+        share, worth = shares(widened(step.weighted(), len(self.fallen)))
+        self.dispersion.add(share[:1], worth[:1])
+        self.class_dispersion.add(share[1:], worth[1:])
         self.calm += step
         if in_reference_period or self.learning.any():
             learning = self.learning | in_reference_period
@@ -140,9 +157,10 @@ class Comparison(Saved):
             self._recover(spans, smallest)
         evidence = spans.evidence(scale * self._by_measure(TOLERANCE))
         evidence *= (spans.expected - spans.share >= smallest) & (self.starts[:, :1] >= self.since)
+        evidence *= spans.worth >= self._by_measure(FEWEST)
         if not (clear := evidence > self._limits(limit, LOWEST_LIMIT)).any():
             return None
-        large = evidence > self._limits(limit, LOWEST_CRITICAL_LIMIT)
+        large = (evidence > self._limits(limit, LOWEST_CRITICAL_LIMIT)) & (spans.worth >= FEWEST_CRITICAL)
         large &= spans.evidence(self._by_measure(LARGE)) > np.where(
             self.fallen > 0, self._needed(), CHANGE[0]
         )
@@ -183,7 +201,8 @@ class Comparison(Saved):
 
     def _compared(self) -> Compared:
         """A measure's spans from before it last fell or recovered are worth nothing."""
-        weighted, dispersion = self.spans.weighted(), self.dispersion.factor
+        weighted, factor = self.spans.weighted(), self.dispersion.factor
+        dispersion = self._by_measure((factor, max(factor, self.class_dispersion.factor)))
         (share, worth), (expected, known) = shares(weighted, self.before), shares(self.before, weighted)
         return Compared(
             share, worth * (self.starts[:, :1] >= self.since) / dispersion, expected, known / dispersion
