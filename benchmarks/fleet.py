@@ -88,7 +88,7 @@ def measure(name: str, broker: str, other: str | None) -> None:
             ready_s[label] = time.monotonic() - started
         stack.callback(stop.set)
         threading.Thread(target=feed, args=(kafka, topics, case, stop)).start()
-        time.sleep(SETTLE_S)
+        time.sleep(SETTLE_S + case.topics / 8)  # the feeder takes a while to find each topic
         before = {label: (w.metric("events_total"), w.cpu_percent())[0] for label, w in workers.items()}
         time.sleep(MEASURE_S)
         shares = {label: worker.cpu_percent() for label, worker in workers.items()}

@@ -177,8 +177,8 @@ def race(name: str, case: Case, *, runs: int, scale: float, other: str | None) -
             codec=case.codec,
         )
         few, many = fill(case.values(FEW)), fill(case.values(count))
-        for _ in range(runs):
-            for row, drain in contestants.items():
+        for run in range(runs):
+            for row, drain in list(contestants.items())[:: -1 if run % 2 else 1]:  # the first finds it cold
                 share = SLOW_PEERS.get(row, 1)
                 start_up, part = drain(broker.address, few, FEW), drain(broker.address, many, count // share)
                 costs[row].append(
