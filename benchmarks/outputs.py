@@ -154,9 +154,10 @@ FORMATS = {
 
 class _Registry(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.send_response_only(200)
+        schema = SCHEMAS.get(self.path.partition("?")[0].rpartition("/")[2])  # by id; it has no subjects
+        self.send_response_only(200 if schema else 404)
         self.end_headers()
-        self.wfile.write(encode(SCHEMAS[self.path.partition("?")[0].rpartition("/")[2]]))
+        self.wfile.write(encode(schema or {"error_code": 40401}))
 
 
 @cache
