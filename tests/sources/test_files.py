@@ -43,7 +43,7 @@ def parquet(**columns):
 FILES = {
     "json lines": LINES,
     "with a BOM, CRLF and blank lines": "\ufeff\r\n" + LINES.replace("\n", "\r\n \r\n"),
-    "gzipped": gzip.compress(LINES.encode()),
+    "gzipped": gzip.compress(LINES.encode(), mtime=0),
     "bare arrays": "\n".join(map(json.dumps, ROWS)),
     "json array": json.dumps([{"logits": row} for row in ROWS], indent=1),
     "json matrix": json.dumps(ROWS),
@@ -140,7 +140,7 @@ def test_line_numbers_hold_across_chunks_and_an_oversized_line(opened):
         ("logit_0,logit_1\r\n\r\n", "a header and no rows: 'logit_0,logit_1'"),
         ("score\n", "a header and no rows"),
         (pickle.dumps(ROWS), "a Python pickle"),
-        (gzip.compress(pickle.dumps(ROWS, protocol=2)), "a Python pickle"),
+        (gzip.compress(pickle.dumps(ROWS, protocol=2), mtime=0), "a Python pickle"),
         (lzma.compress(LINES.encode()), "compressed, and not with gzip"),
         (saved(lambda file: feather.write_feather(pa.table({"logits": ROWS}), file)), "Arrow or Feather"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "Git LFS pointer"),
